@@ -1,0 +1,24 @@
+"""libvirt with QEMU."""
+
+from collections.abc import Sequence
+
+from vbench.api import Driver, GuestFiles, GuestSpec, HostAccess, HostFacts, Hypervisor
+from vbench_plugins.hypervisors.libvirt import domain
+from vbench_plugins.hypervisors.libvirt.driver import LibvirtDriver
+
+
+class Libvirt(Hypervisor):
+    """QEMU through the system's libvirt, or a private daemon; KVM where the CPU has it."""
+
+    name = "libvirt"
+    suffix = ".xml"
+
+    def unsupported(self, guest: GuestSpec, facts: HostFacts) -> Sequence[str]:
+        known = facts.architecture in domain.PLATFORMS
+        return [] if known else [f"guests on {facts.architecture}"]
+
+    def render(self, guest: GuestSpec, files: GuestFiles, facts: HostFacts) -> str:
+        return domain.render(guest, files, facts, domain.Identity(f"vbench-{guest.name}"))
+
+    def connect(self, host: HostAccess) -> Driver:
+        return LibvirtDriver(host)

@@ -1,0 +1,90 @@
+"""Finds the system's libvirt, or starts a daemon that only this run uses."""
+
+from dataclasses import dataclass
+
+from vbench.api import Exists, HostAccess, Op, Resource, VbenchError, directory, owned_by
+
+SYSTEM = "qemu:///system"
+SYSTEM_SOCKETS = ("/run/libvirt/libvirt-sock", "/run/libvirt/virtqemud-sock")
+INSTALL = (
+    "On Debian: apt-get install qemu-system-x86 libvirt-daemon libvirt-daemon-driver-qemu"
+    " libvirt-clients"
+)
+QEMU_CONF = 'security_driver = "none"\nstdio_handler = "file"\nnamespaces = []\n'
+# As root, QEMU and libvirt agree on whether /dev/kvm can be opened; else libvirt probes in a loop.
+ROOT_CONF = 'user = "+0"\ngroup = "+0"\ndynamic_ownership = 0\ncgroup_controllers = []\n'
+# Debian's daemon looks this account up before it reads its configuration.
+ACCOUNT = "libvirt-qemu"
+
+
+@dataclass(frozen=True)
+class Daemon:
+    uri: str
+    # Where consoles are logged.
+    logs: str
+    # The system's QEMU is confined, and may open only files in libvirt's own directories.
+    storage: str | None = None
+
+    @property
+    def is_private(self) -> bool:
+        return self.uri != SYSTEM
+
+
+def virsh(uri: str, *arguments: str) -> list[str]:
+    return ["virsh", "--quiet", "--keepalive-interval=0", "--connect", uri, *arguments]
+
+
+def find_or_start(host: HostAccess) -> Daemon:
+    if not host.which("virsh"):
+        raise VbenchError(f"{host.name}: libvirt's virsh is not installed", INSTALL)
+    # An ordinary user can reach neither the system's image directory nor its guests' channels.
+    listening = host.facts.privileged and any(host.holds(Exists.path(s)) for s in SYSTEM_SOCKETS)
+    if listening and host.holds(Exists.succeeds(*virsh(SYSTEM, "uri"))):
+        return Daemon(SYSTEM, "/var/log/libvirt/qemu", "/var/lib/libvirt/images")
+    program = host.which("libvirtd") or host.which("virtqemud")
+    if not program:
+        raise VbenchError(f"{host.name}: libvirt's daemon is not installed", INSTALL)
+    return _start(host, program)
+
+
+def _start(host: HostAccess, program: str) -> Daemon:
+    # Short, because the paths of sockets below it are limited to 107 bytes.
+    home = f"/tmp/vbench-{host.token}"
+    host.create(directory(host.name, home, "run"))
+    privileged = host.facts.privileged
+    files = {"etc/libvirt/qemu.conf": QEMU_CONF + ROOT_CONF * privileged}
+    binds, env = {}, {"HOME": home, "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={home}/none"}
+    if privileged:
+        for parent in ("etc", "run", "var/lib", "var/log", "var/cache"):
+            binds[f"/{parent}/libvirt"] = f"{home}/{parent}/libvirt"
+        for path, text in host.read_files("/etc/passwd", "/etc/group").items():
+            if f"\n{ACCOUNT}:" not in text:
+                fields = "0::/:/bin/false" if path.endswith("passwd") else ""
+                files[path[1:]] = f"{text.rstrip()}\n{ACCOUNT}:x:0:{fields}\n"
+                binds[path] = home + path
+    else:
+        places = {"CONFIG_HOME": "etc", "RUNTIME_DIR": "run", "CACHE_HOME": "var/cache"}
+        env |= {f"XDG_{name}": f"{home}/{place}" for name, place in places.items()}
+    socket = "libvirt-sock" if program.endswith("libvirtd") else "virtqemud-sock"
+    mode = "system" if privileged else "session"
+    uri = f"qemu+unix:///{mode}?socket={home}/run/libvirt/{socket}"
+    owner = f"libvirt-{host.token}"
+    parents = ("etc", "run", "var/lib", "var/log", "var/cache")
+    steps = [
+        *(Op.mkdir(f"{home}/{parent}/libvirt", 0o700) for parent in parents),
+        *(Op.write(f"{home}/{path}", text) for path, text in files.items()),
+        Op.spawn(
+            [program, "--pid-file", f"{home}/daemon.pid"],
+            owner,
+            f"{home}/daemon.log",
+            ready=Exists.succeeds(*virsh(uri, "uri")),
+            env=env,
+            binds=binds,
+        ),
+    ]
+    marker = owned_by(owner)
+    name = "a private libvirt daemon"
+    host.create(
+        Resource(name, host.name, Exists.process(marker), steps, [Op.kill(marker, 5)], "run")
+    )
+    return Daemon(uri, home)

@@ -1,0 +1,78 @@
+"""A running domain, and what QEMU itself says about it."""
+
+import json
+import re
+
+from vbench.api import AGENT_CHANNEL, GuestSpec, HostAccess, RunningGuest, VbenchError
+from vbench_plugins.hypervisors.libvirt.daemon import virsh
+from vbench_plugins.hypervisors.libvirt.domain import Identity
+from vbench_plugins.hypervisors.libvirt.xml import Element, parse
+
+# libvirt always has QEMU name its threads.
+THREADS = {
+    "all": r"",
+    "vcpu": r"^CPU \d+/",
+    "iothread": r"^IO iothread",
+    # Workers inherit the affinity of the thread that made them, which may be an IOThread.
+    "emulator": r"^(?!CPU \d+/|IO iothread|worker|iou-|kvm-|vhost-)",
+}
+
+
+class Domain(RunningGuest):
+    def __init__(self, host: HostAccess, uri: str, guest: GuestSpec, identity: Identity) -> None:
+        self._host = host
+        self._uri = uri
+        self._guest = guest
+        self._uuid = str(identity.uuid)
+        self.console = str(identity.console)
+        self.definition = self._virsh("dumpxml")
+        self._live = parse(self.definition)
+        channel = f"devices/channel/target[@name='{AGENT_CHANNEL}']/../source"
+        self.channel = _attribute(self._live, channel, "path")
+        pids = host.find_processes(["-uuid", self._uuid])
+        if not pids:
+            raise VbenchError("QEMU ended at once")
+        self.pid = pids[0]
+
+    def thread_pattern(self, role: str) -> str:
+        kind, _, number = role.partition(":")
+        return rf"^CPU {number}/" if number else THREADS[kind]
+
+    def answer(self, question: str) -> str:
+        match question.split("."):
+            case ["disk", name, "iothread"]:
+                return self._iothread(self._disk(name))
+            case ["disk", name, "aio"]:
+                return self._aio(self._disk(name))
+        raise VbenchError(f"libvirt can't be asked `{question}`")
+
+    def _virsh(self, command: str, *arguments: str) -> str:
+        return self._host.run(*virsh(self._uri, command, self._uuid, *arguments)).stdout
+
+    def _disk(self, name: str) -> Element:
+        return self._live.findall(f"devices/disk[serial='{self._guest.serial(name)}']")[0]
+
+    def _iothread(self, disk: Element) -> str:
+        device = disk
+        if _attribute(disk, "target", "bus") == "scsi":
+            index = _attribute(disk, "address", "controller")
+            device = self._live.findall(f"devices/controller[@type='scsi'][@index='{index}']")[0]
+        path = f"/machine/peripheral/{_attribute(device, 'alias', 'name')}"
+        query = {"execute": "qom-get", "arguments": {"path": path, "property": "iothread"}}
+        reply = json.loads(self._virsh("qemu-monitor-command", json.dumps(query)))
+        return "on" if reply.get("return") else "off"
+
+    def _aio(self, disk: Element) -> str:
+        """From QEMU's command line, since its monitor doesn't tell."""
+        path = _attribute(disk, "source", "file") or _attribute(disk, "source", "dev")
+        arguments = "".join(self._host.read_files(f"/proc/{self.pid}/cmdline").values())
+        for argument in arguments.split("\0"):
+            if json.dumps(path, ensure_ascii=False) in argument or f"file={path}," in argument:
+                mode = re.search(r'\baio(?:":"|=)(\w+)', argument)
+                return mode[1] if mode else "threads"
+        raise VbenchError(f"QEMU has not opened {path}")
+
+
+def _attribute(parent: Element, path: str, name: str) -> str:
+    element = parent.find(path)
+    return "" if element is None else element.get(name, "")

@@ -1,0 +1,60 @@
+"""Calls that read, receive and fill files."""
+
+import glob
+import os
+import shutil
+from typing import Dict, List
+
+from .session import Session
+from .wire import AgentError, write_all
+
+CHUNK = 4 << 20
+
+
+def read(session: Session, patterns: List[str], tail: int = 1 << 20) -> Dict[str, str]:
+    """The last `tail` characters of each readable file that matches."""
+    texts = {}
+    for path in (path for pattern in patterns for path in glob.glob(pattern)):
+        try:
+            with open(path, errors="replace") as file:
+                texts[path] = file.read()[-tail:]
+        except OSError:
+            continue
+    return texts
+
+
+def copy(session: Session, source: str, path: str) -> None:
+    with session.changing():
+        shutil.copyfile(source, path)
+
+
+def publish(session: Session, source: str, path: str) -> None:
+    """Renames a finished directory into place, so that a half-sent one is never reused."""
+    for name in os.listdir(source):
+        with open(os.path.join(source, name), "rb") as file:
+            os.fchmod(file.fileno(), 0o644)
+            os.fsync(file.fileno())
+    if not os.path.exists(path):
+        os.rename(source, path)
+
+
+def fill(session: Session, path: str, size: int) -> None:
+    """Makes a file of random data: holes and zeros would read back faster than any disk."""
+    room = shutil.disk_usage(os.path.dirname(path)).free
+    if room < size:
+        raise AgentError(f"{path} needs {size >> 20} MiB, and {room >> 20} MiB are free")
+    with session.changing():
+        descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
+        try:
+            write_random(session, descriptor, size)
+        finally:
+            os.close(descriptor)
+
+
+def write_random(session: Session, descriptor: int, size: int) -> None:
+    for offset in range(0, size, CHUNK):
+        if session.closing.is_set():
+            raise AgentError("filling was interrupted")
+        write_all(descriptor, os.urandom(min(CHUNK, size - offset)))
+    os.fsync(descriptor)
+    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)

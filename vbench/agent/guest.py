@@ -1,0 +1,52 @@
+"""Calls that do in a guest what udev would, had the image one."""
+
+import glob
+import os
+import socket
+import time
+from typing import Callable, Dict, Optional
+
+from . import processes
+from .knobs import read_text
+from .session import Session
+from .window import DISKS
+from .wire import AgentError, Message
+
+DEVICE_WAIT = 30.0
+
+
+def set_up(session: Session, name: str, disks: Dict[str, str]) -> Message:
+    """Names the guest, and links each disk, found by its serial, where workloads expect it."""
+    socket.sethostname(name)
+    _load_drivers()
+    os.makedirs(DISKS, exist_ok=True)
+    for disk, serial in disks.items():
+        os.symlink(_wait_for("disk " + disk, _disk_with, serial), os.path.join(DISKS, disk))
+    return {"kernel": os.uname().release, "cmdline": read_text("/proc/cmdline")}
+
+
+def _load_drivers() -> None:
+    devices = glob.glob("/sys/bus/virtio/devices/*")
+    aliases = {read_text(d + "/modalias") for d in devices if not os.path.exists(d + "/driver")}
+    if any(alias.startswith("virtio:d00000008") for alias in aliases):
+        aliases.add("sd_mod")  # the disks behind a SCSI controller
+    if aliases:
+        processes.capture(["modprobe", "--all", "--quiet", *sorted(aliases)])
+
+
+def _disk_with(serial: str) -> Optional[str]:
+    for path in glob.glob("/sys/block/vd*/serial") + glob.glob("/sys/block/sd*/device/vpd_pg80"):
+        node = "/dev/" + path.split("/")[3]
+        if read_text(path).endswith(serial) and os.path.exists(node):
+            return node
+    return None
+
+
+def _wait_for(what: str, find: Callable[[str], Optional[str]], key: str) -> str:
+    deadline = time.monotonic() + DEVICE_WAIT
+    while time.monotonic() < deadline:
+        found = find(key)
+        if found:
+            return found
+        time.sleep(0.05)
+    raise AgentError(what + " did not appear in the guest")

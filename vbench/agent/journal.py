@@ -1,0 +1,131 @@
+"""Undo operations, synced to disk before the change that they undo is made."""
+
+import json
+import os
+import threading
+from typing import List, Optional, Sequence
+
+from . import operations
+from .wire import AgentError, Message
+
+FORMAT = 1
+
+
+def boot_id() -> str:
+    with open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read().strip()
+
+
+class Journal:
+    """One JSON object a line: an entry, or `{"undone": id}`. The file exists while any is owed."""
+
+    def __init__(self, path: Optional[str] = None) -> None:
+        self._path = path
+        self._entries: List[Message] = []
+        self._last = 0
+        self._lock = threading.RLock()
+        if path and os.path.exists(path):
+            self._load(path)
+
+    def names(self) -> List[str]:
+        return [entry["name"] for entry in self._entries]
+
+    def record(
+        self,
+        name: str,
+        scope: str,
+        undo: Sequence[Message],
+        exists: Optional[Message] = None,
+        durable: bool = False,
+    ) -> None:
+        """Notes how to undo a change. Only a `durable` one is still owed after a reboot."""
+        with self._lock:
+            self._last += 1
+            entry = {
+                "format": FORMAT,
+                "id": self._last,
+                "boot": boot_id(),
+                "name": name,
+                "scope": scope,
+                "undo": list(undo),
+                "exists": exists,
+                "durable": durable,
+            }
+            self._append(entry)
+            self._entries.append(entry)
+
+    def unwind(self, scopes: Optional[Sequence[str]] = None) -> List[str]:
+        """Undoes entries in reverse. One that fails stays in the journal, and is returned."""
+        failures = []
+        with self._lock:
+            for entry in reversed(list(self._entries)):
+                if scopes is not None and entry["scope"] not in scopes:
+                    continue
+                try:
+                    _undo(entry)
+                except (AgentError, OSError) as error:
+                    failures.append("could not undo {}: {}".format(entry["name"], error))
+                    continue
+                self._entries.remove(entry)
+                self._note_undone(entry)
+            if not self._entries and self._path and os.path.exists(self._path):
+                os.unlink(self._path)
+        return failures
+
+    def _note_undone(self, entry: Message) -> None:
+        try:
+            self._append({"undone": entry["id"]})
+        except OSError:
+            return  # a full disk must not stop the restore, and undoing twice is harmless
+
+    def _append(self, record: Message) -> None:
+        if not self._path:
+            return
+        is_new = not os.path.exists(self._path)
+        with open(self._path, "a") as file:
+            # The leading newline ends a line that a crash or a full disk left torn.
+            file.write("\n" + json.dumps(record))
+            file.flush()
+            os.fsync(file.fileno())
+        if is_new:
+            directory = os.open(os.path.dirname(self._path), os.O_RDONLY)
+            try:
+                os.fsync(directory)
+            finally:
+                os.close(directory)
+
+    def _load(self, path: str) -> None:
+        with open(path) as file:
+            for line in file:
+                try:
+                    record = json.loads(line)
+                except ValueError:
+                    continue  # torn, so its change was never made
+                if "undone" in record:
+                    self._entries = [e for e in self._entries if e["id"] != record["undone"]]
+                elif record["format"] > FORMAT:
+                    raise AgentError(path + " is from a newer vbench, which must restore it")
+                else:
+                    self._entries.append(record)
+                    self._last = record["id"]
+
+
+def _undo(entry: Message) -> None:
+    if entry["boot"] != boot_id() and not entry["durable"]:
+        return  # the reboot undid it, and its process and IRQ numbers now mean something else
+    exists = entry["exists"]
+    if exists is None:
+        for operation in entry["undo"]:
+            operations.perform(operation)
+        return
+    # A resource may be half made, so every step is tried and the outcome decides.
+    causes = []
+    for operation in entry["undo"]:
+        if not operations.holds(exists):
+            return
+        try:
+            operations.perform(operation)
+        except (AgentError, OSError) as error:
+            causes.append(str(error))
+    if operations.holds(exists):
+        raise AgentError("; ".join(causes) or "it is still there")

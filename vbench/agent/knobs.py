@@ -1,0 +1,128 @@
+"""Values that can be read, written and compared. Each kind resolves a knob into targets."""
+
+import glob
+import os
+import re
+from typing import Dict, List, Optional, Tuple
+
+from . import processes
+from .wire import AgentError, Message
+
+# A label for the user, the concrete target for the journal, and the value wanted there.
+Target = Tuple[str, Message, Optional[str]]
+
+
+class Kind:
+    # False where the target ends with vbench's own guest, so that there is nothing to put back.
+    outlives_trial = True
+
+    def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
+        raise NotImplementedError
+
+    def read(self, target: Message) -> str:
+        raise NotImplementedError
+
+    def write(self, target: Message, value: str) -> None:
+        raise NotImplementedError
+
+
+def read_text(path: str) -> str:
+    with open(path, errors="replace") as file:
+        return file.read().strip()
+
+
+def cpu_list(cpus: List[int]) -> str:
+    return ",".join(str(cpu) for cpu in sorted(cpus))
+
+
+class File(Kind):
+    """Files under /sys and /proc. Of a choice such as `always [never]`, the chosen word counts."""
+
+    def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
+        paths = sorted({path for pattern in knob["paths"] for path in glob.glob(pattern)})
+        if not paths:
+            raise AgentError("there is no " + knob["paths"][0])
+        wanted = None if value is None else " ".join(value.split())
+        return [(path, {"kind": "file", "path": path}, wanted) for path in paths]
+
+    def read(self, target: Message) -> str:
+        text = read_text(target["path"])
+        chosen = re.search(r"\[([\w+-]+)\]", text)
+        return chosen.group(1) if chosen else " ".join(text.split())
+
+    def write(self, target: Message, value: str) -> None:
+        descriptor = os.open(target["path"], os.O_WRONLY | os.O_TRUNC)
+        try:
+            os.write(descriptor, (value + "\n").encode())
+        finally:
+            os.close(descriptor)
+
+
+class Command(Kind):
+    """A value that one program prints and another sets."""
+
+    def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
+        return [(processes.quote(knob["read"]), knob, value)]
+
+    def read(self, target: Message) -> str:
+        match = re.search(target["pattern"], processes.check(target["read"]), re.MULTILINE)
+        if not match:
+            command = processes.quote(target["read"])
+            raise AgentError("`{}` prints nothing like {}".format(command, target["pattern"]))
+        return match.group(match.lastindex or 0).strip()
+
+    def write(self, target: Message, value: str) -> None:
+        argv = [word.replace("{}", value) for word in target["write"]]
+        processes.check(argv, accept=target["accept"])
+
+
+class Thread(Kind):
+    """An attribute of those threads of a guest's process whose names match a pattern."""
+
+    outlives_trial = False
+
+    def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
+        found: List[Target] = []
+        for tid, name in sorted(threads_of(knob["pid"]).items()):
+            if re.search(knob["names"], name):
+                target = {"kind": "thread", "tid": tid, "attribute": knob["attribute"]}
+                found.append((f"{name} ({tid})", target, value))
+        if not found:
+            raise AgentError("process {pid} has no thread named like {names}".format(**knob))
+        return found
+
+    def read(self, target: Message) -> str:
+        return cpu_list(list(os.sched_getaffinity(target["tid"])))
+
+    def write(self, target: Message, value: str) -> None:
+        os.sched_setaffinity(target["tid"], [int(cpu) for cpu in value.split(",")])
+
+
+def threads_of(pid: int) -> Dict[int, str]:
+    threads = {}
+    for path in glob.glob(f"/proc/{pid}/task/*/comm"):
+        try:
+            threads[int(path.split("/")[4])] = read_text(path)
+        except (FileNotFoundError, ProcessLookupError):
+            continue  # a worker that has just ended
+    return threads
+
+
+KINDS: Dict[str, Kind] = {"file": File(), "command": Command(), "thread": Thread()}
+
+
+def kind_of(knob: Message) -> Kind:
+    return KINDS[knob["kind"]]
+
+
+def put_back(target: Message, value: str) -> None:
+    kind = kind_of(target)
+    try:
+        if kind.read(target) == value:
+            return
+    except FileNotFoundError:
+        return  # gone with its device or module
+    kind.write(target, value)
+    now = kind.read(target)
+    if now != value:
+        raise AgentError(f"it reads {now}, and was {value}")

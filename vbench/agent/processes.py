@@ -1,0 +1,80 @@
+"""Running programs, and finding the ones that vbench started."""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import time
+from typing import List, Optional, Sequence
+
+from .wire import AgentError, Message
+
+# Set in the environment of all that the agent starts, so that daemons and forks are found too.
+OWNER = "VBENCH_OWNER"
+
+
+def capture(argv: Sequence[str], stdin: Optional[str] = None, timeout: float = 120) -> Message:
+    try:
+        done = subprocess.run(
+            argv,
+            input=(stdin or "").encode(),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            timeout=timeout,
+        )
+    except FileNotFoundError:
+        return {"status": 127, "stdout": "", "stderr": argv[0] + " is not installed"}
+    except subprocess.TimeoutExpired:
+        raise AgentError(f"`{quote(argv)}` did not end within {timeout:g} s") from None
+    return {
+        "status": done.returncode,
+        "stdout": done.stdout.decode(errors="replace"),
+        "stderr": done.stderr.decode(errors="replace"),
+    }
+
+
+def check(argv: Sequence[str], stdin: Optional[str] = None, accept: Sequence[int] = (0,)) -> str:
+    done = capture(argv, stdin)
+    if done["status"] not in accept:
+        cause = (done["stderr"] or done["stdout"]).strip() or "status {}".format(done["status"])
+        raise AgentError(f"`{quote(argv)}` failed: {cause}")
+    return str(done["stdout"])
+
+
+def quote(argv: Sequence[str]) -> str:
+    return " ".join(shlex.quote(word) for word in argv)
+
+
+def find(marker: Sequence[str]) -> List[int]:
+    """Live processes whose arguments or environment hold these whole words in a row."""
+    needle = ("\0" + "\0".join(marker) + "\0").encode()
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        for part in ("cmdline", "environ"):
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/{part}", "rb") as file:
+                if needle in b"\0" + file.read():
+                    found.append(int(pid))
+                    break
+    return found
+
+
+def kill(marker: Sequence[str], grace: float = 0) -> None:
+    """Ends the marked processes, politely for `grace` seconds."""
+    started = time.monotonic()
+    asked = set()
+    while True:
+        pids = find(marker)
+        waited = time.monotonic() - started
+        if not pids:
+            return
+        if waited > grace + 30:
+            raise AgentError(f"process {pids[0]} does not end")
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                if waited >= grace:
+                    os.kill(pid, signal.SIGKILL)
+                elif pid not in asked:
+                    os.kill(pid, signal.SIGTERM)
+                    asked.add(pid)
+        time.sleep(0.02)

@@ -1,0 +1,70 @@
+"""Calls that change the machine: each journals its undo first."""
+
+from typing import List, Optional
+
+from . import knobs, operations
+from .session import Session
+from .wire import AgentError, Message
+
+
+def read(session: Session, knob: Message, value: Optional[str] = None) -> List[Message]:
+    """For each of the knob's targets: what is wanted there, and what is there."""
+    kind = knobs.kind_of(knob)
+    readings = []
+    for label, target, wanted in kind.targets(knob, value):
+        try:
+            readings.append({"target": label, "wanted": wanted, "observed": kind.read(target)})
+        except ProcessLookupError:
+            continue  # a worker thread that has just ended
+    return readings
+
+
+def apply(session: Session, name: str, scope: str, knob: Message, value: str) -> List[Message]:
+    """Writes a value, and returns the readings from before."""
+    kind = knobs.kind_of(knob)
+    before = []
+    with session.changing():
+        for label, target, wanted in kind.targets(knob, value):
+            try:
+                original = kind.read(target)
+                if wanted is not None and original != wanted:
+                    if kind.outlives_trial:
+                        undo = {"op": "set", "target": target, "value": original}
+                        session.journal.record(f"{name} ({label})", scope, [undo])
+                    kind.write(target, wanted)
+            except ProcessLookupError:
+                continue
+            except OSError as error:
+                raise AgentError(f"{label} refuses {wanted}: {error.strerror}") from None
+            before.append({"target": label, "wanted": wanted, "observed": original})
+    return before
+
+
+def create(
+    session: Session,
+    name: str,
+    scope: str,
+    exists: Message,
+    steps: List[Message],
+    undo: List[Message],
+    durable: bool,
+) -> None:
+    with session.changing():
+        if operations.holds(exists):
+            raise AgentError(name + " exists already, and vbench leaves alone what it did not make")
+        session.journal.record(name, scope, undo, exists, durable)
+        for step in steps:
+            operations.perform(step)
+
+
+def holds(session: Session, test: Message) -> bool:
+    return operations.holds(test)
+
+
+def unwind(session: Session, scopes: List[str]) -> List[str]:
+    with session.changing():
+        return session.journal.unwind(scopes)
+
+
+def restore(session: Session) -> List[str]:
+    return session.restore()

@@ -1,0 +1,148 @@
+"""Calls that run a workload's commands, on time and without a word to the controller."""
+
+import functools
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from typing import IO, Dict, List, Optional
+
+from . import processes
+from .session import Session
+from .wire import AgentError, Message
+
+# Where commands find their disks and files, in guests and on hosts alike.
+DISKS = "/run/vbench/disks"
+WORK = "/run/vbench/work"
+OUTPUT_LIMIT = 64 << 20
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class Job:
+    """One workload on one machine. On a host, `image` is the tree that its commands run in."""
+
+    def __init__(
+        self,
+        name: str,
+        directory: str,
+        image: Optional[str],
+        disks: Dict[str, str],
+        cpus: List[int],
+    ) -> None:
+        self.name = name
+        self.directory = directory
+        self.marker = [f"{processes.OWNER}={name}"]
+        self._cpus = cpus
+        self._enter = None
+        if image:
+            from . import namespaces
+
+            binds = {os.path.join(DISKS, disk): path for disk, path in disks.items()}
+            binds[WORK] = directory
+            self._enter = functools.partial(namespaces.enter_image, image, WORK, binds)
+
+    def _capture(self) -> IO[bytes]:
+        """A file, since nobody would be draining a pipe."""
+        return tempfile.TemporaryFile(dir=self.directory)
+
+    def start(self, command: Message) -> "Process":
+        if self._cpus:
+            os.sched_setaffinity(0, self._cpus)  # this thread's, which the child inherits
+        output = [self._capture(), self._capture()]
+        environment = {"PATH": PATH, "LC_ALL": "C", "HOME": "/tmp", **command["env"]}
+        try:
+            child = subprocess.Popen(
+                command["argv"],
+                stdin=subprocess.DEVNULL,
+                stdout=output[0],
+                stderr=output[1],
+                cwd=self.directory,
+                env={**environment, processes.OWNER: self.name},
+                start_new_session=True,
+                preexec_fn=self._enter,
+            )
+        except FileNotFoundError:
+            raise AgentError(command["argv"][0] + " is not in the image") from None
+        return Process(self, child, output)
+
+
+class Process:
+    def __init__(self, job: Job, child: "subprocess.Popen[bytes]", output: List[IO[bytes]]) -> None:
+        self.started = time.monotonic()
+        self.ended = self.started
+        self.child = child
+        self._job = job
+        self._output = output
+        self._timed_out = False
+
+    def wait(self, timeout: float) -> None:
+        # Popen.wait polls when it is given a timeout, and a timer doesn't.
+        timer = threading.Timer(timeout, self._expire)
+        timer.daemon = True
+        timer.start()
+        self.child.wait()
+        self.ended = time.monotonic()
+        timer.cancel()
+
+    def _expire(self) -> None:
+        self._timed_out = True
+        self.child.kill()
+        processes.kill(self._job.marker)
+
+    def result(self) -> Message:
+        texts = []
+        for file in self._output:
+            with file:
+                if os.fstat(file.fileno()).st_size > OUTPUT_LIMIT:
+                    raise AgentError(f"the tool printed more than {OUTPUT_LIMIT >> 20} MiB")
+                file.seek(0)
+                texts.append(file.read().decode(errors="replace"))
+        return {
+            "status": self.child.returncode,
+            "timed_out": self._timed_out,
+            "started": self.started,
+            "ended": self.ended,
+            "stdout": texts[0],
+            "stderr": texts[1],
+        }
+
+
+def prepare(
+    session: Session,
+    name: str,
+    parent: Optional[str],
+    image: Optional[str],
+    disks: Dict[str, str],
+    cpus: List[int],
+    files: Dict[str, str],
+) -> None:
+    job = Job(name, os.path.join(parent or WORK, name), image, disks, cpus)
+    undo: List[Message] = [
+        {"op": "kill", "marker": job.marker},
+        {"op": "remove", "path": job.directory},
+    ]
+    with session.changing():
+        session.journal.record("the workload " + name, "window", undo)
+        os.makedirs(job.directory)
+        for file_name, text in files.items():
+            with open(os.path.join(job.directory, file_name), "w", encoding="utf-8") as file:
+                file.write(text)
+    session.jobs[name] = job
+
+
+def run(session: Session, name: str, steps: List[Message], quiet_until: float) -> List[Message]:
+    """Runs each step at its time. Unless one fails, the answer waits for the window's end."""
+    job = session.jobs[name]
+    finished = []
+    for step in steps:
+        session.closing.wait(step["at"] - time.monotonic())
+        with session.changing():
+            process = job.start(step)
+        process.wait(step["timeout"])
+        finished.append(process)
+        if process.child.returncode != 0:
+            break
+    else:
+        session.closing.wait(quiet_until - time.monotonic())
+    return [process.result() for process in finished]

@@ -1,0 +1,1 @@
+"""From samples to answers. Nothing here reads or writes a file."""

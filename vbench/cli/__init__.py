@@ -1,0 +1,55 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from vbench import __version__
+from vbench.cli import catalogue, image, plan, plugin, run, terminal
+from vbench.model.errors import VbenchError
+
+INTERRUPTED = 130
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(run.run)
+app.command()(plan.plan)
+app.command("list")(catalogue.list_scenarios)
+app.command()(catalogue.schema)
+app.add_typer(image.app, name="image")
+app.add_typer(plugin.app, name="plugin")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"vbench {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Does this tuning help, on my hardware, by how much, and at what cost?"""
+
+
+def main() -> None:
+    try:
+        app(prog_name="vbench")
+    except (VbenchError, OSError) as error:
+        if os.environ.get("VBENCH_DEBUG"):
+            raise
+        terminal.complain(error)
+        sys.exit(error.exit_status if isinstance(error, VbenchError) else 1)
+    except SystemExit as leaving:
+        if leaving.code == INTERRUPTED:
+            terminal.say("Interrupted.")
+        raise

@@ -1,0 +1,36 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ScenarioName = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A path, or the name of a bundled scenario.")
+]
+Scale = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="A scale of the scenario; `full` is the file as written."),
+]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a value, by its dotted key."),
+]
+Only = Annotated[list[str] | None, typer.Option(metavar="VARIANT", help="Run just this variant.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="An empty directory for the results.")
+]
+Seed = Annotated[int | None, typer.Option(metavar="N", min=0, help="Fixes the shuffled order.")]
+TuneHost = Annotated[
+    bool, typer.Option("--tune-host", help="Allow host-wide settings and commands on the host.")
+]
+AllowPaths = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--allow-path", metavar="PATH", help="Let the scenario read this, outside its folder."
+    ),
+]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", metavar="PATH", help="Load a plugin from a .py file or a package."),
+]

@@ -1,0 +1,48 @@
+"""vbench plan."""
+
+from typing import Annotated
+
+import typer
+
+from vbench.cli import options
+
+
+def plan(
+    scenario: options.ScenarioName,
+    scale: options.Scale = None,
+    sets: options.Sets = None,
+    only: options.Only = None,
+    out: options.Out = None,
+    seed: options.Seed = None,
+    tune_host: options.TuneHost = False,
+    allow_paths: options.AllowPaths = None,
+    plugins: options.Plugins = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON.")] = False,
+    xml: Annotated[bool, typer.Option("--xml", help="Print each distinct domain.")] = False,
+) -> None:
+    """Show what a run would do, and how long it would take. Changes nothing."""
+    from vbench.cli import plan_view, terminal
+    from vbench.cli.request import Request, load_plugins
+    from vbench.model.errors import InputErrors
+    from vbench.plan.planner import host_roles, make_plan
+    from vbench.testbed.testbed import Testbed
+
+    if as_json and xml:
+        raise typer.BadParameter("choose either --json or --xml")
+    request = Request(
+        scenario, scale, sets or (), only or (), tune_host, allow_paths or (), plugins or ()
+    )
+    loaded, site = request.load_scenario(), request.load_site()
+    registry = load_plugins(request.plugins)
+    with Testbed(site, host_roles(loaded), terminal.say) as testbed:
+        made = make_plan(loaded, site, testbed.facts, registry, request.only)
+    if xml:
+        print(plan_view.domains(made, registry))
+    else:
+        print(plan_view.as_json(made) if as_json else plan_view.as_text(made))
+    if any(obstacle.spoils_plan for obstacle in made.obstacles):
+        made.refuse_obstacles()
+    if made.obstacles:
+        terminal.say("\n`vbench run` would refuse this as it stands:")
+        for problem in InputErrors(obstacle.error for obstacle in made.obstacles).problems():
+            terminal.say(f"  {problem.message}. {problem.hint}")

@@ -1,0 +1,120 @@
+"""A plan as text, as JSON, and as the domains that it would start."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel
+
+from vbench.cli import terminal
+from vbench.model.hypervisor import DiskFile, GuestFiles, Hypervisor
+from vbench.model.units import format_cpu_list, format_duration, format_size
+from vbench.plan.planner import Plan
+from vbench.registry import Registry
+from vbench.scenario.loader import FULL
+
+
+def as_text(plan: Plan) -> str:
+    scenario = plan.scenario
+    windows = sum(len(trial.windows) for trial in plan.trials)
+    time = f"about {format_duration(plan.seconds)}"
+    if scenario.scale != FULL and plan.full_seconds:
+        time += f" (--scale full: about {format_duration(plan.full_seconds)})"
+    rows = [
+        ["Scale", scenario.scale + (f" ({', '.join(plan.flags)})" if plan.flags else "")],
+        [
+            "Schedule",
+            f"{plan.iterations} iterations of {len(plan.trials)} trials, {windows} windows",
+        ],
+        ["Time", time],
+        *([f"Sweep {axis.name}", ", ".join(axis.points)] for axis in scenario.axes),
+        *_workloads(plan),
+        *_hosts(plan),
+        *(
+            [f"Image {label}", " ".join([recipe.key(), *(f"+{p}" for p in recipe.packages)])]
+            for label, recipe in plan.images.items()
+        ),
+        *(
+            [f"Grant {g.name}", f"{g.host}: {g.purpose} ({'given' if g.given else 'not given'})"]
+            for g in plan.grants
+        ),
+    ]
+    title = scenario.header.title or scenario.name
+    return "\n".join([title, "", terminal.table(rows), "", "Variants", *_variants(plan)])
+
+
+def _workloads(plan: Plan) -> Iterator[list[str]]:
+    specs = (w for trial in plan.trials for window in trial.windows for w in window.workloads)
+    for name, plugin, warmup, measure in dict.fromkeys(
+        (spec.name, spec.plugin, spec.warmup, spec.measure) for spec in specs
+    ):
+        length = f"for {format_duration(measure)}" if measure else "to completion"
+        yield [f"Workload {name}", f"{plugin}, {length} after {format_duration(warmup)} of warm-up"]
+
+
+def _hosts(plan: Plan) -> Iterator[list[str]]:
+    for name, facts in plan.facts.items():
+        guests = max(sum(g.host == name for g in trial.guests.values()) for trial in plan.trials)
+        disks = sum(backing.size for backing in plan.backings() if backing.host == name)
+        memory = f"{format_size(plan.memory(name))} of memory"
+        if facts.memory is not None:
+            memory += f" ({format_size(facts.memory)} available)"
+        kind = "KVM" if facts.accelerated else "emulated"
+        needs = f"up to {guests} guests ({kind}), {memory}, {format_size(disks)} of test disks"
+        yield [f"Host {name}", needs]
+        for label, cpus in plan.cpu_sets.get(name, {}).items():
+            if "." in label:
+                yield [f"  {label}", f"CPU {format_cpu_list(cpus)}"]
+
+
+def _variants(plan: Plan) -> Iterator[str]:
+    for variant in plan.variants:
+        against = f" (from {variant.parent})" if variant.parent else ""
+        yield f"  {variant.name}{' (baseline)' if variant.name == plan.baseline else against}"
+        lacks = (f"lacks {lack}" for lack in variant.lacks)
+        details = [*variant.changes, *lacks, *variant.notes]
+        for line in [f"skipped: {variant.skipped}"] if variant.skipped else details:
+            yield f"      {line}"
+
+
+def as_json(plan: Plan) -> str:
+    def plain(value: Any) -> Any:
+        if isinstance(value, BaseModel):
+            return value.model_dump(mode="json", by_alias=True)
+        return vars(value) if dataclasses.is_dataclass(value) else str(value)
+
+    document = {
+        "format": 1,
+        "title": plan.scenario.header.title,
+        "scale": plan.scenario.scale,
+        "flags": plan.flags,
+        "iterations": plan.iterations,
+        "seconds": plan.seconds,
+        "baseline": plan.baseline,
+        "axes": {axis.name: list(axis.points) for axis in plan.scenario.axes},
+        "hosts": {
+            name: {"memory": plan.memory(name), "cpu_sets": plan.cpu_sets.get(name, {})}
+            for name in plan.facts
+        },
+        "images": {label: recipe.key() for label, recipe in plan.images.items()},
+        "grants": plan.grants,
+        "obstacles": list(dict.fromkeys(obstacle.error.message for obstacle in plan.obstacles)),
+        "variants": plan.variants,
+        "trials": plan.trials,
+    }
+    return json.dumps(document, default=plain, indent=1)
+
+
+def domains(plan: Plan, registry: Registry) -> str:
+    """Paths are stand-ins: the real ones exist only during a run."""
+    texts = []
+    for trial in plan.trials:
+        for guest in trial.guests.values():
+            boot = (f"/IMAGES/{guest.image}/{name}" for name in ("kernel", "initrd", "root.img"))
+            disks = {name: DiskFile(f"/DISKS/{d.backing.slot}") for name, d in guest.disks.items()}
+            kernel, initrd, root = boot
+            hypervisor = registry.get(Hypervisor, trial.hosts[guest.host].hypervisor)
+            files = GuestFiles(kernel, initrd, root, disks)
+            texts.append(hypervisor.render(guest, files, plan.facts[guest.host]))
+    return "\n".join(dict.fromkeys(texts))

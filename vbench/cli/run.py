@@ -1,0 +1,26 @@
+"""vbench run."""
+
+import typer
+
+from vbench.cli import options
+
+
+def run(
+    scenario: options.ScenarioName,
+    scale: options.Scale = None,
+    sets: options.Sets = None,
+    only: options.Only = None,
+    out: options.Out = None,
+    seed: options.Seed = None,
+    tune_host: options.TuneHost = False,
+    allow_paths: options.AllowPaths = None,
+    plugins: options.Plugins = None,
+) -> None:
+    """Run a scenario, and write its results and report."""
+    from vbench.cli.campaign import start
+    from vbench.cli.request import Request
+
+    request = Request(
+        scenario, scale, sets or (), only or (), tune_host, allow_paths or (), plugins or ()
+    )
+    raise typer.Exit(start(request, out, seed))

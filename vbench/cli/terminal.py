@@ -1,0 +1,43 @@
+"""Plain output: data on stdout, and all else on stderr."""
+
+import contextlib
+import sys
+from collections.abc import Iterable, Sequence
+
+from vbench.model.errors import InputError, VbenchError
+
+MAX_PROBLEMS = 12
+
+
+def say(text: str) -> None:
+    # A terminal that has gone must not keep a run from restoring its hosts.
+    with contextlib.suppress(OSError):
+        print(text, file=sys.stderr, flush=True)
+
+
+def complain(error: BaseException) -> None:
+    if not isinstance(error, VbenchError):
+        if isinstance(error, OSError) and error.strerror:
+            say(f"error: {error.strerror}" + (f": {error.filename}" if error.filename else ""))
+        else:
+            say(f"error: {error}")
+        return
+    problems = error.problems() if isinstance(error, InputError) else [error]
+    for problem in problems[:MAX_PROBLEMS]:
+        say(f"error: {problem.message}" + (f"\n  {problem.hint}" if problem.hint else ""))
+    if len(problems) > MAX_PROBLEMS:
+        say(f"and {len(problems) - MAX_PROBLEMS} more")
+
+
+def table(rows: Iterable[Sequence[str]], right: Sequence[int] = (), indent: str = "") -> str:
+    """Aligned columns. Nothing is cut or wrapped, so a pipe gets what a terminal does."""
+    rows = list(rows)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (
+        "  ".join(
+            cell.rjust(width) if index in right else cell.ljust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in rows
+    )
+    return "\n".join(indent + line.rstrip() for line in lines)

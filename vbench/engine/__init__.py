@@ -1,0 +1,1 @@
+"""Runs a plan: trials, their windows, and the record of both."""

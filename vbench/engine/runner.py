@@ -1,0 +1,145 @@
+"""A whole run, which ends with restored hosts and a complete record, however it ends."""
+
+import dataclasses
+import platform
+import time
+from collections.abc import Mapping
+
+from vbench import __version__
+from vbench.engine.events import Listener
+from vbench.engine.interrupts import Interrupts
+from vbench.engine.provision import provision
+from vbench.engine.trial import Trial, Workbench, now
+from vbench.image.cache import Image
+from vbench.model.errors import VbenchError
+from vbench.model.run import RunInfo, WindowRecord
+from vbench.plan.planner import Plan
+from vbench.plan.schedule import History, Schedule
+from vbench.registry import Registry
+from vbench.results.directory import RunDirectory
+from vbench.testbed.testbed import Testbed
+
+
+def describe_run(plan: Plan, seed: int, command: str, images: Mapping[str, Image]) -> RunInfo:
+    scenario = plan.scenario
+    notes = []
+    if plan.baseline != scenario.baseline:
+        notes.append(f"{scenario.baseline} was not run, so {plan.baseline} is the baseline.")
+    return RunInfo(
+        title=scenario.header.title or scenario.name,
+        baseline=plan.baseline,
+        variants=plan.variants,
+        flags=plan.flags,
+        name=scenario.name,
+        scale=scenario.scale,
+        seed=seed,
+        started=now(),
+        command=command,
+        axes={axis.name: list(axis.points) for axis in scenario.axes},
+        notes=notes,
+        scenario=scenario.resolved(),
+        versions={"vbench": __version__, "python": platform.python_version()},
+        images={
+            label: {"digest": image.key, "built": image.built, "packages": image.packages}
+            for label, image in images.items()
+        },
+        hosts={role: facts.environment for role, facts in plan.facts.items()},
+    )
+
+
+class Runner:
+    def __init__(
+        self,
+        plan: Plan,
+        testbed: Testbed,
+        registry: Registry,
+        directory: RunDirectory,
+        info: RunInfo,
+        listener: Listener,
+    ) -> None:
+        assert info.seed is not None
+        self._plan = plan
+        self._info = info
+        self._schedule = Schedule(plan.trials, plan.iterations, info.seed)
+        self._history = History(directory.read_windows())
+        self._bench = Workbench(testbed, registry, directory, listener, info.flags, self._record)
+        self._began = time.monotonic()
+        self._planned = 0.0
+        self._iteration = 1
+
+    def run(self, images: Mapping[str, Image], interrupts: Interrupts) -> BaseException | None:
+        """Returns what cut the run short, if anything did, once the hosts are restored."""
+        failure: BaseException | None = None
+        try:
+            try:
+                self._save(status="running", error="", finished="")
+                self._provision(images)
+                self._run_trials()
+            finally:
+                interrupts.shield()
+        except (Exception, KeyboardInterrupt) as error:
+            failure = error
+        try:
+            self._bench.listener.doing("restoring")
+            self._bench.testbed.close()
+        except VbenchError as error:
+            if failure:
+                self._bench.listener.say(f"Stopped: {_describe(failure)}")
+            failure = error
+        try:
+            self._finish(failure)
+        except OSError as error:
+            failure = failure or error
+        return failure
+
+    def _provision(self, images: Mapping[str, Image]) -> None:
+        testbed = self._bench.testbed
+        provision(self._plan, testbed, self._bench.registry, images)
+        hosts = {role: dict(environment) for role, environment in self._info.hosts.items()}
+        for role, driver in testbed.drivers.items():
+            hosts[role].update(driver.versions)
+        self._save(hosts=hosts)
+
+    def _run_trials(self) -> None:
+        self._began, self._planned = time.monotonic(), self._left()[1]
+        self._report_progress()
+        while step := self._schedule.next(self._history, self._iteration):
+            self._iteration = step.iteration
+            Trial(step, self._bench).run()
+
+    def _record(self, record: WindowRecord, attempts: int) -> None:
+        self._bench.directory.append(record)
+        self._history.add(record, attempts)
+        self._report_progress()
+        self._bench.listener.recorded(record)
+
+    def _left(self) -> tuple[int, float]:
+        """The windows still to run, and the seconds that the plan allows for them."""
+        steps = list(self._schedule.remaining(self._history, self._iteration))
+        seconds = sum(self._plan.cost(step.trial, step.windows) for step in steps)
+        return sum(len(step.windows) for step in steps), seconds
+
+    def _report_progress(self) -> None:
+        windows, seconds = self._left()
+        # The plan's estimate, corrected by how it has fared. A minute of trust damps the start.
+        pace = (time.monotonic() - self._began + 60) / (self._planned - seconds + 60)
+        done = len(self._history.records)
+        self._bench.listener.progress(done, done + windows, seconds * pace)
+
+    def _finish(self, failure: BaseException | None) -> None:
+        complete = self._schedule.is_complete(self._history)
+        if failure:
+            status = "interrupted" if isinstance(failure, KeyboardInterrupt) else "failed"
+        else:
+            status = "done" if complete else "incomplete"
+        flags = list(dict.fromkeys([*self._plan.flags, *(() if complete else ("partial",))]))
+        error = _describe(failure) if failure else ""
+        self._save(status=status, error=error, flags=flags, finished=now())
+
+    def _save(self, **changes: object) -> None:
+        self._info = dataclasses.replace(self._info, **changes)  # type: ignore[arg-type]
+        self._bench.directory.write_info(self._info)
+
+
+def _describe(failure: BaseException) -> str:
+    return "interrupted" if isinstance(failure, KeyboardInterrupt) else str(failure)

@@ -1,0 +1,186 @@
+"""One trial: host settings, fresh guests, their settings, the windows, and the way back."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+
+from vbench.engine.events import Listener
+from vbench.engine.execution import execute
+from vbench.engine.verdict import Harvest, harvest, raw_files
+from vbench.model.errors import ConnectionLost, RestoreError, VbenchError
+from vbench.model.hypervisor import Hypervisor
+from vbench.model.run import WindowRecord
+from vbench.model.spec import GuestSpec, Point, WindowSpec, describe_point
+from vbench.model.units import format_duration
+from vbench.plan.schedule import PATIENCE, Step
+from vbench.registry import Registry
+from vbench.results.directory import RunDirectory, slug
+from vbench.testbed import guests
+from vbench.testbed.enforcer import Enforcer, Proof
+from vbench.testbed.machines import WIDTH, Machines, in_parallel
+from vbench.testbed.testbed import Testbed
+
+# QEMU's multi-threaded emulation now and then crashes a kernel that is patching its own code.
+EMULATED_BOOTS = 3
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _folder(name: str, point: Point) -> str:
+    return slug(",".join([name, *(f"{axis}={label}" for axis, label in point.items())]))
+
+
+@dataclasses.dataclass
+class Workbench:
+    """What every trial of a run works with."""
+
+    testbed: Testbed
+    registry: Registry
+    directory: RunDirectory
+    listener: Listener
+    flags: Sequence[str]
+    # Stores a window, which counts as that many attempts if it has no samples.
+    record: Callable[[WindowRecord, int], None]
+
+
+class Trial:
+    def __init__(self, step: Step, bench: Workbench) -> None:
+        self._step = step
+        self._spec = step.trial
+        self._bench = bench
+        self._machines = Machines(bench.testbed)
+        self._enforcer = Enforcer(self._machines)
+        self._notes: list[str] = []
+        self._raw = f"raw/{_folder(self._spec.variant, self._spec.point)}/{step.iteration}"
+        self._title = f"iteration {step.iteration}, {self._spec.variant}"
+
+    def run(self) -> None:
+        try:
+            self._run()
+        except KeyboardInterrupt:
+            self._keep_guest_files()
+            raise
+        self._keep_guest_files()
+        self._bench.listener.doing(f"{self._title}: restoring")
+        for host in reversed(self._bench.testbed.hosts.values()):
+            host.unwind("window", "trial")
+
+    def _run(self) -> None:
+        try:
+            self._set_up()
+        except VbenchError as error:
+            self._unless_fatal(error)
+            for window in self._step.windows:
+                self._record(window, now(), Harvest(problems=[error.message]), [], PATIENCE)
+            return
+        for window in self._step.windows:
+            self._measure(window)
+
+    def _set_up(self) -> None:
+        spec = self._spec
+        self._enforcer.apply(s for s in spec.settings if s.on in spec.hosts)
+        if spec.guests:
+            count = len(spec.guests)
+            self._bench.listener.doing(f"{self._title}: booting {count} guest{'s' * (count > 1)}")
+            facts = self._bench.testbed.facts
+            width = min(WIDTH, *(len(facts[guest.host].cpus) for guest in spec.guests.values()))
+            in_parallel(self._boot, spec.guests.values(), max(2, width))
+        self._enforcer.apply(s for s in spec.settings if s.on in spec.guests)
+
+    def _boot(self, spec: GuestSpec) -> None:
+        testbed = self._bench.testbed
+        boots = 1 if testbed.hosts[spec.host].facts.accelerated else EMULATED_BOOTS
+        for boot in range(1, boots + 1):
+            guest = self._machines.guests[spec.name] = guests.start(spec, testbed)
+            try:
+                guests.await_agent(guest)
+            except guests.BootError as error:
+                if not error.crashed or boot == boots:
+                    raise
+                self._notes.append(f"Booted again, because {error.message}.")
+            else:
+                return
+
+    def _measure(self, window: WindowSpec) -> None:
+        started = now()
+        what = f"{window.name} {describe_point(window.point)}".strip()
+        length = format_duration(window.seconds) if window.seconds else "as long as it takes"
+        self._bench.listener.doing(f"{self._title}: {what} for {length}")
+        proofs = self._enforcer.prove()
+        found = Harvest(problems=[proof.complaint for proof in proofs if not proof.ok])
+        if not found.problems:
+            try:
+                attempts = execute(window, self._spec, self._machines)
+                self._bench.directory.keep(self._window_folder(window), raw_files(attempts))
+                found = harvest(attempts, self._bench.registry)
+            except VbenchError as error:
+                found.problems.append(error.message)
+            proofs = self._enforcer.prove()
+            dead = [g for g in self._machines.guests.values() if g.agent and g.agent.lost]
+            found.problems += [f"the guest {guest.spec.name} has stopped" for guest in dead]
+            found.problems += [f"{guest.spec.name}: {guest.last_words()}" for guest in dead[:1]]
+            if not dead:
+                found.problems += [f"after the window, {p.complaint}" for p in proofs if not p.ok]
+        self._unless_fatal(None)
+        self._record(window, started, found, proofs, 1)
+        self._end_jobs(window)
+        time.sleep(window.cooldown)
+
+    def _end_jobs(self, window: WindowSpec) -> None:
+        working = {task.machine for workload in window.workloads for task in workload.tasks}
+
+        def end(name: str) -> None:
+            if name in self._spec.hosts:
+                self._bench.testbed.hosts[name].unwind("window")
+                return
+            with contextlib.suppress(ConnectionLost):  # the next window will name it
+                self._machines.agent(name).call("settings.unwind", scopes=["window"])
+
+        in_parallel(end, working)
+
+    def _unless_fatal(self, error: VbenchError | None) -> None:
+        """A lost host ends the run, and is no fault of the window, which stays to be done."""
+        if isinstance(error, RestoreError):
+            raise error
+        if reason := self._machines.lost_host():
+            raise ConnectionLost(reason)
+
+    def _record(
+        self, window: WindowSpec, started: str, found: Harvest, proofs: list[Proof], attempts: int
+    ) -> None:
+        problems = list(dict.fromkeys(found.problems))
+        more = f"; and {len(problems) - 4} more" if len(problems) > 4 else ""
+        record = WindowRecord(
+            variant=self._spec.variant,
+            iteration=self._step.iteration,
+            window=window.name,
+            params=window.point,
+            valid=not problems,
+            reason="; ".join(problems[:4]) + more,
+            started=started,
+            settings=[dataclasses.asdict(proof) for proof in proofs],
+            samples=found.samples,
+            histograms=found.histograms,
+            notes=[*self._notes, *found.notes],
+            flags=self._bench.flags,
+            raw=self._window_folder(window) if found.samples else self._raw,
+        )
+        self._bench.record(record, attempts)
+
+    def _window_folder(self, window: WindowSpec) -> str:
+        own = {axis: label for axis, label in window.point.items() if axis not in self._spec.point}
+        return f"{self._raw}/{_folder(window.name, own)}"
+
+    def _keep_guest_files(self) -> None:
+        files = {}
+        for name, guest in list(self._machines.guests.items()):
+            plugin = self._bench.registry.get(
+                Hypervisor, self._spec.hosts[guest.spec.host].hypervisor
+            )
+            files[name + plugin.suffix] = guest.running.definition
+            files[f"{name}.console.log"] = guest.console()
+        self._bench.directory.keep(self._raw, files)

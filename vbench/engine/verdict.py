@@ -1,0 +1,107 @@
+"""Turns what a window's tools printed into samples, or into the reason why there are none."""
+
+import math
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from vbench.engine.execution import Attempt, Output
+from vbench.model.errors import ToolError
+from vbench.model.plugins import Workload
+from vbench.model.samples import AGGREGATE, ToolResult, combine
+from vbench.model.spec import WorkloadSpec
+from vbench.registry import Registry
+
+# A tool that ends before this share of its time has not measured the window.
+MIN_DURATION = 0.9
+
+
+@dataclass
+class Harvest:
+    samples: list[dict[str, Any]] = field(default_factory=list)
+    histograms: list[dict[str, Any]] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def harvest(attempts: Sequence[Attempt], registry: Registry) -> Harvest:
+    found = Harvest()
+    for workload in {a.workload.name: a.workload for a in attempts}.values():
+        own = [attempt for attempt in attempts if attempt.workload is workload]
+        plugin: Workload[Any] = registry.get(Workload, workload.plugin)
+        results = {}
+        for attempt in own:
+            try:
+                if attempt.outputs or attempt.error:
+                    results[attempt.task.machine] = _parse(attempt, plugin)
+            except ToolError as error:
+                found.problems.append(error.message)
+        for machine, result in results.items():
+            found.samples += _rows(workload, machine, combine([result]))
+        # A total that lacks a machine would count it as zero.
+        if len(results) == len(own):
+            total = combine(list(results.values()))
+            found.samples += _rows(workload, AGGREGATE, total)
+            found.notes += total.notes
+            found.histograms += [
+                {"workload": workload.name, "case": case, "bins": list(histogram.items())}
+                for case, histogram in total.histograms.items()
+            ]
+    return found
+
+
+def raw_files(attempts: Sequence[Attempt]) -> dict[str, str]:
+    files = {}
+    for attempt in attempts:
+        stem = f"{attempt.workload.name}.{attempt.task.machine}"
+        files[f"{stem}.command"] = "".join(shlex.join(c.argv) + "\n" for c in attempt.commands)
+        files |= {f"{stem}.{name}": text for name, text in attempt.task.job.files.items()}
+        for output in attempt.outputs[-1:]:
+            files |= {f"{stem}.stdout": output.stdout, f"{stem}.stderr": output.stderr}
+    return files
+
+
+def _parse(attempt: Attempt, plugin: Workload[Any]) -> ToolResult:
+    if attempt.error:
+        raise ToolError(attempt.error)
+    workload, output = attempt.workload, attempt.outputs[-1]
+    who = f"{workload.plugin} on {attempt.task.machine}"
+    if output.timed_out:
+        raise ToolError(f"{who} did not end within {workload.timeout:g} s (`timeout`)")
+    if output.status:
+        how = f"status {output.status}" if output.status > 0 else f"signal {-output.status}"
+        raise ToolError(f"{who} failed with {how}: {_cause(output)}")
+    try:
+        result = plugin.parse(output.stdout, workload.params)
+    except ToolError as error:
+        raise ToolError(f"{who}: {error.message}") from None
+    if not result.measurements or not all(math.isfinite(m.value) for m in result.measurements):
+        raise ToolError(f"{who} gave no usable figure")
+    took = output.ended - output.started
+    expected = (workload.measure or 0) + (0 if attempt.task.job.warmup else workload.warmup)
+    if workload.measure and took < MIN_DURATION * expected:
+        raise ToolError(f"{who} ended after {took:.1f} s of its {expected:g} s")
+    return result
+
+
+def _cause(output: Output) -> str:
+    for text in (output.stderr, output.stdout):
+        lines = [line.strip() for line in text.splitlines() if line.strip()]
+        telling = [line for line in lines if "err" in line.lower()] if text is output.stdout else []
+        if lines:
+            return f"{'; '.join(list(dict.fromkeys(telling or lines))[:3]):.300}"
+    return "it printed nothing"
+
+
+def _rows(workload: WorkloadSpec, machine: str, result: ToolResult) -> Iterator[dict[str, Any]]:
+    for one in result.measurements:
+        yield {
+            "workload": workload.name,
+            "case": one.case,
+            "machine": machine,
+            "metric": one.metric.name,
+            "value": one.value,
+            "unit": one.metric.unit,
+            "better": one.metric.better,
+        }

@@ -1,0 +1,36 @@
+"""The hooks: one for each kind of plugin. They only register; the engine orders the work."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pluggy
+
+from vbench.model.hypervisor import Hypervisor
+from vbench.model.plugins import Report, Tuning, Workload
+
+hookspec = pluggy.HookspecMarker("vbench")
+hookimpl = pluggy.HookimplMarker("vbench")
+
+
+@hookspec
+def vbench_tunings() -> Iterable[Tuning[Any]]:
+    """Returns tunings, which a scenario names under `tune`."""
+    return ()
+
+
+@hookspec
+def vbench_workloads() -> Iterable[Workload[Any]]:
+    """Returns workloads, which a scenario names in a workload's `use`."""
+    return ()
+
+
+@hookspec
+def vbench_hypervisors() -> Iterable[Hypervisor]:
+    """Returns hypervisors, which a host names in `hypervisor`."""
+    return ()
+
+
+@hookspec
+def vbench_reports() -> Iterable[Report]:
+    """Returns reports, which turn a finished run into files."""
+    return ()

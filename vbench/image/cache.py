@@ -1,0 +1,124 @@
+"""Built images, kept by key in the user's cache directory."""
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO
+
+from vbench import locations
+from vbench.image import builder
+from vbench.image.recipe import Recipe
+
+RECORD = "image.json"
+
+
+@dataclass(frozen=True)
+class Image:
+    path: Path
+    name: str
+    built: str
+    packages: Mapping[str, str]
+
+    @classmethod
+    def at(cls, path: Path) -> "Image":
+        return cls(path, **json.loads((path / RECORD).read_text()))
+
+    @property
+    def key(self) -> str:
+        return self.path.name
+
+    @property
+    def last_used(self) -> datetime:
+        return datetime.fromtimestamp((self.path / RECORD).stat().st_mtime, UTC)
+
+    def size(self) -> int:
+        files = (Path(top, name) for top, _, names in os.walk(self.path) for name in names)
+        return sum(file.lstat().st_blocks * 512 for file in files)
+
+
+class ImageCache(contextlib.ExitStack):
+    """An image from `obtain` can't be pruned until the cache is closed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.root = locations.cache() / "images"
+
+    def images(self) -> list[Image]:
+        return [Image.at(record.parent) for record in sorted(self.root.glob(f"*/{RECORD}"))]
+
+    def obtain(self, name: str, recipe: Recipe, say: Callable[[str], None]) -> Image:
+        path = self.root / recipe.key()
+        if not (path / RECORD).exists():
+            with self._building(say):
+                if not (path / RECORD).exists():
+                    say(f"Building the image {name} with mkosi; it is kept for later runs")
+                    self._build(name, recipe, path)
+        fcntl.flock(self.enter_context((path / RECORD).open()), fcntl.LOCK_SH)
+        (path / RECORD).touch()
+        return Image.at(path)
+
+    def remove(self, image: Image) -> bool:
+        """Returns False, and removes nothing, if a run is using the image."""
+        with (image.path / RECORD).open() as record:
+            if not _try_lock(record):
+                return False
+            (image.path / RECORD).unlink()
+            _remove_tree(image.path)
+        return True
+
+    def remove_downloads(self, say: Callable[[str], None]) -> None:
+        with self._building(say):
+            for name in ("packages", "mkosi", "scratch"):
+                _remove_tree(locations.cache() / name)
+
+    @contextlib.contextmanager
+    def _building(self, say: Callable[[str], None]) -> Iterator[None]:
+        # Private, because an image's tree holds set-uid programs.
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (locations.cache() / "build.lock").open("w") as lock:
+            if not _try_lock(lock):
+                say("Waiting for another vbench to finish building an image")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def _build(self, name: str, recipe: Recipe, path: Path) -> None:
+        scratch, log = locations.cache() / "scratch", locations.cache() / "build.log"
+        for leftover in (scratch, path):
+            _remove_tree(leftover)
+        log.write_text("")
+        scratch.mkdir(mode=0o700)
+        result = scratch / "result"
+        result.mkdir()
+        try:
+            packages = builder.build(recipe, scratch, result, log)
+            built = datetime.now(UTC).isoformat(timespec="seconds")
+            record = {"name": name, "built": built, "packages": packages}
+            (result / RECORD).write_text(json.dumps(record, indent=1))
+            result.rename(path)
+        finally:
+            _remove_tree(scratch)
+
+
+def _try_lock(file: IO[str]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _remove_tree(path: Path) -> None:
+    if not path.exists():
+        return
+    # An image has directories that even their owner may not write.
+    for top, directories, _ in os.walk(path):
+        for directory in (Path(top, name) for name in directories):
+            if not directory.is_symlink():
+                directory.chmod(0o700)
+    shutil.rmtree(path)

@@ -1,0 +1,55 @@
+"""Reaches Debian's archive the way this machine's apt does."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from vbench import process
+
+RELEASE = "trixie"
+KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+_SUITES = "bullseye|bookworm|trixie|forky|sid|oldstable|stable|testing|unstable"
+
+
+def mirror() -> str | None:
+    """The Debian mirror that the user chose, or that apt uses. None leaves it to mkosi."""
+    chosen = os.environ.get("VBENCH_DEBIAN_MIRROR")
+    if chosen or not shutil.which("apt-get"):
+        return chosen
+    listing = process.run(["apt-get", "update", "--print-uris"])
+    pattern = rf"^'(\S+)/dists/(?:{_SUITES})/main/binary-"
+    found: list[str] = re.findall(pattern, listing, re.MULTILINE)
+    # Other vendors' repositories name their suites after Debian's too.
+    found.sort(key=lambda uri: not re.search(r"/debian(\.list)?$", uri))
+    return found[0] if found else None
+
+
+def write_apt_configuration(etc_apt: Path, uri: str) -> None:
+    """Lists the one archive. mkosi's own list has debug archives, which few mirrors serve."""
+    (etc_apt / "sources.list.d").mkdir(parents=True)
+    (etc_apt / "sources.list.d/mkosi.sources").write_text(
+        f"Types: deb\nURIs: {uri}\nSuites: {RELEASE}\nComponents: main\nSigned-By: {KEYRING}\n"
+    )
+    # Proxies and the like.
+    settings = process.run(["apt-config", "dump", "Acquire"]) if shutil.which("apt-config") else ""
+    kept = re.findall(r"^Acquire::(?:https?::|Check-).*\n", settings, re.MULTILINE)
+    (etc_apt / "apt.conf.d").mkdir()
+    (etc_apt / "apt.conf.d/50vbench").write_text("".join(kept) + 'Acquire::Languages "none";\n')
+
+
+def unpack_package(name: str, uri: str, scratch: Path, destination: Path) -> None:
+    """Downloads a package, its signature checked, without touching the machine's apt state."""
+    write_apt_configuration(scratch / "etc", uri)
+    (scratch / "lists/partial").mkdir(parents=True)
+    (scratch / "status").touch()
+    # Through APT_CONFIG, so that it is read before the machine's hooks would be.
+    (scratch / "apt.conf").write_text(
+        f'Dir::Etc "{scratch}/etc";\nDir::State::Lists "{scratch}/lists";\n'
+        f'Dir::State::Status "{scratch}/status";\nDir::Cache "{scratch}";\n'
+        'Dir::Etc::netrc "/etc/apt/auth.conf";\nDir::Etc::netrcparts "/etc/apt/auth.conf.d";\n'
+    )
+    environment = {"APT_CONFIG": str(scratch / "apt.conf")}
+    process.run(["apt-get", "update", "--error-on=any"], env=environment)
+    process.run(["apt-get", "download", name], cwd=scratch, env=environment)
+    process.run(["dpkg-deb", "--extract", next(scratch.glob(f"{name}_*.deb")), destination])

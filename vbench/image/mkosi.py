@@ -1,0 +1,61 @@
+"""Finds a usable mkosi, or provides one, and runs it."""
+
+import contextlib
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from vbench import locations, process
+from vbench.image import debian
+from vbench.model.errors import VbenchError
+
+OLDEST = 25
+
+
+def _command(scratch: Path) -> tuple[list[str], dict[str, str]]:
+    installed = shutil.which("mkosi")
+    if installed:
+        with contextlib.suppress(VbenchError):
+            version = re.search(r"\d+", process.run([installed, "--version"]))
+            if version and int(version[0]) >= OLDEST:
+                return [installed], {}
+    private = locations.cache() / "mkosi"
+    if not private.exists():
+        uri = debian.mirror()
+        if not uri or not shutil.which("apt-get") or not debian.KEYRING.exists():
+            raise VbenchError(
+                f"building an image needs mkosi {OLDEST} or later",
+                "Install it. Or install apt and debian-archive-keyring and set"
+                " VBENCH_DEBIAN_MIRROR, and vbench fetches a copy for itself.",
+            )
+        debian.unpack_package("mkosi", uri, scratch / "download", scratch / "mkosi")
+        (scratch / "mkosi").rename(private)
+    # mkosi runs its own interpreter again inside a sandbox, which holds only /usr.
+    python = shutil.which("python3", path="/usr/bin") or sys.executable
+    return [python, "-m", "mkosi"], {"PYTHONPATH": str(private / "usr/lib/python3/dist-packages")}
+
+
+def build(definition: Path, options: Sequence[str], scratch: Path, log: Path) -> Path:
+    """Builds a definition, and returns the directory that holds `image` and `image.manifest`."""
+    command, environment = _command(scratch)
+    output = scratch / "output"
+    uri = debian.mirror()
+    if uri:
+        debian.write_apt_configuration(scratch / "sandbox/etc/apt", uri)
+        options = [*options, f"--sandbox-tree={scratch / 'sandbox'}"]
+    places = [
+        f"--directory={definition}",
+        f"--output-directory={output}",
+        f"--workspace-directory={scratch / 'workspace'}",
+        f"--package-cache-dir={locations.cache() / 'packages'}",
+    ]
+    argv = [*command, *places, *options, "--output=image", "build"]
+    try:
+        process.run(argv, env=environment, log=log)
+    except VbenchError as error:
+        causes = re.findall(r"^E: (.*)", log.read_text(errors="replace"), re.MULTILINE)
+        said = "; ".join(causes) or error.message.partition("failed:")[2]
+        raise VbenchError(f"mkosi could not build the image: {said}", error.hint) from None
+    return output

@@ -1,0 +1,111 @@
+"""What a hypervisor plugin provides, and its view of a host."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from vbench.model.facts import HostFacts
+from vbench.model.params import Params
+from vbench.model.plugins import Plugin
+from vbench.model.settings import Resource, Test
+from vbench.model.spec import GuestSpec
+
+AGENT_CHANNEL = "org.vbench.agent"
+ROOT_SERIAL = "vbench-root"
+
+
+@dataclass(frozen=True)
+class Completed:
+    status: int
+    stdout: str
+    stderr: str
+
+
+class HostAccess(Protocol):
+    """A host, by way of its agent. Only `create` may change it."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def facts(self) -> HostFacts: ...
+
+    @property
+    def token(self) -> str:
+        """Short, and unique to this run and role: for the names of what is made here."""
+
+    def run(self, *argv: str, check: bool = True) -> Completed: ...
+
+    def which(self, program: str) -> str | None: ...
+
+    def holds(self, test: Test) -> bool: ...
+
+    def read_files(self, *patterns: str) -> dict[str, str]: ...
+
+    def find_processes(self, marker: Sequence[str]) -> list[int]: ...
+
+    def create(self, resource: Resource) -> None: ...
+
+
+@dataclass(frozen=True)
+class DiskFile:
+    path: str
+    is_device: bool = False
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class GuestFiles:
+    """The paths, on its host, of what a guest boots from and uses."""
+
+    kernel: str
+    initrd: str
+    root: str
+    disks: Mapping[str, DiskFile]
+
+
+class RunningGuest(ABC):
+    pid: int
+    # The Unix socket behind the agent's virtio-serial port, and the console's log.
+    channel: str
+    console: str
+    # The hypervisor's own description of the guest, as it runs.
+    definition: str
+
+    @abstractmethod
+    def thread_pattern(self, role: str) -> str:
+        """A regular expression for the names of the threads that have this role."""
+
+    @abstractmethod
+    def answer(self, question: str) -> str:
+        """Asks the running guest a question of `Knob.hypervisor`."""
+
+
+class Driver(ABC):
+    """A hypervisor on one host."""
+
+    versions: Mapping[str, str]
+    # Where files must lie for guests to use them. None: anywhere.
+    storage: str | None = None
+
+    @abstractmethod
+    def start(self, guest: GuestSpec, files: GuestFiles) -> RunningGuest:
+        """Starts a guest, as a resource that lasts for the trial."""
+
+
+class Hypervisor(Plugin[Params]):
+    # The ending of a file that holds what `render` returns.
+    suffix: str = ".txt"
+
+    def unsupported(self, guest: GuestSpec, facts: HostFacts) -> Sequence[str]:
+        """What the spec asks for that can't be expressed."""
+        return ()
+
+    @abstractmethod
+    def render(self, guest: GuestSpec, files: GuestFiles, facts: HostFacts) -> str:
+        """The guest in the hypervisor's own format. It needs no daemon."""
+
+    @abstractmethod
+    def connect(self, host: HostAccess) -> Driver:
+        """Finds the hypervisor on a host, or starts it."""

@@ -1,0 +1,108 @@
+"""The base of every table that users write, and the field types that read their spellings."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    WithJsonSchema,
+)
+from pydantic_core import ErrorDetails
+
+from vbench.model.errors import InputError, InputErrors, Key, choose_from
+from vbench.model.units import parse_cpu_list, parse_duration, parse_size
+
+
+class Params(BaseModel):
+    """A table of a scenario or a site. An unknown key is an error."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+def _name(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", value):
+        raise ValueError(f"{value!r} can't be a name here; use up to 40 letters, digits, - and _")
+    return value
+
+
+def _whole(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"{str(value).lower()} is not a number; write a whole number")
+    return value
+
+
+_TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
+_ONE_OR_MORE = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
+
+Size = Annotated[int, BeforeValidator(parse_size), _TEXT_OR_NUMBER]
+Duration = Annotated[float, BeforeValidator(parse_duration), _TEXT_OR_NUMBER]
+Count = Annotated[int, BeforeValidator(_whole)]
+CpuList = Annotated[
+    tuple[int, ...],
+    BeforeValidator(parse_cpu_list),
+    WithJsonSchema({"type": ["string", "integer", "array"]}),
+]
+# A named set such as "io.work", or CPU numbers.
+CpuRef = Annotated[
+    str,
+    BeforeValidator(lambda v: ",".join(map(str, v)) if isinstance(v, list) else str(v)),
+    WithJsonSchema({"type": ["string", "integer", "array"]}),
+]
+# Safe in a host name, a file name and a dotted key.
+Name = Annotated[str, AfterValidator(_name)]
+Strings = Annotated[
+    tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), _ONE_OR_MORE
+]
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def validate(model: type[M], data: Mapping[str, Any], also_valid: tuple[str, ...] = ()) -> M:
+    """Builds a model, or raises every fault with its key and a remedy."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        faults = error.errors()
+        raise InputErrors(_explain(model, fault, also_valid) for fault in faults) from None
+
+
+def _explain(model: type[BaseModel], fault: ErrorDetails, also: tuple[str, ...]) -> InputError:
+    key = tuple(part for part in fault["loc"] if part != "[key]")
+    if fault["type"] == "extra_forbidden":
+        valid = _keys_at(model, key[:-1]) + list(also if len(key) == 1 else ())
+        return InputError("unknown key", choose_from(str(key[-1]), valid), key)
+    if fault["type"] == "missing":
+        return InputError("this key is required", f"Add `{key[-1]} = ...`.", key)
+    if fault["type"] == "value_error":
+        message, _, remedy = fault["msg"].removeprefix("Value error, ").partition("; ")
+        return InputError(message, remedy and f"{remedy[0].upper()}{remedy[1:]}.", key)
+    wanted = re.sub(r"dictionary( or instance of \w+)?", "table", fault["msg"])
+    wanted = wanted.replace("Input should", "It should").replace("tuple", "list")
+    return InputError(f"{fault['input']!r:.80} is not valid here", wanted + ".", key)
+
+
+def _keys_at(model: type[BaseModel], key: Key) -> list[str]:
+    """The keys of the table at `key`. Parts that name no field are entries of a dict or list."""
+    in_collection = False
+    for part in key:
+        fields = {field.alias or name: field for name, field in model.model_fields.items()}
+        if in_collection or part not in fields:
+            in_collection = False
+            continue
+        annotation = fields[str(part)].annotation
+        in_collection = getattr(annotation, "__origin__", None) in (dict, list, tuple)
+        model = _model_in(annotation) or model
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

@@ -1,0 +1,132 @@
+"""What each kind of plugin provides, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from vbench.model.errors import InputError, choose_from
+from vbench.model.facts import HostFacts
+from vbench.model.params import Params
+from vbench.model.run import Run, Summary
+from vbench.model.samples import Metric, ToolResult
+from vbench.model.spec import Cpus, GuestSpec, Job, TrialSpec
+
+P = TypeVar("P", bound=Params)
+
+
+class Plugin(ABC, Generic[P]):
+    """`name` is what a scenario calls it, and the docstring's first line is its summary."""
+
+    name: ClassVar[str]
+    params: ClassVar[type[Any]] = Params
+
+
+@dataclass(frozen=True)
+class CpuSet:
+    """Cores of one host. Only a `shared` set may carry more threads than it has CPUs."""
+
+    cores: Sequence[Cpus]
+    shared: bool = False
+
+    @property
+    def cpus(self) -> Cpus:
+        """Each core's first thread, and then their siblings."""
+        depth = max(map(len, self.cores))
+        return tuple(core[n] for n in range(depth) for core in self.cores if n < len(core))
+
+    @property
+    def first_threads(self) -> Cpus:
+        return tuple(core[0] for core in self.cores)
+
+
+@dataclass(frozen=True)
+class TuningContext:
+    # The names that `on` selects: groups become their members.
+    guests: Sequence[str]
+    # The hosts that `on` names, and those of its guests.
+    hosts: Sequence[str]
+    facts: Mapping[str, HostFacts]
+    # Looks up a reference such as "io.work", or CPU numbers, on a host.
+    cpus: Callable[[str, str], CpuSet]
+
+    def guest_specs(self, trial: TrialSpec) -> list[GuestSpec]:
+        """The selected guests, for a tuning that means nothing without one."""
+        if not self.guests:
+            raise InputError("this tuning acts on guests", "Set `on` to a guest group.", ("on",))
+        return [trial.guests[name] for name in self.guests]
+
+
+class Tuning(Plugin[P]):
+    """Changes a trial. It has no effect of its own: the engine applies, proves and undoes."""
+
+    # Lower goes first, so that a tuning can rely on what another has added.
+    order: ClassVar[int] = 50
+
+    @abstractmethod
+    def apply(self, trial: TrialSpec, params: P, context: TuningContext) -> TrialSpec:
+        """Returns the changed trial. Raises `Unavailable` if the host can't do it."""
+
+
+@dataclass(frozen=True)
+class Disk:
+    path: str
+    size: int
+
+
+@dataclass(frozen=True)
+class JobContext:
+    machine: str
+    # The machine's place in its group.
+    index: int
+    on_host: bool
+    warmup: float
+    # None: until the tool ends by itself.
+    measure: float | None
+    disks: Mapping[str, Disk]
+    # Reads a text file that the scenario names, relative to its folder.
+    read_file: Callable[[str], str]
+
+    def disk(self, name: str | None) -> Disk:
+        """The named disk, or the only one."""
+        if name is None and len(self.disks) == 1:
+            return next(iter(self.disks.values()))
+        if name is not None and name in self.disks:
+            return self.disks[name]
+        if not self.disks:
+            hint = 'Give it one, such as `disks.test = { size = "1GiB" }`.'
+            raise InputError(f"{self.machine} has no test disk", hint, ("disk",))
+        problem = f"has no disk `{name}`" if name else "has several disks, so name one"
+        raise InputError(
+            f"{self.machine} {problem}", choose_from(name or "", self.disks), ("disk",)
+        )
+
+
+class Workload(Plugin[P]):
+    """A tool: the commands that run it, and a parser of what it prints."""
+
+    # The headline metric first.
+    metrics: ClassVar[Sequence[Metric]] = ()
+
+    def packages(self, params: P) -> Sequence[str]:
+        """The packages that the image needs."""
+        return ()
+
+    @abstractmethod
+    def job(self, params: P, context: JobContext) -> Job:
+        """What one machine runs."""
+
+    @abstractmethod
+    def parse(self, output: str, params: P | None) -> ToolResult:
+        """Reads the tool's output, or raises `ToolError`. Output from elsewhere has no `params`."""
+
+
+class Report(Plugin[Params]):
+    """Turns a run into files."""
+
+    # Whether every run writes it.
+    default: ClassVar[bool] = False
+
+    @abstractmethod
+    def render(self, run: Run, summary: Summary) -> Mapping[str, bytes]:
+        """The files' contents, by their names in the run directory."""

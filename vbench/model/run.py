@@ -1,0 +1,141 @@
+"""A run as reports see it: its record, and the answers drawn from it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from vbench.model.samples import Sample
+from vbench.model.spec import Point
+
+FLAGS = {
+    "emulated": "The CPUs were emulated, so these figures say nothing about real hardware.",
+    "shortened": "Windows were shorter, or iterations fewer, than the scenario's full scale.",
+    "substituted": "Another tool stood in for one that the scenario names.",
+    "partial": "Some variants, tunings or trials of the scenario were not run.",
+}
+
+
+@dataclass(frozen=True)
+class WindowRecord:
+    """One line of trials.jsonl."""
+
+    variant: str
+    iteration: int
+    window: str
+    params: Point
+    valid: bool
+    reason: str = ""
+    started: str = ""
+    # Each with name, on, wanted, original, observed and ok.
+    settings: Sequence[Mapping[str, Any]] = ()
+    # Each with workload, case, machine, metric, value, unit and better.
+    samples: Sequence[Mapping[str, Any]] = ()
+    # Each with workload, case, and bins of [seconds, count], merged across machines.
+    histograms: Sequence[Mapping[str, Any]] = ()
+    timing: Mapping[str, float] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    flags: Sequence[str] = ()
+    # The directory with the tools' own output, relative to the run's.
+    raw: str = ""
+
+    def rows(self) -> Iterator[Sample]:
+        for sample in self.samples:
+            yield Sample(
+                self.variant, self.iteration, **sample, valid=self.valid, params=self.params
+            )
+
+
+@dataclass(frozen=True)
+class VariantInfo:
+    name: str
+    description: str = ""
+    parent: str | None = None
+    changes: Sequence[str] = ()
+    # Tunings that were left out, each with its reason.
+    lacks: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    # Why the variant was not run.
+    skipped: str = ""
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """run.json."""
+
+    title: str
+    baseline: str
+    variants: Sequence[VariantInfo]
+    status: str = "running"
+    error: str = ""
+    flags: Sequence[str] = ()
+    name: str = ""
+    scale: str = ""
+    seed: int | None = None
+    started: str = ""
+    finished: str = ""
+    command: str = ""
+    # Each axis's labels, in order.
+    axes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    scenario: Mapping[str, Any] = field(default_factory=dict)
+    versions: Mapping[str, str] = field(default_factory=dict)
+    images: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    hosts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Run:
+    info: RunInfo
+    windows: Sequence[WindowRecord]
+    samples: Sequence[Sample]
+
+
+@dataclass(frozen=True)
+class Series:
+    """What names a quantity across variants and iterations."""
+
+    workload: str
+    case: str
+    machine: str
+    metric: str
+    params: Point
+    unit: str
+    better: str
+
+
+@dataclass(frozen=True)
+class Estimate(Series):
+    """A variant's geometric mean across iterations, with its own 95% interval."""
+
+    variant: str
+    value: float
+    n: int
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Comparison(Series):
+    """A variant against another, paired by iteration. Changes are fractions."""
+
+    variant: str
+    baseline: str
+    value: float
+    baseline_value: float
+    n: int
+    change: float | None
+    low: float | None
+    high: float | None
+    significant: bool
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    """summary.json."""
+
+    flags: Sequence[str]
+    method: str
+    estimates: Sequence[Estimate]
+    comparisons: Sequence[Comparison]
+    claims: Sequence[Any] = ()

@@ -1,0 +1,132 @@
+"""Measurements: what a parser returns, and what a run stores."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from vbench.model.spec import Point
+
+Better = Literal["higher", "lower"]
+AGGREGATE = "all"
+# The columns of samples.csv that precede those of the sweep axes.
+COLUMNS = (
+    *("variant", "iteration", "workload", "case", "machine", "metric"),
+    *("value", "unit", "better", "valid", "flags"),
+)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A quantity in its base unit, and how several machines' values make one."""
+
+    name: str
+    unit: str
+    better: Better
+    combine: Literal["sum", "mean", "max"] = "mean"
+
+
+IOPS = Metric("iops", "1/s", "higher", "sum")
+TRANSACTIONS = Metric("transactions", "1/s", "higher", "sum")
+BANDWIDTH = Metric("bandwidth", "B/s", "higher", "sum")
+THROUGHPUT = Metric("throughput", "bit/s", "higher", "sum")
+LATENCY_MEAN = Metric("latency_mean", "s", "lower")
+LATENCY_P50 = Metric("latency_p50", "s", "lower")
+LATENCY_P99 = Metric("latency_p99", "s", "lower")
+LATENCY_P999 = Metric("latency_p999", "s", "lower")
+JITTER = Metric("jitter", "s", "lower")
+ELAPSED = Metric("elapsed", "s", "lower", "max")
+PERCENTILES = {LATENCY_P50: 0.5, LATENCY_P99: 0.99, LATENCY_P999: 0.999}
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One figure from one tool. `weight` is its share in a mean, such as a count of operations."""
+
+    metric: Metric
+    value: float
+    case: str = ""
+    weight: float = 1.0
+
+
+# How many operations took each latency, in seconds.
+Histogram = Mapping[float, int]
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """What a parser read. Latency percentiles come from `histograms`, which are by case."""
+
+    measurements: Sequence[Measurement]
+    histograms: Mapping[str, Histogram] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+def merge_histograms(histograms: Iterable[Histogram]) -> Histogram:
+    total: Counter[float] = Counter()
+    for histogram in histograms:
+        total.update(histogram)
+    return dict(sorted(total.items()))
+
+
+def percentile(histogram: Histogram, fraction: float) -> float:
+    """The least latency that `fraction` of the operations stayed within."""
+    rank = fraction * sum(histogram.values())
+    seen = 0
+    for latency, count in sorted(histogram.items()):
+        seen += count
+        if count and seen >= rank:
+            return latency
+    raise ValueError("the histogram is empty")
+
+
+def combine(results: Sequence[ToolResult]) -> ToolResult:
+    """Makes one result of several jobs' or machines'. Percentiles are never averaged."""
+    groups: dict[tuple[Metric, str], list[Measurement]] = {}
+    for result in results:
+        for one in result.measurements:
+            groups.setdefault((one.metric, one.case), []).append(one)
+    histograms = {}
+    for case in dict.fromkeys(case for result in results for case in result.histograms):
+        having = [r for r in results if any(one.case == case for one in r.measurements)]
+        if all(case in result.histograms for result in having):
+            histograms[case] = merge_histograms(r.histograms[case] for r in having)
+    merged = [
+        _merge(group)
+        for (metric, case), group in groups.items()
+        if metric not in PERCENTILES or (len(group) == 1 and case not in histograms)
+    ]
+    merged += [
+        Measurement(metric, percentile(histogram, fraction), case)
+        for case, histogram in histograms.items()
+        for metric, fraction in PERCENTILES.items()
+    ]
+    notes = dict.fromkeys(note for result in results for note in result.notes)
+    return ToolResult(merged, histograms, list(notes))
+
+
+def _merge(group: Sequence[Measurement]) -> Measurement:
+    metric, case = group[0].metric, group[0].case
+    weight = sum(one.weight for one in group)
+    if metric.combine == "mean" and len(group) > 1 and weight:
+        value = sum(one.value * one.weight for one in group) / weight
+    else:
+        value = (sum if metric.combine == "sum" else max)([one.value for one in group])
+    return Measurement(metric, value, case, weight)
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One row of samples.csv."""
+
+    variant: str
+    iteration: int
+    workload: str
+    case: str
+    machine: str
+    metric: str
+    value: float
+    unit: str
+    better: str
+    valid: bool
+    params: Point

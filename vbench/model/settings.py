@@ -1,0 +1,181 @@
+"""Settings: what must be true of a machine during a trial, as data that an agent can undo."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Scope = Literal["run", "boot", "trial", "window"]
+Operation = Mapping[str, Any]
+Test = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Knob:
+    """Something that can be read, and perhaps written. Its targets are found when it is used."""
+
+    spec: Mapping[str, Any]
+
+    @property
+    def kind(self) -> str:
+        return str(self.spec["kind"])
+
+    @property
+    def key(self) -> str:
+        return json.dumps(self.spec, sort_keys=True)
+
+    @classmethod
+    def file(cls, *paths: str) -> "Knob":
+        """Every file that matches one of the patterns."""
+        return cls({"kind": "file", "paths": list(paths)})
+
+    @classmethod
+    def command(
+        cls,
+        read: Sequence[str],
+        pattern: str = r"(.*)",
+        write: Sequence[str] = (),
+        accept: Sequence[int] = (0,),
+    ) -> "Knob":
+        """The group that `pattern` finds in what `read` prints. In `write`, `{}` is the value."""
+        commands = {"read": list(read), "write": list(write), "accept": list(accept)}
+        return cls({"kind": "command", "pattern": pattern, **commands})
+
+    @classmethod
+    def threads(cls, role: str, attribute: str = "affinity") -> "Knob":
+        """An attribute of a guest's threads on its host.
+
+        The role is `all`, `vcpu`, `vcpu:N`, `iothread` or `emulator`.
+        """
+        return cls({"kind": "thread", "role": role, "attribute": attribute})
+
+    @classmethod
+    def hypervisor(cls, question: str) -> "Knob":
+        """What the hypervisor says of a running guest: `disk.NAME.aio` or `disk.NAME.iothread`."""
+        return cls({"kind": "hypervisor", "question": question})
+
+
+@dataclass(frozen=True)
+class Value:
+    """Written before the trial, read back after each window, and then put back."""
+
+    name: str
+    on: str
+    knob: Knob
+    value: str
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Never written, but a window is valid only if it reads as `value` before and after."""
+
+    name: str
+    on: str
+    knob: Knob
+    value: str
+
+
+@dataclass(frozen=True)
+class Resource:
+    """Made for its scope and then removed. If it exists already, it isn't ours: that is an error.
+
+    The steps of `remove` are tried in order until `exists` no longer holds. A `durable` resource,
+    such as a file, is still removed after a reboot.
+    """
+
+    name: str
+    on: str
+    exists: Test
+    create: Sequence[Operation]
+    remove: Sequence[Operation]
+    scope: Scope = "trial"
+    durable: bool = False
+
+
+Setting = Value | Observation | Resource
+
+
+class Op:
+    """Builds the operations that create and remove a resource."""
+
+    @staticmethod
+    def run(*argv: str, stdin: str | None = None) -> Operation:
+        return {"op": "run", "argv": list(argv), "stdin": stdin}
+
+    @staticmethod
+    def mkdir(path: str, mode: int = 0o755) -> Operation:
+        return {"op": "mkdir", "path": path, "mode": mode}
+
+    @staticmethod
+    def write(path: str, text: str) -> Operation:
+        return {"op": "write", "path": path, "text": text}
+
+    @staticmethod
+    def symlink(path: str, target: str) -> Operation:
+        return {"op": "symlink", "path": path, "target": target}
+
+    @staticmethod
+    def remove(path: str) -> Operation:
+        return {"op": "remove", "path": path}
+
+    @staticmethod
+    def spawn(
+        argv: Sequence[str],
+        owner: str,
+        log: str,
+        ready: Test | None = None,
+        env: Mapping[str, str] | None = None,
+        binds: Mapping[str, str] | None = None,
+    ) -> Operation:
+        """Starts a daemon that `owned_by(owner)` finds. It alone sees `binds`, target: source."""
+        setup = {"env": dict(env or {}), "binds": dict(binds or {}), "ready": ready}
+        return {"op": "spawn", "argv": list(argv), "owner": owner, "log": log, **setup}
+
+    @staticmethod
+    def kill(marker: Sequence[str], grace: float = 0) -> Operation:
+        return {"op": "kill", "marker": list(marker), "grace": grace}
+
+
+class Exists:
+    """Builds the test of whether a resource is there."""
+
+    @staticmethod
+    def path(path: str) -> Test:
+        return {"test": "path", "path": path}
+
+    @staticmethod
+    def mount(path: str) -> Test:
+        return {"test": "mount", "path": path}
+
+    @staticmethod
+    def process(marker: Sequence[str]) -> Test:
+        """A process with these words in a row among its arguments or its environment."""
+        return {"test": "process", "marker": list(marker)}
+
+    @staticmethod
+    def succeeds(*argv: str) -> Test:
+        return {"test": "command", "argv": list(argv)}
+
+
+def owned_by(owner: str) -> list[str]:
+    """The marker of a process that `Op.spawn` started, and of its children."""
+    return [f"VBENCH_OWNER={owner}"]
+
+
+def directory(on: str, path: str, scope: Scope, mode: int = 0o700) -> Resource:
+    """A scratch directory, removed with all that is in it."""
+    steps = [Op.mkdir(path, mode)]
+    return Resource(path, on, Exists.path(path), steps, [Op.remove(path)], scope, durable=True)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One target of a knob. `wanted` is None where the setting can't apply to it."""
+
+    target: str
+    wanted: str | None
+    observed: str
+
+    @property
+    def agrees(self) -> bool:
+        return self.wanted is None or self.wanted == self.observed

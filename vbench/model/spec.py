@@ -1,0 +1,166 @@
+"""A trial, resolved: everything that one boot needs, in terms that suit any hypervisor."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from vbench.model.settings import Setting
+
+Cpus = tuple[int, ...]
+# A value's label for each sweep axis.
+Point = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Backing:
+    """The storage behind a test disk. Equal backings are one extent, in every variant."""
+
+    host: str
+    source: str
+    size: int
+    slot: str
+
+
+@dataclass(frozen=True)
+class DiskSpec:
+    backing: Backing
+    bus: Literal["scsi", "virtio"] = "scsi"
+    aio: Literal["threads", "native", "io_uring"] | None = None
+    iothread: bool = False
+
+
+@dataclass(frozen=True)
+class GuestSpec:
+    name: str
+    group: str
+    index: int
+    host: str
+    image: str
+    vcpus: int
+    memory: int
+    boot_timeout: float = 120.0
+    disks: Mapping[str, DiskSpec] = field(default_factory=dict)
+    # A flag such as `quiet` has the value None.
+    kernel_args: Mapping[str, str | None] = field(default_factory=dict)
+    # Host CPUs by thread role: `vcpu:N`, `iothread` or `emulator`.
+    pins: Mapping[str, Cpus] = field(default_factory=dict)
+    # For what has no field here: fragments in a hypervisor's own format, by its name.
+    native: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def serial(self, disk: str) -> str:
+        """The serial number by which the guest finds one of its disks."""
+        return f"vbench-disk{list(self.disks).index(disk):03}"
+
+
+@dataclass(frozen=True)
+class HostSpec:
+    name: str
+    hypervisor: str
+    # The image whose tools run when a workload is on the host itself.
+    image: str
+
+
+@dataclass(frozen=True)
+class Command:
+    """A program of the image and its arguments. No shell reads them."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What one machine runs for one workload. Commands start in a directory that holds `files`.
+
+    With a `warmup` command, that runs first and its output is dropped. Without one, `measure`
+    must warm up by itself, and leave that time out of its figures.
+    """
+
+    measure: Command
+    warmup: Command | None = None
+    files: Mapping[str, str] = field(default_factory=dict)
+    # True promises that no disk is written, so that a real device needs no `destroy_data`.
+    read_only: bool = False
+    # How many times over the tool warms up and measures, if it runs parts one after another.
+    phases: int = 1
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Task:
+    """A job, bound to its machine."""
+
+    machine: str
+    job: Job
+    cpus: Cpus = ()
+    disks: Mapping[str, Backing] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class WorkloadSpec:
+    name: str
+    plugin: str
+    params: object
+    tasks: Sequence[Task]
+    warmup: float
+    # None: until the tool ends by itself.
+    measure: float | None
+    timeout: float
+
+    @property
+    def seconds(self) -> float:
+        return (self.warmup + (self.measure or 0)) * max(task.job.phases for task in self.tasks)
+
+
+@dataclass(frozen=True)
+class WindowSpec:
+    name: str
+    # With the trial's own axes.
+    point: Point
+    workloads: Sequence[WorkloadSpec]
+    cooldown: float = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return max(workload.seconds for workload in self.workloads)
+
+
+@dataclass(frozen=True)
+class TrialSpec:
+    variant: str
+    point: Point
+    hosts: Mapping[str, HostSpec]
+    guests: Mapping[str, GuestSpec]
+    settings: Sequence[Setting] = ()
+    windows: Sequence[WindowSpec] = ()
+    # Facts that a reader of the results should know.
+    notes: Sequence[str] = ()
+
+    def with_guests(self, *guests: GuestSpec) -> "TrialSpec":
+        return replace(self, guests={**self.guests, **{guest.name: guest for guest in guests}})
+
+    def with_settings(self, *settings: Setting) -> "TrialSpec":
+        return replace(self, settings=(*self.settings, *settings))
+
+    def with_note(self, note: str) -> "TrialSpec":
+        return replace(self, notes=(*self.notes, note))
+
+    def host_of(self, machine: str) -> str:
+        return self.guests[machine].host if machine in self.guests else machine
+
+    def tasks(self) -> list[Task]:
+        return [task for w in self.windows for workload in w.workloads for task in workload.tasks]
+
+    def backings(self) -> list[Backing]:
+        of_guests = [d.backing for guest in self.guests.values() for d in guest.disks.values()]
+        return of_guests + [backing for task in self.tasks() for backing in task.disks.values()]
+
+    def images(self) -> set[tuple[str, str]]:
+        """Each host, with each image that it needs."""
+        working = {task.machine for task in self.tasks()} & self.hosts.keys()
+        of_guests = {(guest.host, guest.image) for guest in self.guests.values()}
+        return of_guests | {(host, self.hosts[host].image) for host in working}
+
+
+def describe_point(point: Point) -> str:
+    return " ".join(f"{axis}={label}" for axis, label in point.items())

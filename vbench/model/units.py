@@ -1,0 +1,120 @@
+"""Sizes, durations and CPU lists as people type them, and values as people read them."""
+
+import math
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+
+_NUMBER = r"(\d[\d_]{0,20}(?:\.\d{0,20})?|\.\d{1,20})"
+_SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmgt])i?)?(?:b|bytes?)?")
+_SPAN = re.compile(rf"\s*{_NUMBER}\s*([a-zµμ]+)")
+_SECONDS = {
+    spelling: Fraction(seconds)
+    for seconds, spellings in {
+        "1e-9": "ns nsec",
+        "1e-6": "us µs μs usec usecs",
+        "1e-3": "ms msec msecs",
+        "1": "s sec secs second seconds",
+        "60": "m min mins minute minutes",
+        "3600": "h hr hrs hour hours",
+        "86400": "d day days",
+    }.items()
+    for spelling in spellings.split()
+}
+MAX_CPU = 8191
+
+
+def _text(value: object) -> str:
+    is_scalar = isinstance(value, str | int | float) and not isinstance(value, bool)
+    return str(value).strip().lower() if is_scalar else ""
+
+
+def _number(text: str) -> Fraction:
+    return Fraction(text.replace("_", ""))
+
+
+def parse_size(value: object) -> int:
+    """Bytes. Every prefix is binary, as it is for memory and blocks: 4k = 4KB = 4 KiB = 4096."""
+    match = _SIZE.fullmatch(_text(value))
+    if match:
+        size = _number(match[1]) * 1024 ** " kmgt".index(match[2] or " ")
+        if size.denominator == 1:
+            return int(size)
+    raise ValueError(f'{value!r} is not a size in whole bytes; write it like "4k" or "256MiB"')
+
+
+def parse_duration(value: object) -> float:
+    """Seconds, from a number or from spans such as `5min`, `5 m` and `1h 30m`."""
+    text = _text(value)
+    if isinstance(value, float) and 0 <= value < math.inf:
+        return value
+    if re.fullmatch(_NUMBER, text):
+        return float(_number(text))
+    spans = _SPAN.findall(text)
+    if spans and not _SPAN.sub("", text) and all(unit in _SECONDS for _, unit in spans):
+        return float(sum(_number(number) * _SECONDS[unit] for number, unit in spans))
+    raise ValueError(f'{value!r} is not a duration; write it like "500ms", "30s" or "5min"')
+
+
+def parse_cpu_list(value: object) -> tuple[int, ...]:
+    """CPU numbers, from a number, a list or the kernel's `0-3,8`."""
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    cpus: set[int] = set()
+    for part in filter(None, re.split(r"[,\s]+", re.sub(r"\s*-\s*", "-", text))):
+        match = re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", part)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) <= MAX_CPU:
+            raise ValueError(f'{value!r} is not a list of CPUs; write it like "0-3,8"')
+        cpus.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return tuple(sorted(cpus))
+
+
+def format_cpu_list(cpus: Iterable[int]) -> str:
+    runs: list[list[int]] = []
+    for cpu in sorted(set(cpus)):
+        if runs and runs[-1][1] == cpu - 1:
+            runs[-1][1] = cpu
+        else:
+            runs.append([cpu, cpu])
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in runs)
+
+
+def format_size(size: float) -> str:
+    power = min(4, int(math.log2(size)) // 10) if size >= 1 else 0
+    return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 59.5:
+        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.2g} s"
+    whole = round(seconds)
+    parts = [(whole // 86400, "d"), (whole // 3600 % 24, "h"), (whole // 60 % 60, "min")]
+    parts.append((whole % 60, "s"))
+    first = next(index for index, (count, _) in enumerate(parts) if count)
+    return " ".join(f"{count} {unit}" for count, unit in parts[first : first + 2] if count)
+
+
+def display_scale(value: float, unit: str) -> tuple[float, str]:
+    """The divisor and the unit in which a value in base units reads well."""
+    if unit.partition("/")[0] == "s":
+        steps = [(1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n")]
+    elif unit in ("B/s", "bit/s"):
+        steps = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")]
+    elif unit == "fraction":
+        return 0.01, "%"
+    else:
+        return 1.0, "/s" if unit == "1/s" else unit
+    divisor, prefix = next((step for step in steps if abs(value) >= step[0]), steps[-1])
+    return (divisor, prefix + unit) if value else (1.0, unit)
+
+
+def format_value(value: float, unit: str) -> str:
+    divisor, shown = display_scale(value, unit)
+    scaled = value / divisor
+    number = f"{scaled:,.0f}" if abs(scaled) >= 999.5 else f"{scaled:.3g}"
+    return number + (shown if shown[:1] in ("", "/", "%") else f" {shown}")
+
+
+def format_change(fraction: float) -> str:
+    if fraction > 99:
+        return "> +9900%"
+    return f"{fraction:+.1%}" if abs(fraction) < 1 else f"{fraction:+.0%}"

@@ -1,0 +1,61 @@
+"""What differs between two trials: for conflicts between tunings, and for the reader."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from vbench.model.settings import Resource, Value
+from vbench.model.spec import TrialSpec
+from vbench.model.units import format_cpu_list, format_size
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _leaves(inner, f"{path}.{key}" if path else str(key))
+    else:
+        yield path, value
+
+
+def guest_writes(before: TrialSpec, after: TrialSpec) -> dict[tuple[str, str], Any]:
+    """The new value of each field that changed, by guest and path."""
+    writes = {}
+    for name, guest in after.guests.items():
+        old = before.guests.get(name)
+        if old is not None and old != guest:
+            was = dict(_leaves(old, ""))
+            for path, value in _leaves(guest, ""):
+                if path not in was or was[path] != value:
+                    writes[name, path] = value
+    return writes
+
+
+def describe(before: TrialSpec, after: TrialSpec) -> list[str]:
+    """One line for each change. Members of a group that change alike share a line."""
+    groups = [{guest.group for guest in trial.guests.values()} for trial in (before, after)]
+    lines = [f"no guests {group}" for group in sorted(groups[0] - groups[1])]
+    lines += [f"adds guests {group}" for group in sorted(groups[1] - groups[0])]
+    changed: dict[tuple[str, str], list[str]] = {}
+    for (name, path), value in guest_writes(before, after).items():
+        changed.setdefault((after.guests[name].group, path), []).append(_show(path, value))
+    for setting in after.settings:
+        if setting not in before.settings and isinstance(setting, Value | Resource):
+            owner = after.guests[setting.on].group if setting.on in after.guests else setting.on
+            shown = setting.value if isinstance(setting, Value) else "present"
+            changed.setdefault((owner, setting.name), []).append(shown)
+    for (owner, path), values in changed.items():
+        distinct = list(dict.fromkeys(values))
+        lines.append(f"{owner}: {path} = {' | '.join(distinct[:4])}{' …' * (len(distinct) > 4)}")
+    return lines
+
+
+def _show(path: str, value: Any) -> str:
+    if path.startswith("pins."):
+        return "CPU " + format_cpu_list(value)
+    if path == "memory" or path.endswith(".size"):
+        return format_size(value)
+    return (
+        "true" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    )

@@ -1,0 +1,74 @@
+"""What the steps of planning share while they resolve one cell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from vbench.model.errors import InputError, Key, Unavailable
+from vbench.model.facts import HostFacts
+from vbench.model.plugins import CpuSet
+from vbench.plan.files import ScenarioFiles
+from vbench.plan.images import Images
+from vbench.plan.placement import Placement
+from vbench.registry import Registry
+from vbench.scenario.loader import Cell, Scenario
+from vbench.scenario.site import Site
+
+
+class NotGranted(Unavailable):
+    """The host could do it, but its owner hasn't said that vbench may."""
+
+
+@dataclass(frozen=True)
+class Grant:
+    host: str
+    # The site's key that gives it.
+    name: str
+    purpose: str
+    given: bool
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a run would be refused. One that `spoils_plan` leaves the plan itself incomplete."""
+
+    error: InputError
+    spoils_plan: bool = False
+
+
+@dataclass
+class Resolution:
+    scenario: Scenario
+    site: Site
+    facts: Mapping[str, HostFacts]
+    registry: Registry
+    files: ScenarioFiles
+    images: Images
+    cell: Cell
+    placements: Mapping[str, Placement] = field(default_factory=dict)
+    grants: list[Grant] = field(default_factory=list)
+    obstacles: list[Obstacle] = field(default_factory=list)
+    # What was left out under `unavailable = "skip"`, with the reason.
+    lacks: dict[str, str] = field(default_factory=dict)
+
+    def cpus(self, reference: str, host: str) -> CpuSet:
+        return self.placements[host].lookup(reference)
+
+    def require(self, host: str, name: str, purpose: str) -> None:
+        given = bool(getattr(self.site.host(host), name))
+        self.grants.append(Grant(host, name, purpose, given))
+        if not given:
+            flag = "Pass --tune-host, or set" if name == "tune" else "Set"
+            hint = f"{flag} `{name} = true` for {host} in a site file. --lab has every grant."
+            raise NotGranted(f"{purpose} on {host} needs the grant `{name}`", hint)
+
+    def go_without(self, what: str, error: Unavailable, key: Key) -> bool:
+        """Records that something is unavailable. True means that the trial omits it."""
+        if self.scenario.header.run.unavailable == "skip":
+            self.lacks[what] = error.message
+            return True
+        self.refuse(error, key)
+        return not isinstance(error, NotGranted)
+
+    def refuse(self, error: Unavailable, key: Key) -> None:
+        located = self.cell.document.locate(error.under(*key))
+        self.obstacles.append(Obstacle(located, not isinstance(error, NotGranted)))

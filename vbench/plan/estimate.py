@@ -1,0 +1,59 @@
+"""How long a scenario takes, from its text alone."""
+
+from dataclasses import dataclass
+
+from vbench.model.errors import InputError
+from vbench.plan import layout
+from vbench.plan.windows import durations
+from vbench.scenario.loader import FULL, Scenario
+
+# Rough seconds, which the progress display corrects as a run goes.
+BOOT_SECONDS = {True: 4.0, False: 10.0}
+WINDOW_OVERHEAD = 1.5
+
+
+def boot_seconds(guests: int, cpus: int, accelerated: bool) -> float:
+    return BOOT_SECONDS[accelerated] * max(1.0, guests / cpus) if guests else 0.0
+
+
+@dataclass(frozen=True)
+class Extent:
+    iterations: int
+    seconds: float
+    # The longest warm-up and measurement of each workload.
+    windows: dict[str, tuple[float, float]]
+
+    def is_shorter_than(self, full: "Extent") -> bool:
+        pairs = (
+            pair
+            for name, own in self.windows.items()
+            for pair in zip(own, full.windows.get(name, own), strict=True)
+        )
+        return self.iterations < full.iterations or any(own < theirs for own, theirs in pairs)
+
+
+def extent(scenario: Scenario) -> Extent:
+    seconds = 0.0
+    windows: dict[str, tuple[float, float]] = {}
+    for variant in scenario.enabled_variants:
+        for cell in scenario.cells(variant):
+            seconds += BOOT_SECONDS[True] * bool(layout.groups_of(cell.file))
+            for name in cell.file.workloads:
+                for repeat in scenario.repeats(cell, {name}):
+                    table = repeat.file.workloads[name]
+                    if table.enabled:
+                        warmup, measure = durations(table, repeat)
+                        longest = windows.get(name, (0.0, 0.0))
+                        windows[name] = max(longest[0], warmup), max(longest[1], measure or 0)
+                        seconds += warmup + (measure or 0) + repeat.file.run.cooldown
+                        seconds += WINDOW_OVERHEAD
+    iterations = scenario.header.run.iterations
+    return Extent(iterations, seconds * iterations, windows)
+
+
+def full_extent(scenario: Scenario) -> Extent | None:
+    """Of the file as written. None if that is incomplete without a scale or `--set`."""
+    try:
+        return extent(Scenario(scenario.source, FULL))
+    except InputError:
+        return None

@@ -1,0 +1,104 @@
+"""Turns CPUs by intent into CPU numbers: one pass for all of a host's sets."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+from vbench.model.errors import InputError, Unavailable, choose_from
+from vbench.model.facts import Core, HostFacts
+from vbench.model.plugins import CpuSet
+from vbench.model.units import format_cpu_list, parse_cpu_list
+from vbench.scenario.models import CpuTable
+
+DOMAIN_NAMES = {"l3": "one L3 cache", "node": "one NUMA node", "socket": "one socket"}
+
+
+def place_set(table: CpuTable, free: Sequence[Core], first_cpu: int) -> dict[str, list[Core]]:
+    """Cores for each part, from the tightest domain that holds them all."""
+    wanted = sum(table.cores.values())
+    levels = ("l3", "node", "socket", "host")
+    domains: list[list[Core]] = []
+    for level in levels[: levels.index(table.within) + 1]:
+        domains += _group(free, level)
+    # The first core does most of the host's housekeeping, so it is taken last.
+    domains = [sorted(cores, key=lambda core: first_cpu in core.cpus) for cores in domains]
+    largest = max(domains, key=len, default=[])
+    chosen = next((cores for cores in domains if len(cores) >= wanted), largest)
+    if not chosen or (len(chosen) < wanted and not table.share):
+        where = f" within {DOMAIN_NAMES[table.within]}" if table.within in DOMAIN_NAMES else ""
+        where += f" near {table.near}" if table.near else ""
+        raise Unavailable(
+            f"needs {wanted} cores{where}, and the host has {len(largest)} free",
+            "Ask for fewer, or set `share = true`.",
+        )
+    supply = itertools.cycle(chosen)
+    return {
+        part: list(dict.fromkeys(itertools.islice(supply, min(count, len(chosen)))))
+        for part, count in table.cores.items()
+    }
+
+
+def _group(cores: Sequence[Core], level: str) -> list[list[Core]]:
+    groups: dict[int, list[Core]] = {}
+    for core in sorted(cores, key=lambda core: (core.socket, core.node, core.l3, core.cpus)):
+        groups.setdefault(0 if level == "host" else getattr(core, level), []).append(core)
+    return list(groups.values())
+
+
+class Placement:
+    """The CPU sets of one host. A set that doesn't fit matters only to those who use it."""
+
+    def __init__(
+        self,
+        host: str,
+        tables: Mapping[str, CpuTable],
+        facts: HostFacts,
+        reserved: Sequence[int],
+        near: Mapping[str, Sequence[int]],
+    ) -> None:
+        self._host = host
+        self._facts = facts
+        self._reserved = set(reserved)
+        self.sets: dict[str, CpuSet] = {}
+        self._misfits: dict[str, Unavailable] = {}
+        usable = [core for core in facts.cores if not self._reserved & set(core.cpus)]
+        taken: set[Core] = set()
+        # Sets that can share go last, so that they take nothing from those that can't.
+        for name, table in sorted(tables.items(), key=lambda item: item[1].share):
+            local = set(near.get(name) or facts.cpus)
+            candidates = [core for core in usable if local & set(core.cpus)]
+            free = [core for core in candidates if core not in taken]
+            try:
+                parts = place_set(table, free or candidates * table.share, facts.cpus[0])
+            except Unavailable as error:
+                misfit = Unavailable(f"the CPU set `{name}` {error.message}", error.hint)
+                self._misfits |= dict.fromkeys(
+                    (name, *(f"{name}.{p}" for p in table.cores)), misfit
+                )
+                continue
+            whole = list(dict.fromkeys(core for cores in parts.values() for core in cores))
+            taken.update(whole)
+            for label, cores in {
+                name: whole,
+                **{f"{name}.{p}": c for p, c in parts.items()},
+            }.items():
+                self.sets[label] = CpuSet([core.cpus for core in cores], table.share)
+
+    def lookup(self, reference: str) -> CpuSet:
+        if reference in self._misfits:
+            raise self._misfits[reference]
+        if reference in self.sets:
+            return self.sets[reference]
+        try:
+            cpus = parse_cpu_list(reference)
+        except ValueError:
+            cpus = ()
+        if not cpus:
+            hint = choose_from(reference, [*self.sets, *self._misfits])
+            raise InputError(f"the host {self._host} has no CPU set `{reference}`", hint)
+        usable = set(self._facts.cpus) - self._reserved
+        if not usable.issuperset(cpus):
+            raise Unavailable(
+                f"CPU {format_cpu_list(set(cpus) - usable)} of {self._host} can't be used",
+                f"Choose from {format_cpu_list(usable)}, or ask for a set under `cpus`.",
+            )
+        return CpuSet([(cpu,) for cpu in cpus])

@@ -1,0 +1,253 @@
+"""Resolves every variant at every point, and decides which of them are worth running here."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from vbench.image.recipe import Recipe
+from vbench.model.errors import InputError, InputErrors, Unavailable, choose_from
+from vbench.model.facts import HostFacts
+from vbench.model.hypervisor import Hypervisor
+from vbench.model.run import VariantInfo
+from vbench.model.settings import Observation, Value
+from vbench.model.spec import Backing, TrialSpec, WindowSpec
+from vbench.model.units import format_size
+from vbench.plan import changes, estimate, layout
+from vbench.plan.context import Grant, Obstacle, Resolution
+from vbench.plan.files import ScenarioFiles
+from vbench.plan.images import Images
+from vbench.plan.placement import Placement
+from vbench.plan.tunings import apply_tunings
+from vbench.plan.windows import plan_windows
+from vbench.registry import Registry
+from vbench.scenario.loader import Scenario, located
+from vbench.scenario.site import Site
+from vbench.scenario.variants import own_edits
+
+# What QEMU itself takes, beside a guest's memory.
+GUEST_OVERHEAD = 96 << 20
+
+
+@dataclass(frozen=True)
+class Plan:
+    scenario: Scenario
+    facts: Mapping[str, HostFacts]
+    # The trials of one iteration.
+    trials: Sequence[TrialSpec]
+    variants: Sequence[VariantInfo]
+    baseline: str
+    images: Mapping[str, Recipe]
+    cpu_sets: Mapping[str, Mapping[str, Sequence[int]]]
+    flags: Sequence[str]
+    grants: Sequence[Grant]
+    obstacles: Sequence[Obstacle]
+    full_seconds: float | None
+
+    @property
+    def iterations(self) -> int:
+        return self.scenario.header.run.iterations
+
+    @property
+    def seconds(self) -> float:
+        return self.iterations * sum(self.cost(trial, trial.windows) for trial in self.trials)
+
+    def cost(self, trial: TrialSpec, windows: Iterable[WindowSpec]) -> float:
+        """Roughly how many seconds a trial takes with these windows."""
+        hosts = [guest.host for guest in trial.guests.values()]
+        boot = max(
+            estimate.boot_seconds(hosts.count(name), len(facts.cpus), facts.accelerated)
+            for name, facts in self.facts.items()
+        )
+        return boot + sum(w.seconds + w.cooldown + estimate.WINDOW_OVERHEAD for w in windows)
+
+    def memory(self, host: str) -> int:
+        return max(_memory(trial, host) for trial in self.trials)
+
+    def backings(self) -> list[Backing]:
+        return list(dict.fromkeys(b for trial in self.trials for b in trial.backings()))
+
+    def refuse_obstacles(self) -> None:
+        if self.obstacles:
+            raise InputErrors(obstacle.error for obstacle in self.obstacles)
+
+
+def host_roles(scenario: Scenario) -> list[str]:
+    cells = (cell for variant in scenario.enabled_variants for cell in scenario.cells(variant))
+    return list(dict.fromkeys(role for cell in cells for role in layout.hosts_of(cell.file)))
+
+
+def make_plan(
+    scenario: Scenario,
+    site: Site,
+    facts: Mapping[str, HostFacts],
+    registry: Registry,
+    only: Sequence[str] = (),
+) -> Plan:
+    enabled = scenario.enabled_variants
+    for name in only:
+        if name not in enabled:
+            raise InputError(f"--only {name}: there is no such variant", choose_from(name, enabled))
+    files = ScenarioFiles(scenario.folder, site.readable)
+    images = Images(files)
+    resolutions = {
+        name: [
+            Resolution(scenario, site, facts, registry, files, images, cell)
+            for cell in scenario.cells(name)
+        ]
+        for name in enabled
+    }
+    trials = {name: [_resolve(r) for r in group] for name, group in resolutions.items()}
+    chosen = [name for name in enabled if name in only or not only]
+    variants = [_judge(name, chosen, trials, resolutions[name]) for name in chosen]
+    running = [variant.name for variant in variants if not variant.skipped]
+    if not running:
+        reasons = "; ".join(f"{variant.name}: {variant.skipped}" for variant in variants)
+        raise Unavailable(f"no variant can run here ({reasons})", "Try --lab, or another host.")
+    planned = [trial for name in running for trial in trials[name]]
+    used = [resolution for name in running for resolution in resolutions[name]]
+    full = estimate.full_extent(scenario)
+    flags = {
+        "emulated": any(not facts[g.host].accelerated for t in planned for g in t.guests.values()),
+        "shortened": full and estimate.extent(scenario).is_shorter_than(full),
+        "partial": len(running) < len(enabled) or any(variant.lacks for variant in variants),
+    }
+    labels = dict.fromkeys(label for trial in planned for _, label in trial.images())
+    return Plan(
+        scenario=scenario,
+        facts=facts,
+        trials=planned,
+        variants=variants,
+        baseline=scenario.baseline if scenario.baseline in running else running[0],
+        images={label: images.recipe(label) for label in labels},
+        cpu_sets={
+            host: {name: sorted(cpus.cpus) for name, cpus in placement.sets.items()}
+            for host, placement in used[0].placements.items()
+        },
+        flags=[flag for flag, raised in flags.items() if raised],
+        grants=list(
+            dict.fromkeys(g for name in chosen for r in resolutions[name] for g in r.grants)
+        ),
+        obstacles=[*(o for r in used for o in r.obstacles), *_memory_shortfalls(planned, facts)],
+        full_seconds=full.seconds if full else None,
+    )
+
+
+def _resolve(resolution: Resolution) -> TrialSpec:
+    cell = resolution.cell
+    with located(cell.document):
+        trial = layout.lay_out(resolution.scenario, cell, resolution.images)
+        resolution.placements = _place(trial, resolution)
+        trial = apply_tunings(trial, resolution)
+        _check_hypervisors(trial, resolution)
+    return replace(trial, windows=plan_windows(trial, resolution))
+
+
+def _place(trial: TrialSpec, resolution: Resolution) -> dict[str, Placement]:
+    file = resolution.cell.file
+    owners = {
+        name: layout.host_named(table.host, file, ("cpus", name, "host"))
+        for name, table in file.cpus.items()
+    }
+    return {
+        host: Placement(
+            host,
+            {name: file.cpus[name] for name, owner in owners.items() if owner == host},
+            resolution.facts[host],
+            resolution.site.host(host).reserve,
+            {},
+        )
+        for host in trial.hosts
+    }
+
+
+def _check_hypervisors(trial: TrialSpec, resolution: Resolution) -> None:
+    for name, host in trial.hosts.items():
+        try:
+            hypervisor = resolution.registry.get(Hypervisor, host.hypervisor)
+        except InputError as error:
+            raise error.under("hosts", name, "hypervisor") from None
+        for guest in (guest for guest in trial.guests.values() if guest.host == name):
+            for feature in hypervisor.unsupported(guest, resolution.facts[name]):
+                problem = Unavailable(f"{hypervisor.name} on {name} can't provide {feature}")
+                resolution.refuse(problem, ("guests", guest.group))
+
+
+def _judge(
+    name: str,
+    chosen: Sequence[str],
+    trials: Mapping[str, Sequence[TrialSpec]],
+    resolutions: Sequence[Resolution],
+) -> VariantInfo:
+    """Describes a variant against its parent, and skips it if it would only repeat that one."""
+    scenario, facts = resolutions[0].scenario, resolutions[0].facts
+    table = scenario.variants[name]
+    parents = [parent for parent in table.extends if parent in trials]
+    if not parents and name != scenario.baseline:
+        parents = [scenario.baseline]
+    own = trials[name][0]
+    lacks = {what: why for resolution in resolutions for what, why in resolution.lacks.items()}
+    jobs = (task.job for w in own.windows for workload in w.workloads for task in workload.tasks)
+    notes = [*own.notes, *(note for job in jobs for note in job.notes)]
+    before = trials[parents[0]][0] if parents else replace(own, settings=())
+    edits = own_edits(name, table)
+    described = changes.describe(before, own)
+    described += [
+        f"{'.'.join(edit.path[1:])} = {edit.value}"
+        for edit in edits
+        if edit.path[0] == "workloads" and isinstance(edit.value, str | int | float)
+    ]
+    effect = _effect(trials[name], facts)
+    twin = next((parent for parent in parents if _effect(trials[parent], facts) == effect), None)
+    skipped = ""
+    if twin and edits and name != scenario.baseline:
+        cause = "; ".join(why for what, why in lacks.items() if what in table.tune)
+        if scenario.header.run.unavailable == "skip" and (cause or twin in chosen):
+            skipped = cause or f"on this host it is the same as {twin}"
+        else:
+            notes.append(f"Changes nothing on this host: it is the same as {twin}.")
+    return VariantInfo(
+        name=name,
+        description=table.description,
+        parent=parents[0] if parents else None,
+        changes=described,
+        lacks=[f"{what}: {why}" for what, why in lacks.items()],
+        notes=list(dict.fromkeys(notes)),
+        skipped=skipped,
+    )
+
+
+def _effect(trials: Sequence[TrialSpec], facts: Mapping[str, HostFacts]) -> list[object]:
+    """What trials really do, which leaves out the values that a host has anyway."""
+
+    def changes_something(setting: object) -> bool:
+        if isinstance(setting, Value) and setting.on in facts:
+            readings = facts[setting.on].probe(setting.knob, setting.value).readings
+            return not readings or not all(reading.agrees for reading in readings)
+        return not isinstance(setting, Observation)
+
+    return [
+        replace(t, variant="", notes=(), settings=tuple(filter(changes_something, t.settings)))
+        for t in trials
+    ]
+
+
+def _memory(trial: TrialSpec, host: str) -> int:
+    return sum(g.memory + GUEST_OVERHEAD for g in trial.guests.values() if g.host == host)
+
+
+def _memory_shortfalls(
+    trials: Sequence[TrialSpec], facts: Mapping[str, HostFacts]
+) -> list[Obstacle]:
+    machines: dict[str, list[str]] = {}
+    for role, known in facts.items():
+        machines.setdefault(known.machine or role, []).append(role)
+    shortfalls = []
+    for roles in machines.values():
+        needed = max(sum(_memory(trial, role) for role in roles) for trial in trials)
+        available = facts[roles[0]].memory
+        if available is not None and needed > available:
+            message = (
+                f"the guests on {' and '.join(roles)} need {format_size(needed)} of memory,"
+                f" and {format_size(available)} is available"
+            )
+            shortfalls.append(Obstacle(InputError(message, "Use fewer or smaller guests.")))
+    return shortfalls

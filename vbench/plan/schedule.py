@@ -1,0 +1,91 @@
+"""Chooses the next trial from what has been done. It is pure, so resuming is just running."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from vbench.model.run import WindowRecord
+from vbench.model.spec import Point, TrialSpec, WindowSpec
+
+PATIENCE = 2
+WindowKey = tuple[str, str, frozenset[tuple[str, str]]]
+
+
+def window_key(variant: str, window: str, point: Point) -> WindowKey:
+    return variant, window, frozenset(point.items())
+
+
+@dataclass(frozen=True)
+class Step:
+    iteration: int
+    trial: TrialSpec
+    # Those that are still missing, in the order to run them.
+    windows: Sequence[WindowSpec]
+
+
+class History:
+    """The windows recorded so far, and those that aren't worth another attempt."""
+
+    def __init__(self, records: Sequence[WindowRecord] = ()) -> None:
+        self.records: list[WindowRecord] = []
+        self._done: set[tuple[int, WindowKey]] = set()
+        self._measured: set[WindowKey] = set()
+        self._failures: Counter[WindowKey] = Counter()
+        for record in records:
+            self.add(record, attempts=0)
+
+    def add(self, record: WindowRecord, attempts: int = 1) -> None:
+        key = window_key(record.variant, record.window, record.params)
+        self.records.append(record)
+        self._done.add((record.iteration, key))
+        if record.samples:
+            self._measured.add(key)
+        else:
+            self._failures[key] += attempts
+
+    def has(self, iteration: int, trial: TrialSpec, window: WindowSpec) -> bool:
+        return (iteration, window_key(trial.variant, window.name, window.point)) in self._done
+
+    def is_hopeless(self, trial: TrialSpec, window: WindowSpec) -> bool:
+        """It has never given a figure, so further iterations would only fail the same way."""
+        key = window_key(trial.variant, window.name, window.point)
+        return key not in self._measured and self._failures[key] >= PATIENCE
+
+
+@dataclass(frozen=True)
+class Schedule:
+    trials: Sequence[TrialSpec]
+    iterations: int
+    seed: int
+
+    def next(self, history: History, start: int = 1) -> Step | None:
+        return next(self.remaining(history, start), None)
+
+    def remaining(self, history: History, start: int = 1) -> Iterator[Step]:
+        for iteration in range(start, self.iterations + 1):
+            for step in self.steps(iteration):
+                missing = [
+                    window
+                    for window in step.windows
+                    if not history.has(iteration, step.trial, window)
+                    and not history.is_hopeless(step.trial, window)
+                ]
+                if missing:
+                    yield Step(iteration, step.trial, missing)
+
+    def is_complete(self, history: History) -> bool:
+        return all(
+            history.has(iteration, trial, window)
+            for iteration in range(1, self.iterations + 1)
+            for trial in self.trials
+            for window in trial.windows
+        )
+
+    def steps(self, iteration: int) -> list[Step]:
+        """Shuffled, so that drift over time falls on no variant in particular."""
+        shuffler = random.Random(f"{self.seed}:{iteration}")
+        return [
+            Step(iteration, trial, shuffler.sample(trial.windows, len(trial.windows)))
+            for trial in shuffler.sample(self.trials, len(self.trials))
+        ]

@@ -1,0 +1,130 @@
+"""Applies a cell's tunings to its trial, and refuses those that clash or can't work here."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from vbench.model.errors import InputError, Key, Unavailable
+from vbench.model.params import validate
+from vbench.model.plugins import Tuning, TuningContext
+from vbench.model.settings import Observation, Resource, Setting, Value
+from vbench.model.spec import TrialSpec
+from vbench.plan import layout
+from vbench.plan.changes import guest_writes
+from vbench.plan.context import Resolution
+from vbench.scenario.models import GuestTable, HostTable, ScenarioFile, TuningTable
+
+
+@dataclass(frozen=True)
+class Request:
+    key: Key
+    table: TuningTable
+    plugin: Tuning[Any]
+    params: Any
+
+    @property
+    def name(self) -> str:
+        return str(self.key[-1])
+
+
+def apply_tunings(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
+    requests = [_request(key, table, resolution) for key, table in _tables(resolution.cell.file)]
+    written: dict[tuple[str, str], tuple[str, Any]] = {}
+    for request in sorted(requests, key=lambda request: request.plugin.order):
+        tuned = trial
+        try:
+            context = _context(request.table, trial, resolution)
+            tuned = request.plugin.apply(trial, request.params, context)
+            added = tuned.settings[len(trial.settings) :]
+            _check_on_hosts(request.name, added, tuned, resolution)
+        except Unavailable as error:
+            if resolution.go_without(request.name, error, request.key):
+                continue
+        except InputError as error:
+            raise error.under(*request.key) from None
+        _refuse_conflicts(request, _writes(trial, tuned), written)
+        trial = tuned
+    return replace(trial, settings=_distinct(trial.settings))
+
+
+def _tables(file: ScenarioFile) -> Iterator[tuple[Key, TuningTable]]:
+    owners: dict[str, Mapping[str, HostTable | GuestTable]] = {
+        "hosts": layout.hosts_of(file),
+        "guests": layout.groups_of(file),
+    }
+    for section, entries in owners.items():
+        for owner, entry in entries.items():
+            for name, table in entry.tune.items():
+                if table.enabled:
+                    own = table.model_copy(update={"on": table.on or (owner,)})
+                    yield (section, owner, "tune", name), own
+    yield from ((("tune", name), table) for name, table in file.tune.items() if table.enabled)
+
+
+def _request(key: Key, table: TuningTable, resolution: Resolution) -> Request:
+    try:
+        try:
+            plugin: Tuning[Any] = resolution.registry.get(Tuning, table.use or str(key[-1]))
+        except InputError as error:
+            raise error.under(*(("use",) if table.use else ())) from None
+        params = validate(plugin.params, table.model_extra or {}, tuple(TuningTable.model_fields))
+    except InputError as error:
+        raise error.under(*key) from None
+    return Request(key, table, plugin, params)
+
+
+def _context(table: TuningTable, trial: TrialSpec, resolution: Resolution) -> TuningContext:
+    named = [m for name in table.on for m in layout.machines_named(name, trial, ("on",))]
+    machines = list(dict.fromkeys(named or (*trial.guests, *trial.hosts)))
+    return TuningContext(
+        guests=[name for name in machines if name in trial.guests],
+        hosts=list(dict.fromkeys(map(trial.host_of, machines))),
+        facts=resolution.facts,
+        cpus=resolution.cpus,
+    )
+
+
+def _check_on_hosts(
+    name: str, added: Sequence[Setting], trial: TrialSpec, resolution: Resolution
+) -> None:
+    changes = [s for s in added if s.on in trial.hosts and not isinstance(s, Observation)]
+    for setting in changes:
+        if isinstance(setting, Value):
+            error = resolution.facts[setting.on].probe(setting.knob, setting.value).error
+            if error:
+                raise Unavailable(f"{setting.name} on {setting.on}: {error}", _SKIP_HINT)
+    for host in dict.fromkeys(setting.on for setting in changes):
+        resolution.require(host, "tune", f"the tuning `{name}`")
+
+
+_SKIP_HINT = 'Remove the tuning, or set `run.unavailable = "skip"`.'
+
+
+def _writes(before: TrialSpec, after: TrialSpec) -> dict[tuple[str, str], Any]:
+    writes = {key: v for key, v in guest_writes(before, after).items() if "native" not in key[1]}
+    for setting in after.settings[len(before.settings) :]:
+        if isinstance(setting, Resource):
+            writes[setting.on, setting.name] = setting
+        else:
+            writes[setting.on, setting.knob.key] = setting.value
+    return writes
+
+
+def _refuse_conflicts(
+    request: Request,
+    writes: dict[tuple[str, str], Any],
+    written: dict[tuple[str, str], tuple[str, Any]],
+) -> None:
+    for (machine, what), value in writes.items():
+        other, theirs = written.setdefault((machine, what), (request.name, value))
+        if theirs != value:
+            raise InputError(
+                f"`{other}` and `{request.name}` set the same thing on {machine} differently:"
+                f" {theirs} and {value}",
+                "Unset one of them, or aim them at different machines with `on`.",
+                request.key,
+            )
+
+
+def _distinct(settings: Sequence[Setting]) -> tuple[Setting, ...]:
+    return tuple({repr(setting): setting for setting in settings}.values())

@@ -1,0 +1,113 @@
+"""Loads plugins. One that is broken is named, and stops nothing else."""
+
+import importlib.metadata
+import importlib.util
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pluggy
+
+from vbench import hookspecs
+from vbench.model.errors import InputError, choose_from
+from vbench.model.hypervisor import Hypervisor
+from vbench.model.plugins import Plugin, Report, Tuning, Workload
+
+KINDS: dict[str, type[Plugin[Any]]] = {
+    "vbench_hypervisors": Hypervisor,
+    "vbench_tunings": Tuning,
+    "vbench_workloads": Workload,
+    "vbench_reports": Report,
+}
+T = TypeVar("T", bound=Plugin[Any])
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    plugin: Plugin[Any]
+    origin: str
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.entries: dict[tuple[str, str], Entry] = {}
+        self.problems: list[str] = []
+        self._manager = pluggy.PluginManager("vbench")
+        self._manager.add_hookspecs(hookspecs)
+
+    @classmethod
+    def load(cls, paths: Iterable[Path] = ()) -> "Registry":
+        """Loads the installed plugins, vbench's own first, and then those at `paths`."""
+        registry = cls()
+        points = importlib.metadata.entry_points(group="vbench")
+        for point in sorted(points, key=lambda p: (p.module != "vbench_plugins", p.name)):
+            registry.add(point.name, point.load)
+        for path in paths:
+            if not path.exists():
+                raise InputError(f"--plugin {path}: no such file", "Name a .py file or a package.")
+            registry.add(str(path), partial(_import_path, path))
+        return registry
+
+    def add(self, origin: str, load: Callable[[], object]) -> None:
+        try:
+            module = load()
+            self._manager.register(module, name=origin)
+            found = self._collect(module, origin)
+        except (Exception, SystemExit) as error:
+            self.problems.append(f"plugin {origin} was not loaded: {type(error).__name__}: {error}")
+            return
+        for entry in found:
+            first = self.entries.setdefault((entry.kind, entry.plugin.name), entry)
+            if first is not entry:
+                self.problems.append(
+                    f"plugin {origin}: the {entry.kind} `{entry.plugin.name}` is ignored,"
+                    f" because {first.origin} has one of that name"
+                )
+
+    def _collect(self, module: object, origin: str) -> list[Entry]:
+        found = []
+        for hook in self._manager.get_hookcallers(module) or ():
+            if hook.name not in KINDS:
+                hint = choose_from(hook.name, KINDS)
+                self.problems.append(f"plugin {origin}: there is no hook `{hook.name}`. {hint}")
+                continue
+            kind = KINDS[hook.name]
+            # Called one by one: in a broadcast, one plugin's exception would skip the others.
+            for implementation in hook.get_hookimpls():
+                if implementation.plugin is not module:
+                    continue
+                plugins: Any = implementation.function()
+                for plugin in plugins:
+                    if not isinstance(plugin, kind) or not getattr(plugin, "name", ""):
+                        raise TypeError(f"{hook.name} must return named {kind.__name__} objects")
+                    found.append(Entry(kind.__name__.lower(), plugin, origin))
+        return found
+
+    def all(self, kind: Callable[..., T]) -> dict[str, T]:
+        label = kind.__name__.lower()
+        plugins: dict[str, Any] = {
+            name: entry.plugin for (found, name), entry in self.entries.items() if found == label
+        }
+        return plugins
+
+    def get(self, kind: Callable[..., T], name: str) -> T:
+        plugins = self.all(kind)
+        if name not in plugins:
+            message = f"there is no {kind.__name__.lower()} plugin `{name}`"
+            raise InputError(message, choose_from(name, plugins))
+        return plugins[name]
+
+
+def _import_path(path: Path) -> object:
+    name = f"vbench_plugin_{path.resolve().stem}"
+    file = path / "__init__.py" if path.is_dir() else path
+    spec = importlib.util.spec_from_file_location(name, file)
+    if spec is None or spec.loader is None:
+        raise ImportError("it is neither a .py file nor a package")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,1 @@
+"""The run directory: writing it, and reading it back."""

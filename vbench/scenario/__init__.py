@@ -1,0 +1,1 @@
+"""Scenario and site files: from text to models, with errors that name a line."""

@@ -1,0 +1,136 @@
+"""Dotted keys that change a document: scales, variants, sweeps and `--set` all become these."""
+
+import copy
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import tomli
+
+from vbench.model.errors import InputError, InputErrors, Key, choose_from
+from vbench.scenario.source import Source, Table, contains, dotted
+
+Path = tuple[str, ...]
+UNSET = object()
+# A quoted part, a file's path (which runs to the end), or a bare part.
+_PART = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(/.*)|([^."']+?))\s*(?:\.|$)""")
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: Path
+    value: Any
+    # Where the user wrote it: a key of the file, or words of the command line.
+    origin: Key | str
+
+    def overlaps(self, other: "Edit") -> bool:
+        return starts_with(self.path, other.path) or starts_with(other.path, self.path)
+
+
+def starts_with(key: Key, prefix: Key) -> bool:
+    return key[: len(prefix)] == prefix
+
+
+def split_key(text: str) -> Path:
+    parts = [match[match.lastindex or 0] for match in _PART.finditer(text)]
+    return tuple(parts) or (text,)
+
+
+def flatten(table: Mapping[str, Any], origin: Key, prefix: Path = ()) -> Iterator[Edit]:
+    """One edit for each leaf, which is how tables merge while lists replace."""
+    for key, value in table.items():
+        path = (*prefix, *split_key(key))
+        if isinstance(value, dict) and value:
+            yield from flatten(value, (*origin, key), path)
+        else:
+            yield Edit(path, value, (*origin, key))
+
+
+def assign(path: Path, value: Any, origin: Key | str) -> list[Edit]:
+    leaves = flatten(value, (), path) if isinstance(value, dict) and value else None
+    if leaves is None:
+        return [Edit(path, value, origin)]
+    return [replace(leaf, origin=origin) for leaf in leaves]
+
+
+def parse_assignment(text: str) -> list[Edit]:
+    """Reads `KEY=VALUE`. A value that isn't TOML is text, so `bs=4k` needs no quotes."""
+    key, equals, raw = (part.strip() for part in text.partition("="))
+    if not equals or not key:
+        raise InputError(f"--set {text}: not KEY=VALUE", "Write it like --set run.iterations=3.")
+    try:
+        value = tomli.loads(f"value = {raw}")["value"]
+    except (ValueError, RecursionError):
+        if raw.startswith(("[", "{")):
+            hint = """Quote the text inside it, as in --set 'KEY=["4k", "8k"]'."""
+            raise InputError(f"--set {text}: not a TOML list or table", hint) from None
+        value = raw
+    return assign(split_key(key), value, f"--set {text}")
+
+
+@dataclass(frozen=True)
+class Document:
+    """A file's data after some edits, which it remembers in order to say where a key came from."""
+
+    source: Source
+    data: Table
+    history: tuple[Edit, ...] = ()
+
+    def edited(self, edits: Iterable[Edit]) -> "Document":
+        data, history = copy.deepcopy(self.data), list(self.history)
+        for edit in edits:
+            try:
+                history.append(replace(edit, path=_apply(data, edit)))
+            except InputError as error:
+                place = replace(self, history=tuple(history))._origin(edit.origin)
+                raise InputError(f"{place}: {error.message}", error.hint) from None
+        return Document(self.source, data, tuple(history))
+
+    def locate(self, error: InputError) -> InputError:
+        """Puts the file, line and key, or the `--set`, in front of each message."""
+        return InputErrors(
+            InputError(f"{self._origin(p.key)}: {p.message}", p.hint) for p in error.problems()
+        )
+
+    def _origin(self, key: Key | str) -> str:
+        if isinstance(key, str):
+            return key
+        for length in range(len(key), 0, -1):
+            part = key[:length]
+            in_file = contains(self.source.data, part)
+            for index, edit in reversed(list(enumerate(self.history))):
+                wrote = starts_with(part, edit.path) or (
+                    not in_file and starts_with(edit.path, part)
+                )
+                if wrote and edit.value is not UNSET:
+                    earlier = replace(self, history=self.history[:index])
+                    place = earlier._origin(edit.origin)
+                    return place if length == len(key) else f"{place}: {dotted(key)}"
+            if in_file:
+                break
+        return self.source.where(key)
+
+
+def _apply(data: Table, edit: Edit) -> Path:
+    """Makes one edit, and returns its path as the document spells it."""
+    table, rest = data, edit.path
+    done: Path = ()
+    while True:
+        # A key of the document may itself hold dots, as a variant named "qemu-9.2" does.
+        joins = range(len(rest), 1, -1)
+        length = next((n for n in joins if ".".join(rest[:n]) in table), 1)
+        key, rest = ".".join(rest[:length]), rest[length:]
+        done = (*done, key)
+        if edit.value is UNSET and key not in table:
+            raise InputError(f"there is no `{dotted(done)}` to unset", choose_from(key, table))
+        if not rest:
+            break
+        if not isinstance(table.get(key), dict):
+            table[key] = {}
+        table = table[key]
+    if edit.value is UNSET:
+        del table[key]
+    elif edit.value != {} or not isinstance(table.get(key), dict):
+        table[key] = copy.deepcopy(edit.value)
+    return done

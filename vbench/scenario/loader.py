@@ -1,0 +1,190 @@
+"""Loads a scenario at one scale, and expands it into one document for each variant and point."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from vbench.locations import bundled
+from vbench.model.errors import InputError, choose_from
+from vbench.model.params import validate
+from vbench.model.spec import Point
+from vbench.scenario import variants
+from vbench.scenario.edits import UNSET, Document, Edit, flatten, parse_assignment
+from vbench.scenario.models import ScenarioFile, VariantTable
+from vbench.scenario.source import Source, Table, contains
+from vbench.scenario.sweeps import Axis, axes_of, points_of
+
+FULL = "full"
+MAX_POINTS = 5000
+# The sections whose entries have names, and can differ between variants.
+NAMED_SECTIONS = ("hosts", "cpus", "images", "guests", "workloads", "tune")
+
+
+def bundled_scenarios() -> dict[str, Path]:
+    root = bundled("scenarios")
+    paths = [*sorted(root.glob("*.toml")), *sorted(root.glob("examples/*.toml"))]
+    return {path.stem: path for path in paths}
+
+
+def find_scenario(reference: str) -> Path:
+    """A path, or the name of a bundled scenario."""
+    path, known = Path(reference), bundled_scenarios()
+    if path.exists() and not path.is_dir():
+        return path
+    name = reference.removesuffix(".toml")
+    if name in known:
+        return known[name]
+    raise InputError(
+        f"{reference}: no such file or bundled scenario", choose_from(path.stem, known)
+    )
+
+
+@contextlib.contextmanager
+def located(document: Document) -> Iterator[None]:
+    """Errors raised inside, by key, come out with their file and line."""
+    try:
+        yield
+    except InputError as error:
+        raise document.locate(error) from None
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One variant at one point of the sweeps."""
+
+    variant: str
+    point: Point
+    document: Document
+    file: ScenarioFile
+
+
+class Scenario:
+    def __init__(self, source: Source, scale: str | None = None, sets: Sequence[str] = ()) -> None:
+        self.source = source
+        self.sets = tuple(sets)
+        overrides = [edit for text in sets for edit in parse_assignment(text)]
+        document = Document(source, source.data)
+        unscaled = _read_header(document)
+        self.scale = scale or unscaled.default_scale
+        self.scales = [FULL, *unscaled.scales]
+        if FULL in unscaled.scales:
+            problem = InputError("the file's own values are the scale `full`", "Rename this one.")
+            raise document.locate(problem.under("scales", FULL))
+        if self.scale not in self.scales:
+            place = f"--scale {scale}" if scale else source.where(("default_scale",))
+            raise InputError(
+                f"{place}: there is no such scale", choose_from(self.scale, self.scales)
+            )
+        scaling = flatten(unscaled.scales.get(self.scale, {}), ("scales", self.scale))
+        of_file = [edit for edit in overrides if variants.belongs_to_file(edit.path)]
+        self.document = document.edited([*scaling, *of_file])
+        self._overrides = [edit for edit in overrides if edit not in of_file]
+        self.header = _read_header(self.document)
+        self.variants = self.header.variants or {"default": VariantTable()}
+        with located(self.document):
+            self.axes = axes_of(self.header, self._overrides)
+            self._edits = {name: variants.edits_of(name, self.variants) for name in self.variants}
+            self.baseline = self._check_variants(unscaled)
+        self._documents = {name: self.document.edited(e) for name, e in self._edits.items()}
+
+    @property
+    def name(self) -> str:
+        return self.source.path.stem
+
+    @property
+    def folder(self) -> Path:
+        return self.source.path.resolve().parent
+
+    @property
+    def enabled_variants(self) -> list[str]:
+        return [name for name, table in self.variants.items() if table.enabled]
+
+    def cells(self, variant: str) -> list[Cell]:
+        """One for each trial of an iteration."""
+        axes = [axis for axis in self._axes(variant) if not axis.workloads]
+        start = self._documents[variant]
+        return [self._cell(variant, point, start, edits) for point, edits in points_of(axes)]
+
+    def repeats(self, cell: Cell, workloads: set[str]) -> list[Cell]:
+        """One for each window that these workloads get within the cell's trial."""
+        axes = [axis for axis in self._axes(cell.variant) if axis.workloads & workloads]
+        if not axes:
+            return [cell]
+        return [
+            self._cell(cell.variant, {**cell.point, **point}, cell.document, edits)
+            for point, edits in points_of(axes)
+        ]
+
+    def resolved(self) -> Table:
+        """The file after its scale and `--set`, for the record."""
+        shared = [e for e in self._overrides if self._reaches(e, self.baseline)]
+        data = self.document.edited(shared).data
+        return {key: value for key, value in data.items() if key != "scales"}
+
+    def declares(self, section: str, name: str) -> bool:
+        return contains(self.source.data, (section, name))
+
+    def _axes(self, variant: str) -> list[Axis]:
+        return [axis for axis in self.axes if variant in (axis.variants or self.variants)]
+
+    def _cell(self, variant: str, point: Point, start: Document, edits: Sequence[Edit]) -> Cell:
+        reaching = [edit for edit in (*edits, *self._overrides) if self._reaches(edit, variant)]
+        document = start.edited(reaching)
+        data = {k: v for k, v in document.data.items() if k not in variants.FILE_SECTIONS}
+        with located(document):
+            return Cell(variant, point, document, validate(ScenarioFile, data))
+
+    def _reaches(self, edit: Edit, variant: str) -> bool:
+        """A sweep or `--set` doesn't bring back a guest or tuning that this variant lacks."""
+        entry = edit.path[:2]
+        if edit.path[0] not in NAMED_SECTIONS or contains(self._documents[variant].data, entry):
+            return True
+        others = (self.document, *self._documents.values())
+        return not any(contains(document.data, entry) for document in others)
+
+    def _check_variants(self, unscaled: ScenarioFile) -> str:
+        """Returns the baseline."""
+        for name, table in self.variants.items():
+            if not name.strip() or not name.isprintable():
+                raise InputError("a variant needs a printable name", key=("variants", name))
+            if self.header.variants and name not in unscaled.variants and not table.extends:
+                hint = choose_from(name, unscaled.variants) + " A new one needs `extends`."
+                raise InputError(f"the file has no variant `{name}`", hint, ("variants", name))
+        points = sum(math.prod(len(a.points) for a in self._axes(name)) for name in self.variants)
+        if points > MAX_POINTS:
+            message = f"variants and sweeps multiply into {points:,} points"
+            raise InputError(message, f"The limit is {MAX_POINTS:,}.", ("sweep",))
+        enabled = self.enabled_variants
+        if not enabled:
+            raise InputError("every variant is switched off", "Enable one.", ("variants",))
+        baseline = self.header.run.baseline or enabled[0]
+        if baseline not in enabled:
+            hint = choose_from(baseline, enabled)
+            raise InputError(f"there is no enabled variant `{baseline}`", hint, ("run", "baseline"))
+        return baseline
+
+    def before_unset(self, cell: Cell) -> Cell:
+        """The cell as it would be had its variant removed nothing."""
+        kept = [edit for edit in self._edits[cell.variant] if edit.value is not UNSET]
+        if len(kept) == len(self._edits[cell.variant]):
+            return cell
+        points = [a.points[cell.point[a.name]] for a in self.axes if a.name in cell.point]
+        swept = [edit for edits in points for edit in edits]
+        storage = [e for e in (*kept, *swept, *self._overrides) if e.path[0] == "guests"]
+        document = self.document.edited(storage)
+        with located(document):
+            file = validate(ScenarioFile, {"guests": document.data.get("guests", {})})
+        return replace(cell, document=document, file=file)
+
+
+def _read_header(document: Document) -> ScenarioFile:
+    """Checks all but the sections that a variant or a sweep may still complete."""
+    data = {
+        key: value
+        for key, value in document.data.items()
+        if key not in NAMED_SECTIONS or not isinstance(value, dict)
+    }
+    with located(document):
+        return validate(ScenarioFile, data)

@@ -1,0 +1,213 @@
+"""The tables of a scenario. Their docstrings are the schema's descriptions."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJsonSchema
+
+from vbench.model.params import Count, CpuRef, Duration, Name, Params, Size, Strings
+from vbench.model.units import format_size, parse_duration
+
+MAX_GUESTS = 2000
+MAX_ITERATIONS = 10_000
+COMPLETION: Literal["completion"] = "completion"
+
+
+def _measure(value: object) -> float | str:
+    if value == COMPLETION:
+        return COMPLETION
+    seconds = parse_duration(value)
+    if seconds < 0.1:
+        raise ValueError(f"{value!r} is too short to measure; use 100ms or more")
+    return seconds
+
+
+def _memory(size: int) -> int:
+    if size < 64 << 20:
+        raise ValueError(f'{format_size(size)} is too little to boot; give a unit, as in "256MiB"')
+    return size
+
+
+def _disk_size(size: int) -> int:
+    if size < 1 << 20 or size % 4096:
+        raise ValueError(f'{size} bytes is no size for a disk; use whole MiB, as in "64MiB"')
+    return size
+
+
+Measure = Annotated[
+    float | Literal["completion"],
+    BeforeValidator(_measure),
+    WithJsonSchema({"type": ["string", "number"]}),
+]
+Package = Annotated[str, Field(pattern=r"^[a-z0-9][A-Za-z0-9+.:=~_-]*$")]
+
+
+class PluginTable(Params):
+    """Keys that vbench doesn't reserve are the plugin's parameters."""
+
+    model_config = ConfigDict(extra="allow")
+
+    use: str | None = None
+    """The plugin. By default, the table's own name."""
+    enabled: bool = True
+    """False switches it off."""
+
+
+class TuningTable(PluginTable):
+    on: Strings = ()
+    """Guest groups, single guests or hosts. By default, all of them."""
+
+
+class WorkloadTable(PluginTable):
+    on: str | None = None
+    """The guest group or host that runs it, and owns the samples. By default, the only group."""
+    warmup: Duration | None = None
+    """In place of `run.warmup`."""
+    measure: Measure | None = None
+    """In place of `run.measure`."""
+    timeout: Duration | None = None
+    """When to give up on the tool. By default, a margin after the window, or 1 h to completion."""
+    cpus: CpuRef | None = None
+    """Where the tool runs: vCPU numbers in a guest; a CPU set or CPU numbers on a host."""
+
+    def machines(self) -> list[str]:
+        return [self.on] if self.on else []
+
+
+class RunTable(Params):
+    iterations: Annotated[Count, Field(ge=1, le=MAX_ITERATIONS)] = 5
+    """How many times every variant is booted and measured."""
+    warmup: Duration = 10.0
+    """Load that runs before each measurement and isn't counted."""
+    measure: Measure = 30.0
+    """The length of each measurement, or "completion"."""
+    cooldown: Duration = 0.0
+    """A rest after each window."""
+    seed: Annotated[Count, Field(ge=0)] | None = None
+    """Fixes the shuffled order. By default, a new one that the results record."""
+    baseline: str | None = None
+    """The variant that the others are compared with. By default, the first."""
+    unavailable: Literal["error", "skip"] = "error"
+    """What to do about a tuning that the host lacks the hardware or the grant for."""
+
+
+class HostDisk(Params):
+    size: Annotated[Size, AfterValidator(_disk_size)] = 1 << 30
+    """How much of the storage is tested."""
+    source: Name | None = Field(None, alias="from")
+    """The site's disk that holds it. By default, the one of the same name, or a scratch file."""
+
+
+class GuestDisk(HostDisk):
+    bus: Literal["scsi", "virtio"] = "scsi"
+    """virtio-scsi or virtio-blk."""
+
+
+class HostTable(Params):
+    hypervisor: str = "libvirt"
+    """The plugin that runs this host's guests."""
+    image: str = "guest"
+    """The image whose tools run when a workload is on the host itself."""
+    disks: dict[Name, HostDisk] = {}
+    """Test disks for workloads on the host, which also sees those of its guests."""
+    tune: dict[str, TuningTable] = {}
+    """Tunings of this host in every variant."""
+
+
+class CpuTable(Params):
+    host: str | None = None
+    """By default, the only host."""
+    within: Literal["l3", "node", "socket", "host"] = "host"
+    """The domain that must hold all of the set."""
+    near: Annotated[str, Field(pattern=r"^nics\.[\w-]+$")] | None = None
+    """A NIC of the site, such as "nics.storage", whose NUMA node the set must be on."""
+    cores: dict[Name, Annotated[Count, Field(ge=1)]] = Field(min_length=1)
+    """How many whole cores each part gets. Refer to a part as "SET.PART"."""
+    share: bool = False
+    """Lets the parts overlap when the host has too few cores."""
+
+
+class GuestTable(Params):
+    enabled: bool = True
+    """False leaves the group out."""
+    host: Strings = ()
+    """A host, or a list with one for each member. By default, the only host."""
+    image: str = "guest"
+    """A bundled image, or one of `images`."""
+    count: Annotated[Count, Field(ge=1, le=MAX_GUESTS)] = 1
+    """Members of the group, named GROUP-0, GROUP-1 and so on."""
+    vcpus: Annotated[Count, Field(ge=1, le=4096)] = 1
+    """Virtual CPUs of each member."""
+    memory: Annotated[Size, AfterValidator(_memory)] = 512 << 20
+    """Memory of each member."""
+    boot_timeout: Duration = 120.0
+    """How long a member may take to answer."""
+    disks: dict[Name, GuestDisk] = {}
+    """Test disks."""
+    tune: dict[str, TuningTable] = {}
+    """Tunings of this group in every variant."""
+
+
+class ImageTable(Params):
+    extends: str = "guest"
+    """A bundled image, or another of `images`."""
+    packages: tuple[Package, ...] = ()
+    """Debian packages to add."""
+    files: dict[str, str] = {}
+    """For each absolute path in the image, a file or directory relative to the scenario."""
+
+
+class SweepTable(Params):
+    key: Strings = Field(min_length=1)
+    """The dotted key to vary, or a list of keys that vary together."""
+    values: list[Any] = Field(min_length=1)
+    """Its values. With several keys, one row for each point."""
+    labels: list[str | int | float] | None = None
+    """What the results call each value."""
+    variants: Strings = ()
+    """Confines the axis to these variants."""
+
+
+class VariantTable(Params):
+    description: str = ""
+    """One line for the report."""
+    enabled: bool = True
+    """False leaves it out, though others can still extend it."""
+    extends: Strings = ()
+    """The variant, or variants, to start from."""
+    unset: Strings = ()
+    """Dotted keys to remove."""
+    set: dict[str, Any] = {}
+    """Dotted keys to change."""
+    tune: dict[str, dict[str, Any]] = {}
+    """Tunings to add or change."""
+
+
+class SourceTable(Params):
+    title: str
+    """The paper that the scenario reproduces."""
+    hardware: str = ""
+    """What the paper measured on."""
+    assumed: Strings = ()
+    """What the paper leaves unsaid, and what the scenario does about it."""
+
+
+class ScenarioFile(Params):
+    """A vbench scenario: what to measure."""
+
+    format: Literal[1] = 1
+    """The version of this format."""
+    title: str = ""
+    """The report's heading."""
+    default_scale: str = "full"
+    """The scale that runs without `--scale`."""
+    source: SourceTable | None = None
+    run: RunTable = RunTable.model_construct()
+    hosts: dict[Name, HostTable] = {}
+    cpus: dict[Name, CpuTable] = {}
+    images: dict[Name, ImageTable] = {}
+    guests: dict[Name, GuestTable] = {}
+    workloads: dict[Name, WorkloadTable] = {}
+    tune: dict[str, TuningTable] = {}
+    sweep: dict[Name, SweepTable] = {}
+    variants: dict[str, VariantTable] = {}
+    scales: dict[str, dict[str, Any]] = {}

@@ -1,0 +1,107 @@
+"""Sweep axes, and the points that they multiply into."""
+
+import itertools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vbench.model.errors import InputError, choose_from
+from vbench.model.samples import COLUMNS
+from vbench.model.spec import Point
+from vbench.scenario.edits import Edit, Path, assign, split_key
+from vbench.scenario.models import ScenarioFile, SweepTable
+from vbench.scenario.source import dotted
+from vbench.scenario.variants import belongs_to_file
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    paths: Sequence[Path]
+    # The edits of each point, by its label.
+    points: Mapping[str, Sequence[Edit]]
+    variants: Sequence[str]
+
+    @property
+    def workloads(self) -> set[str]:
+        """The workloads that it repeats. Empty for an axis that needs trials of its own."""
+        only = all(path[0] == "workloads" and len(path) > 2 for path in self.paths)
+        return {path[1] for path in self.paths} if only else set()
+
+
+def axes_of(file: ScenarioFile, overrides: Sequence[Edit]) -> list[Axis]:
+    axes: list[Axis] = []
+    for name, table in file.sweep.items():
+        try:
+            axis = _axis(name, table, file, {edit.path: edit.value for edit in overrides})
+            for other in axes:
+                apart = (
+                    axis.variants and other.variants and not {*axis.variants} & {*other.variants}
+                )
+                if set(axis.paths) & set(other.paths) and not apart:
+                    message = f"the axis `{other.name}` sweeps the same key"
+                    raise InputError(message, "Keep one of the two.", ("key",))
+        except InputError as error:
+            raise error.under("sweep", name) from None
+        axes.append(axis)
+    return axes
+
+
+def points_of(axes: Sequence[Axis]) -> Iterator[tuple[Point, list[Edit]]]:
+    for choice in itertools.product(*(axis.points.items() for axis in axes)):
+        point = {axis.name: label for axis, (label, _) in zip(axes, choice, strict=True)}
+        yield point, [edit for _, edits in choice for edit in edits]
+
+
+def _axis(name: str, table: SweepTable, file: ScenarioFile, fixed: Mapping[Path, Any]) -> Axis:
+    if name in COLUMNS:
+        raise InputError(f"`{name}` is a column of the results", "Give the axis another name.")
+    for variant in table.variants:
+        if variant not in file.variants:
+            hint = choose_from(variant, file.variants)
+            raise InputError(f"there is no variant `{variant}`", hint, ("variants",))
+    paths = [split_key(key) for key in table.key]
+    for path in filter(belongs_to_file, paths):
+        raise InputError(f"`{dotted(path)}` can't be swept", "Use --set or a scale.", ("key",))
+    rows = [_row(value, len(paths)) for value in table.values]
+    labels = [str(label) for label in table.labels] if table.labels else list(map(_label, rows))
+    if len(labels) != len(rows):
+        message = f"{len(labels)} labels for {len(rows)} values"
+        raise InputError(message, "Give one for each.", ("labels",))
+    if len(set(labels)) != len(labels):
+        raise InputError("a value or label appears twice", "List each once.", ("values",))
+    chosen = dict(zip(labels, rows, strict=True))
+    if fixed.keys() & set(paths):
+        chosen = _collapse(chosen, paths, fixed)
+    origin = ("sweep", name, "values")
+    points = {
+        label: [edit for pair in zip(paths, row, strict=True) for edit in assign(*pair, origin)]
+        for label, row in chosen.items()
+    }
+    return Axis(name, paths, points, table.variants)
+
+
+def _collapse(
+    rows: Mapping[str, list[Any]], paths: Sequence[Path], fixed: Mapping[Path, Any]
+) -> dict[str, list[Any]]:
+    """What is left of an axis once `--set` has fixed some of its keys."""
+    pinned = {
+        label: [fixed.get(path, value) for path, value in zip(paths, row, strict=True)]
+        for label, row in rows.items()
+    }
+    matching = {label: row for label, row in pinned.items() if _label(row) == _label(rows[label])}
+    return matching or {_label(row): row for row in pinned.values()}
+
+
+def _row(value: Any, width: int) -> list[Any]:
+    if width == 1:
+        return [value]
+    if not isinstance(value, list) or len(value) != width:
+        hint = f"With {width} keys, each value is a list of {width}."
+        raise InputError(f"{value!r} doesn't match `key`", hint, ("values",))
+    return value
+
+
+def _label(row: Sequence[Any]) -> str:
+    return "/".join(v if isinstance(v, str) else json.dumps(v, default=str) for v in row)

@@ -1,0 +1,103 @@
+"""Applies a trial's settings, and proves that they are in force."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vbench.model.errors import ConnectionLost, VbenchError
+from vbench.model.settings import Observation, Reading, Resource, Setting, Value
+from vbench.testbed.host import create_resource
+from vbench.testbed.link import Peer
+from vbench.testbed.machines import Machines, in_parallel
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What a setting read as, at one moment."""
+
+    name: str
+    on: str
+    wanted: str
+    original: str | None
+    observed: str
+    ok: bool
+
+    @property
+    def complaint(self) -> str:
+        return f"{self.name} on {self.on} is {self.observed}, and should be {self.wanted}"
+
+
+class Enforcer:
+    def __init__(self, machines: Machines) -> None:
+        self._machines = machines
+        self._settings: list[Setting] = []
+        self._originals: dict[tuple[str, str], str] = {}
+
+    def apply(self, settings: Iterable[Setting]) -> None:
+        """In order on each machine, and on all machines at once."""
+        by_machine: dict[str, list[Setting]] = {}
+        for setting in settings:
+            by_machine.setdefault(setting.on, []).append(setting)
+            self._settings.append(setting)
+        in_parallel(lambda own: list(map(self._apply, own)), by_machine.values())
+
+    def prove(self) -> list[Proof]:
+        return in_parallel(self._prove, self._settings)
+
+    def _apply(self, setting: Setting) -> None:
+        try:
+            if isinstance(setting, Resource):
+                create_resource(self._machines.agent(setting.on), setting)
+            elif isinstance(setting, Value):
+                agent, knob = self._route(setting)
+                arguments = {"name": setting.name, "knob": knob, "value": setting.value}
+                before = agent.call("settings.apply", scope="trial", **arguments)
+                self._originals[setting.on, setting.name] = _summarise(_readings(before))
+        except ConnectionLost:
+            raise
+        except VbenchError as error:
+            raise VbenchError(f"{setting.name} could not be set: {error.message}") from None
+
+    def _prove(self, setting: Setting) -> Proof:
+        wanted = "present" if isinstance(setting, Resource) else setting.value
+        try:
+            readings = self._read(setting)
+            wrong = [reading for reading in readings if not reading.agrees]
+            observed, ok = _summarise(readings), not wrong
+            if wrong and len(readings) > 1:
+                observed = f"{wrong[0].observed} at {wrong[0].target}"
+        except VbenchError as error:
+            observed, ok = f"unreadable ({error.message})", False
+        original = self._originals.get((setting.on, setting.name))
+        return Proof(setting.name, setting.on, wanted, original, observed, ok)
+
+    def _read(self, setting: Setting) -> list[Reading]:
+        if isinstance(setting, Resource):
+            there = self._machines.agent(setting.on).call("settings.holds", test=setting.exists)
+            return [Reading(setting.name, "present", "present" if there else "absent")]
+        if setting.knob.kind == "hypervisor":
+            question = setting.knob.spec["question"]
+            answer = self._machines.guests[setting.on].running.answer(question)
+            return [Reading(question, setting.value, answer)]
+        agent, knob = self._route(setting)
+        return _readings(agent.call("settings.read", knob=knob, value=setting.value))
+
+    def _route(self, setting: Value | Observation) -> tuple[Peer, Mapping[str, Any]]:
+        """A guest's threads are its host's business, and are known only once it runs."""
+        knob = setting.knob
+        if knob.kind != "thread":
+            return self._machines.agent(setting.on), knob.spec
+        guest = self._machines.guests[setting.on]
+        names = guest.running.thread_pattern(knob.spec["role"])
+        return guest.host.agent, {**knob.spec, "pid": guest.running.pid, "names": names}
+
+
+def _readings(raw: Sequence[Mapping[str, Any]]) -> list[Reading]:
+    return [Reading(**reading) for reading in raw]
+
+
+def _summarise(readings: Sequence[Reading]) -> str:
+    covered = [reading for reading in readings if reading.wanted is not None]
+    text = " | ".join(dict.fromkeys(reading.observed for reading in covered))
+    exempt = [f"{r.target}: {r.observed}" for r in readings if r.wanted is None]
+    return f"{text} (except {'; '.join(exempt)})" if exempt else text

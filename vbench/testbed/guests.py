@@ -1,0 +1,71 @@
+"""Boots guests, and explains those that don't come up."""
+
+import contextlib
+import glob
+import re
+from dataclasses import dataclass
+
+from vbench.model.errors import ConnectionLost, VbenchError
+from vbench.model.hypervisor import RunningGuest
+from vbench.model.spec import GuestSpec
+from vbench.testbed.host import Host
+from vbench.testbed.link import Peer
+from vbench.testbed.testbed import Testbed
+
+TROUBLE = re.compile(r"Kernel panic|Oops|Out of memory|Error\b|vbench:|can't|not found")
+
+
+class BootError(VbenchError):
+    """`crashed` tells a guest that died from one that hangs or was refused."""
+
+    def __init__(self, message: str, crashed: bool = False) -> None:
+        super().__init__(message)
+        self.crashed = crashed
+
+
+@dataclass
+class Guest:
+    spec: GuestSpec
+    host: Host
+    running: RunningGuest
+    agent: Peer | None = None
+
+    def console(self) -> str:
+        with contextlib.suppress(VbenchError):
+            return "".join(self.host.read_files(glob.escape(self.running.console)).values())
+        return ""
+
+    def last_words(self) -> str:
+        lines = [line.strip() for line in self.console().splitlines() if line.strip()]
+        telling = [line for line in lines if TROUBLE.search(line)][:1] or lines[-1:]
+        return f'its console says "{telling[0]:.200}"' if telling else "its console is empty"
+
+
+def start(spec: GuestSpec, testbed: Testbed) -> Guest:
+    host = testbed.hosts[spec.host]
+    try:
+        running = testbed.drivers[spec.host].start(spec, testbed.storage[spec.host].files(spec))
+    except ConnectionLost:
+        raise
+    except VbenchError as error:
+        raise BootError(f"the guest {spec.name} could not be started: {error.message}") from None
+    return Guest(spec, host, running)
+
+
+def await_agent(guest: Guest) -> None:
+    spec = guest.spec
+    try:
+        agent = guest.host.link.attach(spec.name, guest.running.channel)
+        if not agent.heard.wait(spec.boot_timeout):
+            late = f"did not answer within {spec.boot_timeout:g} s (`boot_timeout`)"
+            raise BootError(f"the guest {spec.name} {late}; {guest.last_words()}")
+        agent.call("guest.set_up", name=spec.name, disks={d: spec.serial(d) for d in spec.disks})
+    except BootError:
+        raise
+    except VbenchError as error:
+        if guest.host.agent.lost:
+            raise
+        died = isinstance(error, ConnectionLost)
+        what = "stopped while booting" if died else f"did not come up ({error.message})"
+        raise BootError(f"the guest {spec.name} {what}; {guest.last_words()}", died) from None
+    guest.agent = agent

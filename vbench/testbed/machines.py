@@ -1,0 +1,42 @@
+"""The hosts and running guests of one trial, by name."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from vbench.testbed.guests import Guest
+from vbench.testbed.link import Peer
+from vbench.testbed.testbed import Testbed
+
+T = TypeVar("T")
+R = TypeVar("R")
+WIDTH = 16
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], width: int = WIDTH) -> list[R]:
+    """After an error, work that has begun is finished first. After Ctrl-C, it isn't."""
+    pool = ThreadPoolExecutor(width)
+    interrupted = False
+    try:
+        return list(pool.map(work, items))
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
+    finally:
+        pool.shutdown(wait=not interrupted, cancel_futures=True)
+
+
+@dataclass
+class Machines:
+    testbed: Testbed
+    guests: dict[str, Guest] = field(default_factory=dict)
+
+    def agent(self, name: str) -> Peer:
+        agent = self.guests[name].agent if name in self.guests else self.testbed.hosts[name].agent
+        assert agent, "the guest has booted"
+        return agent
+
+    def lost_host(self) -> str:
+        """Why the run can't go on, if it can't."""
+        return next((h.agent.lost for h in self.testbed.hosts.values() if h.agent.lost), "")

@@ -1,0 +1,67 @@
+"""Reads a host's cores from the files of its /sys."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from vbench.model.facts import Core
+from vbench.model.units import parse_cpu_list
+
+CPU = "/sys/devices/system/cpu"
+NODE = "/sys/devices/system/node"
+PATTERNS = (
+    f"{CPU}/online",
+    f"{CPU}/cpu[0-9]*/online",
+    f"{CPU}/cpu[0-9]*/topology/physical_package_id",
+    f"{CPU}/cpu[0-9]*/topology/thread_siblings*",
+    f"{CPU}/cpu[0-9]*/cache/index*/level",
+    f"{CPU}/cpu[0-9]*/cache/index*/shared_cpu_*",
+    f"{NODE}/node[0-9]*/cpulist",
+    f"{NODE}/node[0-9]*/cpumap",
+)
+
+
+def _cpus(files: Mapping[str, str], as_list: str, as_mask: str) -> set[int]:
+    """Old kernels have only the mask."""
+    if as_list in files:
+        return set(parse_cpu_list(files[as_list].strip("\0\n")))
+    mask = int(files.get(as_mask, "").strip("\0\n").replace(",", "") or "0", 16)
+    return {cpu for cpu in range(mask.bit_length()) if mask >> cpu & 1}
+
+
+def _numbers(files: Mapping[str, str], pattern: str) -> set[int]:
+    return {int(match[1]) for path in files if (match := re.match(pattern, path))}
+
+
+def read_cores(files: Mapping[str, str], usable: Collection[int] | None = None) -> list[Core]:
+    online = _cpus(files, f"{CPU}/online", "") or _numbers(files, rf"{CPU}/cpu(\d+)/topology")
+    online = {cpu for cpu in online if files.get(f"{CPU}/cpu{cpu}/online", "1").strip() != "0"}
+    if usable is not None:
+        online = (online or set(usable)) & set(usable)
+    nodes = {
+        cpu: node
+        for node in sorted(_numbers(files, rf"{NODE}/node(\d+)/"), reverse=True)
+        for cpu in _cpus(files, f"{NODE}/node{node}/cpulist", f"{NODE}/node{node}/cpumap")
+    }
+    cores, seen = [], set[int]()
+    domains: dict[tuple[int, int, int], int] = {}
+    for cpu in sorted(online):
+        if cpu in seen:
+            continue
+        siblings = f"{CPU}/cpu{cpu}/topology/thread_siblings"
+        threads = ({cpu} | _cpus(files, f"{siblings}_list", siblings) & online) - seen
+        seen |= threads
+        socket = int(files.get(f"{CPU}/cpu{cpu}/topology/physical_package_id", "0").strip("\0\n"))
+        node = nodes.get(cpu, 0)
+        # A cache that spans nodes counts once in each, so that the domains nest.
+        l3 = domains.setdefault((socket, node, _first_in_l3(files, cpu)), len(domains))
+        cores.append(Core(tuple(sorted(threads)), max(socket, 0), node, l3))
+    return cores
+
+
+def _first_in_l3(files: Mapping[str, str], cpu: int) -> int:
+    for index in range(8):
+        cache = f"{CPU}/cpu{cpu}/cache/index{index}"
+        if files.get(f"{cache}/level", "").strip() == "3":
+            sharing = _cpus(files, f"{cache}/shared_cpu_list", f"{cache}/shared_cpu_map")
+            return min(sharing, default=-1)
+    return -1
