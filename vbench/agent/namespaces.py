@@ -9,15 +9,18 @@ CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 MS_RDONLY, MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 1, 32, 0x1000, 0x4000, 0x40000
 # nosuid, nodev and noexec, which a user namespace may not drop when it remounts.
 LOCKED_FLAGS = 2 | 4 | 8
+PR_SET_CHILD_SUBREAPER = 36
 HARMLESS_DEVICES = ("null", "zero", "random", "urandom")
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def graft(binds: Dict[str, str]) -> None:
-    """Shows each source at its target, whether or not the target exists."""
+def become_daemon(binds: Dict[str, str]) -> None:
+    """Adopts orphans, and shows each source at its target, whether or not the target exists."""
     with _in_child():
-        _unshare()
+        _call(_libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), "prctl")
+        if binds:
+            _unshare()
         for target, source in binds.items():
             if not os.path.exists(target):
                 _shadow(os.path.realpath(os.path.dirname(target)))

@@ -30,8 +30,8 @@ def holds(test: Message) -> bool:
     return bool(processes.capture(test["argv"])["status"] == 0)
 
 
-def _mkdir(path: str, mode: int) -> None:
-    os.makedirs(path)
+def _mkdir(path: str, mode: int, keep: bool) -> None:
+    os.makedirs(path, exist_ok=keep)
     os.chmod(path, mode)
 
 
@@ -63,15 +63,16 @@ def _spawn(
     from . import namespaces
 
     with open(log, "ab") as output:
+        # The shell reaps what the daemon orphans, which a container's process 1 may not.
         daemon = subprocess.Popen(
-            argv,
+            ["sh", "-c", '"$@"; exit', "sh", *argv],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             cwd="/",
             env={**os.environ, **env, processes.OWNER: owner},
             start_new_session=True,
-            preexec_fn=functools.partial(namespaces.graft, binds) if binds else None,
+            preexec_fn=functools.partial(namespaces.become_daemon, binds),
         )
     threading.Thread(target=daemon.wait, daemon=True).start()
     deadline = time.monotonic() + 90

@@ -74,7 +74,7 @@ class ImageCache(contextlib.ExitStack):
 
     def remove_downloads(self, say: Callable[[str], None]) -> None:
         with self._building(say):
-            for name in ("packages", "mkosi", "scratch"):
+            for name in ("packages", "mkosi", "scratch", "libvirt"):
                 _remove_tree(locations.cache() / name)
 
     @contextlib.contextmanager

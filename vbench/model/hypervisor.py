@@ -35,6 +35,10 @@ class HostAccess(Protocol):
     def token(self) -> str:
         """Short, and unique to this run and role: for the names of what is made here."""
 
+    @property
+    def cache(self) -> str:
+        """A directory for what is worth keeping between runs. It may not exist yet."""
+
     def run(self, *argv: str, check: bool = True) -> Completed: ...
 
     def which(self, program: str) -> str | None: ...

@@ -103,8 +103,8 @@ class Op:
         return {"op": "run", "argv": list(argv), "stdin": stdin}
 
     @staticmethod
-    def mkdir(path: str, mode: int = 0o755) -> Operation:
-        return {"op": "mkdir", "path": path, "mode": mode}
+    def mkdir(path: str, mode: int = 0o755, exist_ok: bool = False) -> Operation:
+        return {"op": "mkdir", "path": path, "mode": mode, "keep": exist_ok}
 
     @staticmethod
     def write(path: str, text: str) -> Operation:

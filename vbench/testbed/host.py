@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from vbench import locations
 from vbench.model.errors import RestoreError, VbenchError
 from vbench.model.hypervisor import Completed
 from vbench.model.settings import Resource, Scope, Test
@@ -41,6 +42,10 @@ class Host:
     @property
     def agent(self) -> Peer:
         return self.link.host
+
+    @property
+    def cache(self) -> str:
+        return str(locations.cache())
 
     def run(self, *argv: str, check: bool = True) -> Completed:
         timeout = CALL_TIMEOUT - 10

@@ -53,25 +53,32 @@ def _start(host: HostAccess, program: str) -> Daemon:
     host.create(directory(host.name, home, "run"))
     privileged = host.facts.privileged
     files = {"etc/libvirt/qemu.conf": QEMU_CONF + ROOT_CONF * privileged}
-    binds, env = {}, {"HOME": home, "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={home}/none"}
+    binds: dict[str, str] = {}
+    env = {"HOME": home, "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={home}/none"}
+    # Probing what QEMU can do takes seconds, and libvirt notices when its answer is stale.
+    cache = f"{host.cache}/libvirt"
+    parents = ("etc", "run", "var/lib", "var/log")
     if privileged:
-        for parent in ("etc", "run", "var/lib", "var/log", "var/cache"):
-            binds[f"/{parent}/libvirt"] = f"{home}/{parent}/libvirt"
+        binds = {f"/{parent}/libvirt": f"{home}/{parent}/libvirt" for parent in parents}
+        binds["/var/cache/libvirt"] = cache
         for path, text in host.read_files("/etc/passwd", "/etc/group").items():
             if f"\n{ACCOUNT}:" not in text:
                 fields = "0::/:/bin/false" if path.endswith("passwd") else ""
                 files[path[1:]] = f"{text.rstrip()}\n{ACCOUNT}:x:0:{fields}\n"
                 binds[path] = home + path
     else:
-        places = {"CONFIG_HOME": "etc", "RUNTIME_DIR": "run", "CACHE_HOME": "var/cache"}
+        places = {"CONFIG_HOME": "etc", "RUNTIME_DIR": "run", "CACHE_HOME": "var/log"}
         env |= {f"XDG_{name}": f"{home}/{place}" for name, place in places.items()}
     socket = "libvirt-sock" if program.endswith("libvirtd") else "virtqemud-sock"
     mode = "system" if privileged else "session"
     uri = f"qemu+unix:///{mode}?socket={home}/run/libvirt/{socket}"
     owner = f"libvirt-{host.token}"
-    parents = ("etc", "run", "var/lib", "var/log", "var/cache")
+    # An ordinary user's daemon logs beside its cache, so only the answers are linked in.
+    answers = f"{home}/var/log/libvirt/qemu"
     steps = [
+        Op.mkdir(cache, 0o700, exist_ok=True),
         *(Op.mkdir(f"{home}/{parent}/libvirt", 0o700) for parent in parents),
+        *([] if privileged else [Op.mkdir(answers), Op.symlink(f"{answers}/cache", cache)]),
         *(Op.write(f"{home}/{path}", text) for path, text in files.items()),
         Op.spawn(
             [program, "--pid-file", f"{home}/daemon.pid"],

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.helpers import CORPUS
+
+
+@pytest.fixture
+def corpus():
+    if not CORPUS.is_dir():
+        pytest.skip("the corpus of other projects' files is not beside this checkout")
+    return CORPUS
+
+
+@pytest.fixture(autouse=True)
+def private_state(tmp_path_factory, monkeypatch):
+    """Keeps tests clear of the reservation and the journal of a real run."""
+    state = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("VBENCH_STATE_DIR", str(state))
+    return state

@@ -1,0 +1,131 @@
+import json
+import os
+import pwd
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import BRIEF, MINIMAL, ROOT, info, samples, vbench, windows, write
+
+pytestmark = pytest.mark.guest
+RUNGS = {"untuned", "iothread", "pinned", "bare-metal"}
+
+
+def test_the_qd1_ladder(tmp_path):
+    done = vbench(
+        "run",
+        "proxmox-qd1",
+        "--out",
+        tmp_path,
+        "--set",
+        "run.iterations=2",
+        "--set",
+        "workloads.qd1.bs=4k",
+    )
+    assert "Building" not in done.stderr
+    assert "--scale full would take" in done.stderr
+    rows = samples(tmp_path, machine="all", metric="latency_mean", valid="true")
+    assert {row["variant"] for row in rows} >= RUNGS
+    for row in rows:
+        same = {key: row[key] for key in ("variant", "iteration", "machine")}
+        iops = float(samples(tmp_path, metric="iops", **same)[0]["value"])
+        # At depth 1, one request after another fills the time.
+        assert 0.5 < iops * float(row["value"]) <= 1.01
+    pinned = next(window for window in windows(tmp_path) if window["variant"] == "pinned")
+    observed = {setting["name"]: setting["observed"] for setting in pinned["settings"]}
+    assert (observed["aio of disk test"], observed["iothread of disk test"]) == ("native", "on")
+    assert observed["affinity of vcpu 0"].isdigit()
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert all(c["low"] <= c["change"] <= c["high"] for c in summary["comparisons"])
+    page = (tmp_path / "report.html").read_text()
+    assert "<svg" in page
+    if info(tmp_path)["hosts"]["hv"]["guests"] != "KVM":
+        assert "emulated" in summary["flags"]
+        assert all("emulated" in text.lower() for text in (page, done.stdout, rows[0]["flags"]))
+
+
+def test_two_guests_with_virtio_blk_and_a_job_file(tmp_path):
+    write(
+        tmp_path,
+        "[global]\r\nioengine=libaio\r\ndirect=1\r\n[j]\r\nrw=randrw\r\nnumjobs=2\r\n",
+        "j.fio",
+    )
+    text = (
+        MINIMAL + 'job_file = "j.fio"\n[tune.iothread]\naio = "threads"\n[tune.pin]\nemulator = "0"'
+    )
+    sets = ["--set", "guests.vm.count=2", "--set", "guests.vm.disks.test.bus=virtio"]
+    vbench("run", write(tmp_path, text), "--out", tmp_path / "out", *BRIEF, *sets)
+    for case in ("read", "write"):
+        rows = samples(tmp_path / "out", metric="iops", case=case, valid="true")
+        iops = {row["machine"]: float(row["value"]) for row in rows}
+        assert iops["all"] == pytest.approx(iops["vm-0"] + iops["vm-1"])
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_it_runs_from_anywhere(tmp_path, source):
+    site = tmp_path / "site"
+    target = f"git+file://{ROOT}"
+    if source == "wheel":
+        build = [sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT]
+        subprocess.run(build, check=True, capture_output=True)
+        target = next(tmp_path.glob("dist/*.whl"))
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", site]
+    subprocess.run([*pip, target], check=True)
+    packages = {path.name for path in site.iterdir() if "-info" not in path.name}
+    assert packages == {"bin", "vbench", "vbench_plugins"}
+    options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}}
+    where = vbench(
+        "-c", "import vbench; print(vbench.__file__)", command=[sys.executable], **options
+    )
+    assert where.stdout.startswith(str(site))
+    only = [
+        "--only",
+        "untuned" if source == "wheel" else "bare-metal",
+        "--set",
+        "workloads.qd1.bs=4k",
+    ]
+    vbench("run", "proxmox-qd1", *only, *BRIEF, command=[site / "bin/vbench"], **options)
+    assert samples(next(tmp_path.glob("results/proxmox-qd1-*")), valid="true")
+
+
+def test_an_ordinary_user_builds_an_image_with_additions_and_runs_it():
+    as_user = {}
+    home = Path(tempfile.mkdtemp(prefix="user-", dir="/var/tmp"))
+    try:
+        environment = {"PATH": "/usr/bin:/bin", "HOME": str(home)}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            as_user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            os.chown(home, nobody.pw_uid, nobody.pw_gid)
+        # A copy, since the checkout may lie where that user can't look.
+        command = copy_of_vbench(home, environment)
+        write(home, '#!/bin/sh\njq --version >&2\nexec /usr/bin/fio "$@"\n', "wrapper")
+        text = MINIMAL + (
+            '[images.guest]\npackages = ["jq"]\nfiles."/usr/local/bin/fio" = "wrapper"\n'
+            '[variants.guest]\ntune.iothread = {}\ntune.pin.vcpus = "0"\n'
+            '[variants.host]\nunset = ["guests.vm"]\n'
+        )
+        options = {"cwd": home, "env": environment, "command": command, **as_user}
+        done = vbench("run", write(home, text), "--out", "out", "--tune-host", *BRIEF, **options)
+        assert "Building the image guest" in done.stderr
+        assert {row["variant"] for row in samples(home / "out", valid="true")} == {"guest", "host"}
+        said = [path.read_text() for path in home.glob("out/raw/*/1/io/*.stderr")]
+        assert [text[:3] for text in said] == ["jq-", "jq-"]
+        vbench("image", "prune", "--all", **options)
+        assert not list(home.glob(".cache/vbench/images/*"))
+    finally:
+        shutil.rmtree(home)
+
+
+def copy_of_vbench(home, environment):
+    packages = next(Path(sys.prefix).glob("lib/python*/site-packages"))
+    subprocess.run(["cp", "-r", "--reflink=auto", packages, home / "lib"], check=True)
+    for name in ("vbench", "plugins/vbench_plugins", "images"):
+        shutil.copytree(ROOT / name, home / "lib" / Path(name).name)
+    subprocess.run(["chmod", "-R", "a+rX", home / "lib"], check=True)
+    environment["PYTHONPATH"] = str(home / "lib")
+    return [os.path.realpath(sys.executable), "-m", "vbench"]
