@@ -54,8 +54,8 @@ def builtin_plugins():
 def load(text, scale=None, sets=(), folder=Path()):
     """Loads TOML text, or a bundled scenario by its name."""
     if "\n" not in text:
-        return Scenario(Source.read(find_scenario(text)), scale, sets)
-    return Scenario(Source.parse(folder / "s.toml", text), scale, sets)
+        return Scenario(Source.read(find_scenario(text)), builtin_plugins(), scale, sets)
+    return Scenario(Source.parse(folder / "s.toml", text), builtin_plugins(), scale, sets)
 
 
 def plan(text, scale=None, sets=(), only=(), facts=None, site=None, registry=None, folder=Path()):

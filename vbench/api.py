@@ -1,8 +1,9 @@
 """All that a plugin may import from vbench. Built-in plugins use nothing else."""
 
 from vbench.hookspecs import hookimpl
+from vbench.model.checks import Check, Finding
 from vbench.model.errors import InputError, ToolError, Unavailable, VbenchError, choose_from
-from vbench.model.facts import Core, HostFacts, Probe
+from vbench.model.facts import Core, HostFacts, Nic, Probe
 from vbench.model.hypervisor import (
     AGENT_CHANNEL,
     ROOT_SERIAL,
@@ -49,6 +50,7 @@ from vbench.model.samples import (
     percentile,
 )
 from vbench.model.settings import (
+    Boot,
     Exists,
     Knob,
     Observation,
@@ -57,7 +59,9 @@ from vbench.model.settings import (
     Resource,
     Setting,
     Value,
+    cpu_value,
     directory,
+    kernel_module,
     owned_by,
 )
 from vbench.model.spec import (
@@ -98,6 +102,8 @@ __all__ = [
     "THROUGHPUT",
     "TRANSACTIONS",
     "Backing",
+    "Boot",
+    "Check",
     "Command",
     "Comparison",
     "Completed",
@@ -113,6 +119,7 @@ __all__ = [
     "Duration",
     "Estimate",
     "Exists",
+    "Finding",
     "GuestFiles",
     "GuestSpec",
     "Histogram",
@@ -127,6 +134,7 @@ __all__ = [
     "Measurement",
     "Metric",
     "Name",
+    "Nic",
     "Observation",
     "Op",
     "Params",
@@ -156,6 +164,7 @@ __all__ = [
     "Workload",
     "choose_from",
     "combine",
+    "cpu_value",
     "describe_point",
     "directory",
     "display_scale",
@@ -165,6 +174,7 @@ __all__ = [
     "format_size",
     "format_value",
     "hookimpl",
+    "kernel_module",
     "merge_histograms",
     "owned_by",
     "parse_cpu_list",

@@ -5,6 +5,7 @@ from typing import Any
 
 import pluggy
 
+from vbench.model.checks import Check
 from vbench.model.hypervisor import Hypervisor
 from vbench.model.plugins import Report, Tuning, Workload
 
@@ -33,4 +34,10 @@ def vbench_hypervisors() -> Iterable[Hypervisor]:
 @hookspec
 def vbench_reports() -> Iterable[Report]:
     """Returns reports, which turn a finished run into files."""
+    return ()
+
+
+@hookspec
+def vbench_checks() -> Iterable[Check]:
+    """Returns checks, which `vbench doctor` runs on each host."""
     return ()

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import pluggy
 
 from vbench import hookspecs
+from vbench.model.checks import Check
 from vbench.model.errors import InputError, choose_from
 from vbench.model.hypervisor import Hypervisor
 from vbench.model.plugins import Plugin, Report, Tuning, Workload
@@ -20,6 +21,7 @@ KINDS: dict[str, type[Plugin[Any]]] = {
     "vbench_hypervisors": Hypervisor,
     "vbench_tunings": Tuning,
     "vbench_workloads": Workload,
+    "vbench_checks": Check,
     "vbench_reports": Report,
 }
 T = TypeVar("T", bound=Plugin[Any])

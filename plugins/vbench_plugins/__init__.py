@@ -2,10 +2,15 @@
 
 from typing import Any
 
-from vbench.api import Hypervisor, Report, Tuning, Workload, hookimpl
+from vbench.api import Check, Hypervisor, Report, Tuning, Workload, hookimpl
+from vbench_plugins.checks.hardware import Cpus, Nics
+from vbench_plugins.checks.virtualization import Virtualization
 from vbench_plugins.hypervisors.libvirt import Libvirt
 from vbench_plugins.reports.html import Html
+from vbench_plugins.tunings.idle import CStates, Governor, GuestHaltPoll, HostHaltPoll
+from vbench_plugins.tunings.interrupts import Coalesce, Irq
 from vbench_plugins.tunings.iothread import IoThread
+from vbench_plugins.tunings.kernel import KernelArguments, Sysctl, Sysfs
 from vbench_plugins.tunings.pin import Pin
 from vbench_plugins.workloads.fio import Fio
 
@@ -17,12 +22,29 @@ def vbench_hypervisors() -> list[Hypervisor]:
 
 @hookimpl
 def vbench_tunings() -> list[Tuning[Any]]:
-    return [IoThread(), Pin()]
+    return [
+        IoThread(),
+        Pin(),
+        Coalesce(),
+        Irq(),
+        GuestHaltPoll(),
+        HostHaltPoll(),
+        CStates(),
+        Governor(),
+        KernelArguments(),
+        Sysctl(),
+        Sysfs(),
+    ]
 
 
 @hookimpl
 def vbench_workloads() -> list[Workload[Any]]:
     return [Fio()]
+
+
+@hookimpl
+def vbench_checks() -> list[Check]:
+    return [Virtualization(), Cpus(), Nics()]
 
 
 @hookimpl

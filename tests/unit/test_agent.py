@@ -13,8 +13,10 @@ from tests.helpers import wait_until
 from vbench.agent import wire
 from vbench.api import Exists, Knob, Op, Resource, VbenchError, directory, owned_by
 from vbench.model.errors import RestoreError
+from vbench.scenario.site import SiteHost
 from vbench.testbed import link
 from vbench.testbed.host import Host
+from vbench.testbed.route import Route
 
 HOLDER = {"run": "one", "user": "a@b", "pid": 1, "what": "a test", "since": "now"}
 
@@ -35,7 +37,9 @@ def connect(request):
     hosts = []
 
     def make(holder=HOLDER):
-        hosts.append(Host("hv", [str(python), "-IS", "-c", link.LOADER], "token"))
+        hosts.append(
+            Host("hv", Route([str(python), "-IS", "-c", link.LOADER], True), "token", SiteHost())
+        )
         hosts[-1].restored = hosts[-1].reserve(holder)
         return hosts[-1]
 

@@ -23,9 +23,16 @@ def read(session: Session, patterns: List[str], tail: int = 1 << 20) -> Dict[str
     return texts
 
 
-def copy(session: Session, source: str, path: str) -> None:
+def write(session: Session, path: str, offset: int, size: int, data: bytes = b"") -> None:
+    """Writes one piece of a file that is `size` long. Pieces never sent stay holes."""
     with session.changing():
-        shutil.copyfile(source, path)
+        descriptor = os.open(path, os.O_CREAT | os.O_WRONLY, 0o700)
+        try:
+            os.ftruncate(descriptor, size)
+            os.lseek(descriptor, offset, os.SEEK_SET)
+            write_all(descriptor, data)
+        finally:
+            os.close(descriptor)
 
 
 def publish(session: Session, source: str, path: str) -> None:

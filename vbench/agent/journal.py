@@ -16,6 +16,23 @@ def boot_id() -> str:
         return file.read().strip()
 
 
+def _sync_directory(path: str) -> None:
+    directory = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        os.fsync(directory)
+    finally:
+        os.close(directory)
+
+
+def sync_write(path: str, text: str) -> None:
+    with open(path + ".new", "w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    os.rename(path + ".new", path)
+    _sync_directory(path)
+
+
 class Journal:
     """One JSON object a line: an entry, or `{"undone": id}`. The file exists while any is owed."""
 
@@ -88,11 +105,7 @@ class Journal:
             file.flush()
             os.fsync(file.fileno())
         if is_new:
-            directory = os.open(os.path.dirname(self._path), os.O_RDONLY)
-            try:
-                os.fsync(directory)
-            finally:
-                os.close(directory)
+            _sync_directory(self._path)
 
     def _load(self, path: str) -> None:
         with open(path) as file:

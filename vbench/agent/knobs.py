@@ -3,6 +3,8 @@
 import glob
 import os
 import re
+import signal
+import time
 from typing import Dict, List, Optional, Tuple
 
 from . import processes
@@ -35,6 +37,11 @@ def cpu_list(cpus: List[int]) -> str:
     return ",".join(str(cpu) for cpu in sorted(cpus))
 
 
+def expand_cpus(text: str) -> List[int]:
+    spans = re.findall(r"(\d+)(?:-(\d+))?", text)
+    return [cpu for low, high in spans for cpu in range(int(low), int(high or low) + 1)]
+
+
 class File(Kind):
     """Files under /sys and /proc. Of a choice such as `always [never]`, the chosen word counts."""
 
@@ -43,10 +50,15 @@ class File(Kind):
         if not paths:
             raise AgentError("there is no " + knob["paths"][0])
         wanted = None if value is None else " ".join(value.split())
-        return [(path, {"kind": "file", "path": path}, wanted) for path in paths]
+        return [
+            (path, {"kind": "file", "path": path, "word": knob.get("word")}, wanted)
+            for path in paths
+        ]
 
     def read(self, target: Message) -> str:
         text = read_text(target["path"])
+        if target["word"]:
+            return "present" if target["word"] in text.split() else "absent"
         chosen = re.search(r"\[([\w+-]+)\]", text)
         return chosen.group(1) if chosen else " ".join(text.split())
 
@@ -108,10 +120,48 @@ def threads_of(pid: int) -> Dict[int, str]:
     return threads
 
 
-KINDS: Dict[str, Kind] = {"file": File(), "command": Command(), "thread": Thread()}
+class Daemon(Kind):
+    """Whether the processes of a name are `running` or `paused`. There may be none."""
+
+    def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
+        return [
+            (f"process {pid}", {"kind": "daemon", "pid": pid, "born": _status(pid)[19]}, value)
+            for pid in processes.named(re.escape(knob["name"]))
+            if _status(pid)[0] != "Z"
+        ]
+
+    def read(self, target: Message) -> str:
+        status = _status(target["pid"])
+        if status[19] != target["born"]:
+            raise FileNotFoundError("the process has ended, and another has its number")
+        return "paused" if status[0] == "T" else "running"
+
+    def write(self, target: Message, value: str) -> None:
+        os.kill(target["pid"], signal.SIGSTOP if value == "paused" else signal.SIGCONT)
+        deadline = time.monotonic() + 10
+        while self.read(target) != value and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+
+def _status(pid: int) -> List[str]:
+    """The fields of /proc/PID/stat from the state on."""
+    return read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
+
+
+KINDS: Dict[str, Kind] = {
+    "file": File(),
+    "command": Command(),
+    "thread": Thread(),
+    "daemon": Daemon(),
+}
 
 
 def kind_of(knob: Message) -> Kind:
+    if knob["kind"] not in KINDS:
+        from . import nics  # which most guests never need
+
+        KINDS.setdefault("coalesce", nics.Coalesce())
+        KINDS.setdefault("irq", nics.Irq())
     return KINDS[knob["kind"]]
 
 

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import threading
 import time
-from typing import Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, List, Optional
 
 from . import knobs, processes
 from .wire import AgentError, Message
@@ -27,7 +27,15 @@ def holds(test: Message) -> bool:
         return os.path.ismount(test["path"])
     if test["test"] == "process":
         return bool(processes.find(test["marker"]))
+    if test["test"] == "nvme":
+        return bool(_devices().controllers(test["nqn"], None))
     return bool(processes.capture(test["argv"])["status"] == 0)
+
+
+def _devices() -> Any:
+    from . import devices  # which guests never need
+
+    return devices
 
 
 def _mkdir(path: str, mode: int, keep: bool) -> None:
@@ -89,6 +97,10 @@ OPERATIONS: Dict[str, Callable[..., object]] = {
     "write": _write,
     "remove": _remove,
     "symlink": lambda path, target: os.symlink(target, path),
+    "rmdir": os.rmdir,
+    "mknod": lambda path, device: _devices().copy_node(path, device),
+    "nvme_connect": lambda options: _devices().connect(options),
+    "nvme_disconnect": lambda nqn, host_nqn: _devices().disconnect(nqn, host_nqn),
     "spawn": _spawn,
     "kill": processes.kill,
     "set": knobs.put_back,

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -78,3 +79,25 @@ def kill(marker: Sequence[str], grace: float = 0) -> None:
                     os.kill(pid, signal.SIGTERM)
                     asked.add(pid)
         time.sleep(0.02)
+
+
+def named(pattern: str) -> List[int]:
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/comm", errors="replace") as file:
+            if re.fullmatch(pattern, file.read().strip()):
+                found.append(int(pid))
+    return found
+
+
+def guests() -> List[str]:
+    """The running virtual machines that aren't vbench's."""
+    names = []
+    for pid in named(r"qemu-system.*|qemu-kvm|kvm|firecracker|cloud-hypervis.*|VBoxHeadless"):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", errors="replace") as file:
+            arguments = file.read()
+            name = re.search(r"\0-name\0(?:guest=)?([^,\0]+)", arguments)
+            # Kernel threads and zombies have no arguments.
+            if arguments and "\0none,accel=" not in arguments:  # libvirt's probe
+                names.append(name.group(1) if name else f"process {pid}")
+    return [name for name in names if not re.fullmatch(r"vbench-.+-[0-9a-f]{6}", name)]

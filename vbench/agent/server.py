@@ -1,5 +1,6 @@
 """Serves requests until the controller leaves or its lease runs out, then restores the machine."""
 
+import contextlib
 import importlib
 import os
 import select
@@ -13,7 +14,10 @@ from typing import Optional
 from . import wire
 from .session import Session
 
-CALLABLE_MODULES = ("files", "guest", "machine", "relay", "settings", "window")
+CALLABLE_MODULES = (
+    *("boot", "devices", "files", "guest", "machine", "nics"),
+    *("relay", "reservation", "settings", "shell", "window"),
+)
 
 
 def serve(source: int, sink: int) -> None:
@@ -29,9 +33,9 @@ def serve(source: int, sink: int) -> None:
     try:
         _listen(session, source, wake)
     finally:
-        failures = session.restore()
-        for failure in failures:
-            print("vbench agent: " + failure, file=sys.stderr, flush=True)
+        failures = session.restore()["failures"]
+        with contextlib.suppress(OSError):
+            print(*failures, sep="\n", file=sys.stderr, flush=True)
     os._exit(1 if failures else 0)
 
 
@@ -43,7 +47,10 @@ def _listen(session: Session, source: int, wake: int) -> None:
         ready = select.select([source, wake], [], [], wait)[0]
         if wake in ready or not ready:
             return
-        data = os.read(source, 1 << 20)
+        try:
+            data = os.read(source, 1 << 20)
+        except ConnectionError:
+            return
         if not data:
             return
         for channel, message, blob in decoder.feed(data):

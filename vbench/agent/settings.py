@@ -44,13 +44,13 @@ def create(
     session: Session,
     name: str,
     scope: str,
-    exists: Message,
+    exists: Optional[Message],
     steps: List[Message],
     undo: List[Message],
     durable: bool,
 ) -> None:
     with session.changing():
-        if operations.holds(exists):
+        if exists and operations.holds(exists):
             raise AgentError(name + " exists already, and vbench leaves alone what it did not make")
         session.journal.record(name, scope, undo, exists, durable)
         for step in steps:
@@ -63,8 +63,15 @@ def holds(session: Session, test: Message) -> bool:
 
 def unwind(session: Session, scopes: List[str]) -> List[str]:
     with session.changing():
+        if "boot" in scopes:
+            session.let_go()
         return session.journal.unwind(scopes)
 
 
-def restore(session: Session) -> List[str]:
+def abandon(session: Session) -> None:
+    """Leaves everything in place, and in the journal for `vbench restore`."""
+    session.abandoned = True
+
+
+def restore(session: Session) -> Message:
     return session.restore()

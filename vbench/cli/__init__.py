@@ -7,7 +7,19 @@ from typing import Annotated
 import typer
 
 from vbench import __version__
-from vbench.cli import catalogue, image, plan, plugin, run, terminal
+from vbench.cli import (
+    catalogue,
+    doctor,
+    image,
+    lab,
+    plan,
+    plugin,
+    restore,
+    resume,
+    run,
+    shell,
+    terminal,
+)
 from vbench.model.errors import VbenchError
 
 INTERRUPTED = 130
@@ -20,6 +32,11 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(plan.plan)
+app.command()(resume.resume)
+app.command()(restore.restore)
+app.command()(doctor.doctor)
+app.command()(shell.shell)
+app.command()(lab.lab)
 app.command("list")(catalogue.list_scenarios)
 app.command()(catalogue.schema)
 app.add_typer(image.app, name="image")

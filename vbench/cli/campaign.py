@@ -1,50 +1,109 @@
 """Takes a request through planning and running to its report and exit status."""
 
 import secrets
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from vbench.analysis.summary import summarise
+from vbench.cli import terminal
 from vbench.cli.closing import closing_text
 from vbench.cli.progress import Progress
 from vbench.cli.request import Request, load_plugins
+from vbench.engine import continuity
 from vbench.engine.interrupts import Interrupts
+from vbench.engine.rehearsal import rehearse
 from vbench.engine.runner import Runner, describe_run
-from vbench.image.cache import ImageCache
+from vbench.image.cache import Image, ImageCache
 from vbench.model.plugins import Report
-from vbench.model.run import FLAGS
+from vbench.model.run import FLAGS, RunInfo
 from vbench.model.units import format_duration
+from vbench.plan.lab import lab_hosts
 from vbench.plan.planner import Plan, host_roles, make_plan
 from vbench.registry import Registry
 from vbench.results import derived
 from vbench.results.directory import RunDirectory, check_destination
-from vbench.scenario.loader import FULL
+from vbench.scenario.loader import FULL, Scenario
 from vbench.testbed.testbed import Testbed
 
+Begin = Callable[[Plan, Mapping[str, Image]], tuple[RunDirectory, RunInfo]]
 
-def start(request: Request, out: Path | None, seed: int | None) -> int:
-    scenario, site = request.load_scenario(), request.load_site()
-    registry, progress = load_plugins(request.plugins), Progress()
+
+def start(request: Request, out: Path | None, seed: int | None, keep: bool) -> int:
     check_destination(out)
-    seed = next(
-        s for s in (seed, scenario.header.run.seed, secrets.randbelow(10**6)) if s is not None
-    )
+
+    def begin(plan: Plan, images: Mapping[str, Image]) -> tuple[RunDirectory, RunInfo]:
+        scenario = plan.scenario
+        seeds = (seed, scenario.header.run.seed, secrets.randbelow(10**6))
+        chosen = next(one for one in seeds if one is not None)
+        command = request.command(scenario.scale, chosen)
+        info = describe_run(plan, chosen, command, request.stored(), images)
+        return RunDirectory.create(out, scenario.name), info
+
+    return _conduct(request, begin, keep, None)
+
+
+def resume(path: Path, keep: bool) -> int:
+    directory = RunDirectory(path)
+    info = directory.read_info()
+    if info.status == "done":
+        terminal.say(f"{path} is complete, so there is nothing to resume.")
+        return int(not all(window.valid for window in directory.read_windows()))
+    terminal.say(f"Resuming `{info.command}`")
+    return _conduct(Request.from_stored(info.request), lambda *_: (directory, info), keep, info)
+
+
+def _conduct(request: Request, begin: Begin, keep: bool, earlier: RunInfo | None) -> int:
+    registry, progress = load_plugins(request.plugins), Progress()
+    scenario = request.load_scenario(registry)
+    if request.lab:
+        request.dry_plan(scenario, registry).refuse_obstacles()
     with (
         Interrupts().installed() as interrupts,
         ImageCache() as cache,
-        Testbed(site, host_roles(scenario), progress.say) as testbed,
+        request.open_site(lab_hosts(scenario), progress.say) as (site, lab),
+        Testbed(site, site.roles_for(host_roles(scenario)), progress.say) as testbed,
     ):
-        plan = make_plan(scenario, site, testbed.facts, registry, request.only)
-        plan.refuse_obstacles()
-        for leftover in testbed.reserve(scenario.name):
-            progress.say(f"Undid what an earlier run had left on {leftover}")
+        testbed.owner = lab.owner if lab else None
+        plan = _settle(request, scenario, registry, testbed, earlier)
         _announce(plan, progress)
         images = {name: cache.obtain(name, r, progress.say) for name, r in plan.images.items()}
-        directory = RunDirectory.create(out, scenario.name)
-        info = describe_run(plan, seed, request.command(scenario.scale, seed), images)
-        failure = Runner(plan, testbed, registry, directory, info, progress).run(images, interrupts)
+        directory, info = begin(plan, images)
+        runner = Runner(plan, testbed, registry, directory, info, progress, keep)
+        failure = runner.run(images, interrupts)
         progress.clear()
         status = _conclude(directory, registry, progress, failure)
         return 130 if interrupts.received and not status else status
+
+
+def _settle(
+    request: Request,
+    scenario: Scenario,
+    registry: Registry,
+    testbed: Testbed,
+    earlier: RunInfo | None,
+) -> Plan:
+    """Takes the hosts, and plans until the plan holds on them as they really are."""
+
+    def replan() -> Plan:
+        return make_plan(scenario, testbed.site, testbed.facts, registry, request.only)
+
+    plan = replan()
+    # What an earlier run left behind may be the very obstacle, unless the plan itself is at fault.
+    if any(obstacle.spoils_plan for obstacle in plan.obstacles):
+        plan.refuse_obstacles()
+    if undone := testbed.reserve(scenario.name):
+        testbed.say(f"Undid what an earlier run had left: {', '.join(undone)}")
+        plan = replan()
+    if earlier:
+        now = {role: facts.environment for role, facts in testbed.facts.items()}
+        continuity.refuse_changed_hosts(earlier.hosts, now)
+    plan.refuse_obstacles()
+    while not rehearse(plan, testbed):
+        plan = replan()
+        plan.refuse_obstacles()
+    if earlier:
+        continuity.refuse_changed_inputs(earlier.inputs, continuity.inputs_of(plan))
+    return plan
 
 
 def _announce(plan: Plan, progress: Progress) -> None:
@@ -81,6 +140,7 @@ def _conclude(
         if not failure:
             raise
     if failure:
+        progress.say(f"`vbench resume {directory.path}` runs what is missing.")
         raise failure
     if run.info.status == "incomplete":
         progress.say("Windows that never gave a figure were not tried in every iteration.")

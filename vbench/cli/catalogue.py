@@ -8,12 +8,14 @@ from vbench.cli import options, terminal
 
 def list_scenarios() -> None:
     """List the bundled scenarios."""
+    from vbench.cli.request import load_plugins
     from vbench.scenario.loader import Scenario, bundled_scenarios
     from vbench.scenario.source import Source
 
+    registry = load_plugins(())
     rows = [["scenario", "scales", "title"]]
     for name, path in bundled_scenarios().items():
-        scenario = Scenario(Source.read(path))
+        scenario = Scenario(Source.read(path), registry)
         rows.append([name, ", ".join(scenario.scales), scenario.header.title])
     print(terminal.table(rows))
 

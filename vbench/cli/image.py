@@ -12,31 +12,30 @@ app = typer.Typer(no_args_is_help=True, help="Build, list and remove cached imag
 @app.command()
 def build(
     name: Annotated[
-        str, typer.Argument(help="A bundled image, or a scenario whose images to build.")
+        str, typer.Argument(help="`guest`, `host`, `lab`, or a scenario whose images to build.")
     ] = "guest",
     scale: options.Scale = None,
     sets: options.Sets = None,
     allow_paths: options.AllowPaths = None,
     plugins: options.Plugins = None,
 ) -> None:
-    """Build images now, unless they are cached, and print their directories."""
+    """Build images now, unless they are cached, and print where they are."""
     from vbench.cli.request import Request, load_plugins
     from vbench.engine.interrupts import Interrupts
+    from vbench.image.builder import DISK
     from vbench.image.cache import ImageCache
-    from vbench.image.recipe import Recipe, bundled_images
-    from vbench.plan.planner import host_roles, make_plan
-    from vbench.testbed.testbed import Testbed
+    from vbench.image.recipe import bundled_recipes
 
-    if name in bundled_images():
-        recipes = {name: Recipe(name)}
+    if name in bundled_recipes():
+        recipes = {name: bundled_recipes()[name]}
     else:
         request = Request(name, scale, sets or (), allow_paths=allow_paths or ())
-        scenario, site = request.load_scenario(), request.load_site()
-        with Testbed(site, host_roles(scenario), terminal.say) as testbed:
-            recipes = dict(make_plan(scenario, site, testbed.facts, load_plugins(plugins)).images)
+        registry = load_plugins(plugins)
+        recipes = dict(request.dry_plan(request.load_scenario(registry), registry).images)
     with Interrupts().installed(), ImageCache() as cache:
         for label, recipe in recipes.items():
-            print(cache.obtain(label, recipe, terminal.say).path)
+            path = cache.obtain(label, recipe, terminal.say).path
+            print(path / DISK if (path / DISK).exists() else path)
 
 
 @app.command("list")

@@ -34,3 +34,11 @@ Plugins = Annotated[
     list[Path] | None,
     typer.Option("--plugin", metavar="PATH", help="Load a plugin from a .py file or a package."),
 ]
+SiteFile = Annotated[
+    Path | None, typer.Option("--site", metavar="FILE", help="Use the hosts of a site file.")
+]
+Lab = Annotated[bool, typer.Option("--lab", help="Use disposable VMs as hosts, with every grant.")]
+Keep = Annotated[
+    bool,
+    typer.Option("--keep-on-failure", help="Stop at an invalid window, and leave all running."),
+]

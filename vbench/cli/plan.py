@@ -9,6 +9,8 @@ from vbench.cli import options
 
 def plan(
     scenario: options.ScenarioName,
+    site: options.SiteFile = None,
+    lab: options.Lab = False,
     scale: options.Scale = None,
     sets: options.Sets = None,
     only: options.Only = None,
@@ -24,18 +26,22 @@ def plan(
     from vbench.cli import plan_view, terminal
     from vbench.cli.request import Request, load_plugins
     from vbench.model.errors import InputErrors
-    from vbench.plan.planner import host_roles, make_plan
-    from vbench.testbed.testbed import Testbed
 
     if as_json and xml:
         raise typer.BadParameter("choose either --json or --xml")
     request = Request(
-        scenario, scale, sets or (), only or (), tune_host, allow_paths or (), plugins or ()
+        scenario,
+        scale,
+        sets or (),
+        only or (),
+        site,
+        lab,
+        tune_host,
+        allow_paths or (),
+        plugins or (),
     )
-    loaded, site = request.load_scenario(), request.load_site()
     registry = load_plugins(request.plugins)
-    with Testbed(site, host_roles(loaded), terminal.say) as testbed:
-        made = make_plan(loaded, site, testbed.facts, registry, request.only)
+    made = request.dry_plan(request.load_scenario(registry), registry)
     if xml:
         print(plan_view.domains(made, registry))
     else:

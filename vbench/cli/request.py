@@ -1,15 +1,23 @@
 """What the user asked for, and its way to a scenario, a site and plugins."""
 
+import contextlib
+import dataclasses
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from vbench.cli import terminal
+from vbench.model.errors import InputError
+from vbench.plan.lab import lab_hosts
+from vbench.plan.planner import Plan, host_roles, make_plan
 from vbench.registry import Registry
 from vbench.scenario.loader import Scenario, find_scenario
-from vbench.scenario.site import Site, SiteHost
+from vbench.scenario.site import Site
 from vbench.scenario.source import Source
+from vbench.testbed import lab as labs
+from vbench.testbed.testbed import Testbed
 
 
 def load_plugins(paths: Sequence[Path] | None) -> Registry:
@@ -25,20 +33,62 @@ class Request:
     scale: str | None = None
     sets: Sequence[str] = ()
     only: Sequence[str] = ()
+    site: Path | None = None
+    lab: bool = False
     tune_host: bool = False
     allow_paths: Sequence[Path] = ()
     plugins: Sequence[Path] = ()
 
-    def load_scenario(self) -> Scenario:
-        return Scenario(Source.read(find_scenario(self.scenario)), self.scale, self.sets)
+    def __post_init__(self) -> None:
+        if self.site and self.lab:
+            raise InputError("--site and --lab both say where to run", "Choose one.")
 
-    def load_site(self) -> Site:
-        return Site(default=SiteHost(tune=self.tune_host), readable=tuple(self.allow_paths))
+    def stored(self) -> dict[str, Any]:
+        """With absolute paths, so that it can be resumed from anywhere."""
+        path = Path(self.scenario)
+        return dataclasses.asdict(self) | {
+            "scenario": str(path.resolve()) if path.is_file() else self.scenario,
+            "site": self.site and str(self.site.resolve()),
+            "allow_paths": [str(path.resolve()) for path in self.allow_paths],
+            "plugins": [str(path.resolve()) for path in self.plugins],
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Request":
+        paths: dict[str, Any] = {n: list(map(Path, stored[n])) for n in ("allow_paths", "plugins")}
+        return cls(**{**stored, **paths, "site": stored["site"] and Path(stored["site"])})
+
+    def load_scenario(self, registry: Registry) -> Scenario:
+        return Scenario(Source.read(find_scenario(self.scenario)), registry, self.scale, self.sets)
+
+    @contextlib.contextmanager
+    def open_site(
+        self, lab_needs: Mapping[str, labs.LabHost], say: Callable[[str], None]
+    ) -> Iterator[tuple[Site, labs.Lab | None]]:
+        with labs.lab(lab_needs, say) if self.lab else contextlib.nullcontext() as lab:
+            site = lab.site if lab else Site.read(self.site) if self.site else Site()
+            yield self._grant(site), lab
+
+    def dry_plan(self, scenario: Scenario, registry: Registry) -> Plan:
+        """Only reads the hosts, and boots no lab."""
+        if self.lab:
+            site, facts = labs.imagined(lab_hosts(scenario))
+            return make_plan(scenario, self._grant(site), facts, registry, self.only)
+        with (
+            self.open_site({}, terminal.say) as (site, _),
+            Testbed(site, site.roles_for(host_roles(scenario)), terminal.say) as testbed,
+        ):
+            return make_plan(scenario, site, testbed.facts, registry, self.only)
+
+    def _grant(self, site: Site) -> Site:
+        site = replace(site, readable=tuple(self.allow_paths))
+        return site.with_tuning() if self.tune_host else site
 
     def command(self, scale: str, seed: int) -> str:
         """The command line that repeats the run."""
         words = ["vbench", "run", self.scenario, "--scale", scale, "--seed", str(seed)]
-        repeated = {
+        repeated: dict[str, Sequence[object]] = {
+            "--site": [self.site] if self.site else [],
             "--set": self.sets,
             "--only": self.only,
             "--allow-path": self.allow_paths,
@@ -47,4 +97,4 @@ class Request:
         words += [
             word for flag, values in repeated.items() for v in values for word in (flag, str(v))
         ]
-        return shlex.join(words + ["--tune-host"] * self.tune_host)
+        return shlex.join(words + ["--lab"] * self.lab + ["--tune-host"] * self.tune_host)

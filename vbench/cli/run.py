@@ -7,12 +7,15 @@ from vbench.cli import options
 
 def run(
     scenario: options.ScenarioName,
+    site: options.SiteFile = None,
+    lab: options.Lab = False,
     scale: options.Scale = None,
     sets: options.Sets = None,
     only: options.Only = None,
     out: options.Out = None,
     seed: options.Seed = None,
     tune_host: options.TuneHost = False,
+    keep_on_failure: options.Keep = False,
     allow_paths: options.AllowPaths = None,
     plugins: options.Plugins = None,
 ) -> None:
@@ -21,6 +24,14 @@ def run(
     from vbench.cli.request import Request
 
     request = Request(
-        scenario, scale, sets or (), only or (), tune_host, allow_paths or (), plugins or ()
+        scenario,
+        scale,
+        sets or (),
+        only or (),
+        site,
+        lab,
+        tune_host,
+        allow_paths or (),
+        plugins or (),
     )
-    raise typer.Exit(start(request, out, seed))
+    raise typer.Exit(start(request, out, seed, keep_on_failure))

@@ -80,7 +80,7 @@ def _prepare(attempt: Attempt, trial: TrialSpec, machines: Machines) -> None:
         place = {
             "parent": storage.scratch,
             "image": storage.tree(trial.hosts[task.machine].image),
-            "disks": {name: storage.disks[backing].path for name, backing in task.disks.items()},
+            "disks": {name: machines.testbed.disks.files[b].path for name, b in task.disks.items()},
         }
     agent.call("window.prepare", name=attempt.job, cpus=task.cpus, files=task.job.files, **place)
     attempt.offset = agent.clock_offset()

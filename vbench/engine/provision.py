@@ -1,30 +1,56 @@
-"""Gets hosts ready for a plan: images, hypervisors and test disks."""
+"""Gets hosts ready for a plan, and again after each reboot."""
 
 from collections.abc import Mapping
 
 from vbench.image.cache import Image
 from vbench.model.hypervisor import Hypervisor
+from vbench.model.spec import TrialSpec
 from vbench.plan.planner import Plan
 from vbench.registry import Registry
 from vbench.testbed.storage import Storage
 from vbench.testbed.testbed import Testbed
 
 
-def provision(
-    plan: Plan, testbed: Testbed, registry: Registry, images: Mapping[str, Image]
-) -> None:
-    hypervisors = {
-        guest.host: trial.hosts[guest.host].hypervisor
-        for trial in plan.trials
-        for guest in trial.guests.values()
-    }
-    for role, host in testbed.hosts.items():
-        shared = None
-        if role in hypervisors:
-            testbed.drivers[role] = registry.get(Hypervisor, hypervisors[role]).connect(host)
-            shared = testbed.drivers[role].storage
-        testbed.storage[role] = Storage(host, shared, testbed.say)
-    for role, label in sorted({need for trial in plan.trials for need in trial.images()}):
-        testbed.storage[role].add_image(label, images[label])
-    for backing in plan.backings():
-        testbed.storage[backing.host].add_disk(backing)
+class Provisioner:
+    def __init__(self, plan: Plan, testbed: Testbed, registry: Registry) -> None:
+        self._plan = plan
+        self._testbed = testbed
+        self._hypervisors = {
+            guest.host: registry.get(Hypervisor, trial.hosts[guest.host].hypervisor)
+            for trial in plan.trials
+            for guest in trial.guests.values()
+        }
+
+    def start(self, images: Mapping[str, Image]) -> None:
+        testbed = self._testbed
+        for role, host in testbed.hosts.items():
+            self._connect_hypervisor(role)
+            shared = testbed.drivers[role].storage if role in testbed.drivers else None
+            testbed.storage[role] = Storage(host, shared, testbed.say)
+        for role, label in sorted({need for trial in self._plan.trials for need in trial.images()}):
+            testbed.storage[role].add_image(label, images[label])
+        for role in testbed.hosts:
+            self._attach(role)
+
+    def boot_for(self, trial: TrialSpec) -> None:
+        """Variants without kernel arguments get a kexec too, so that all have booted alike."""
+        for role in self._plan.rebooted_hosts():
+            host, arguments = self._testbed.hosts[role], trial.boot_arguments(role)
+            if host.boot_arguments != arguments:
+                wanted = " ".join(arguments) or "its own kernel arguments"
+                self._testbed.say(f"Rebooting {role} with {wanted}")
+                host.reboot(arguments)
+                self._connect_hypervisor(role)
+                self._attach(role)
+
+    def _connect_hypervisor(self, role: str) -> None:
+        if role in self._hypervisors:
+            self._testbed.drivers[role] = self._hypervisors[role].connect(self._testbed.hosts[role])
+
+    def _attach(self, role: str) -> None:
+        trials = self._plan.trials
+        for trial in trials:
+            if any(task.machine == role for task in trial.tasks()):
+                self._testbed.storage[role].mount(trial.hosts[role].image)
+        backings = [backing for backing in self._plan.backings() if backing.host == role]
+        self._testbed.disks.attach(backings, {b for trial in trials for b in trial.written()})

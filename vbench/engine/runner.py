@@ -6,9 +6,10 @@ import time
 from collections.abc import Mapping
 
 from vbench import __version__
+from vbench.engine import continuity
 from vbench.engine.events import Listener
 from vbench.engine.interrupts import Interrupts
-from vbench.engine.provision import provision
+from vbench.engine.provision import Provisioner
 from vbench.engine.trial import Trial, Workbench, now
 from vbench.image.cache import Image
 from vbench.model.errors import VbenchError
@@ -20,11 +21,19 @@ from vbench.results.directory import RunDirectory
 from vbench.testbed.testbed import Testbed
 
 
-def describe_run(plan: Plan, seed: int, command: str, images: Mapping[str, Image]) -> RunInfo:
+def describe_run(
+    plan: Plan, seed: int, command: str, request: Mapping[str, object], images: Mapping[str, Image]
+) -> RunInfo:
     scenario = plan.scenario
     notes = []
     if plan.baseline != scenario.baseline:
         notes.append(f"{scenario.baseline} was not run, so {plan.baseline} is the baseline.")
+    if rebooted := plan.rebooted_hosts():
+        notes.append(
+            f"Host kernel arguments take a reboot of {' and '.join(rebooted)}. To spare reboots,"
+            " each iteration runs the variants that share a boot together, and the boots take"
+            " turns going first. Every variant, the baseline too, ran in a kernel started by kexec."
+        )
     return RunInfo(
         title=scenario.header.title or scenario.name,
         baseline=plan.baseline,
@@ -35,6 +44,8 @@ def describe_run(plan: Plan, seed: int, command: str, images: Mapping[str, Image
         seed=seed,
         started=now(),
         command=command,
+        request=request,
+        inputs=continuity.inputs_of(plan),
         axes={axis.name: list(axis.points) for axis in scenario.axes},
         notes=notes,
         scenario=scenario.resolved(),
@@ -56,13 +67,17 @@ class Runner:
         directory: RunDirectory,
         info: RunInfo,
         listener: Listener,
+        keep_on_failure: bool = False,
     ) -> None:
         assert info.seed is not None
         self._plan = plan
         self._info = info
         self._schedule = Schedule(plan.trials, plan.iterations, info.seed)
         self._history = History(directory.read_windows())
-        self._bench = Workbench(testbed, registry, directory, listener, info.flags, self._record)
+        self._bench = Workbench(
+            testbed, registry, directory, listener, plan.flags, keep_on_failure, self._record
+        )
+        self._provisioner = Provisioner(plan, testbed, registry)
         self._began = time.monotonic()
         self._planned = 0.0
         self._iteration = 1
@@ -94,10 +109,9 @@ class Runner:
 
     def _provision(self, images: Mapping[str, Image]) -> None:
         testbed = self._bench.testbed
-        provision(self._plan, testbed, self._bench.registry, images)
-        hosts = {role: dict(environment) for role, environment in self._info.hosts.items()}
-        for role, driver in testbed.drivers.items():
-            hosts[role].update(driver.versions)
+        self._provisioner.start(images)
+        hosts = {role: testbed.environment(role) for role in testbed.hosts}
+        continuity.refuse_changed_hosts(self._info.hosts, hosts)
         self._save(hosts=hosts)
 
     def _run_trials(self) -> None:
@@ -105,6 +119,7 @@ class Runner:
         self._report_progress()
         while step := self._schedule.next(self._history, self._iteration):
             self._iteration = step.iteration
+            self._provisioner.boot_for(step.trial)
             Trial(step, self._bench).run()
 
     def _record(self, record: WindowRecord, attempts: int) -> None:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from vbench.engine.events import Listener
 from vbench.engine.execution import execute
+from vbench.engine.keeping import keep
 from vbench.engine.verdict import Harvest, harvest, raw_files
 from vbench.model.errors import ConnectionLost, RestoreError, VbenchError
 from vbench.model.hypervisor import Hypervisor
@@ -43,6 +44,7 @@ class Workbench:
     directory: RunDirectory
     listener: Listener
     flags: Sequence[str]
+    keep_on_failure: bool
     # Stores a window, which counts as that many attempts if it has no samples.
     record: Callable[[WindowRecord, int], None]
 
@@ -170,6 +172,9 @@ class Trial:
             raw=self._window_folder(window) if found.samples else self._raw,
         )
         self._bench.record(record, attempts)
+        if problems and self._bench.keep_on_failure:
+            self._keep_guest_files()
+            raise keep(self._machines, self._bench.directory, record.reason)
 
     def _window_folder(self, window: WindowSpec) -> str:
         own = {axis: label for axis, label in window.point.items() if axis not in self._spec.point}

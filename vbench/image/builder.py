@@ -9,23 +9,31 @@ from vbench import process
 from vbench.image import mkosi
 from vbench.image.recipe import Recipe, is_executable, walk
 
-KERNEL, INITRD, ROOT, TREE = "kernel", "initrd", "root.img", "tree"
+KERNEL, INITRD, ROOT, TREE, DISK = "kernel", "initrd", "root.img", "tree", "disk.raw"
 
 
-def build(recipe: Recipe, scratch: Path, result: Path, log: Path) -> dict[str, str]:
+def build(
+    recipe: Recipe, tools: Path | None, scratch: Path, result: Path, log: Path
+) -> dict[str, str]:
     """Fills the directory `result`, and returns the version of each package in the image."""
-    definition = scratch / "definition"
-    _copy(recipe.definition, definition)
+    for name, source in recipe.definitions().items():
+        _copy(source, scratch / "images" / name)
+    definition = scratch / "images" / recipe.base
     for target, source in recipe.files:
         _copy(source, definition / "mkosi.extra" / target.lstrip("/"))
     options = [f"--profile={profile}" for profile in recipe.profiles]
     options += [f"--package={package}" for package in recipe.packages]
+    options += [f"--tools-tree={tools / TREE}"] if tools else []
     output = mkosi.build(definition, options, scratch, log)
 
-    tree = (output / "image").rename(result / TREE)
-    for name in (KERNEL, INITRD):
-        shutil.move(tree / "usr/lib/vbench" / name, result / name)
-    _make_filesystem(tree, result / ROOT)
+    if (output / "image.raw").exists():
+        (output / "image.raw").rename(result / DISK)
+    else:
+        tree = (output / "image").rename(result / TREE)
+        if (tree / "usr/lib/vbench" / KERNEL).exists():
+            for name in (KERNEL, INITRD):
+                shutil.move(tree / "usr/lib/vbench" / name, result / name)
+            _make_filesystem(tree, result / ROOT, recipe.room)
     manifest = json.loads((output / "image.manifest").read_text())
     return {package["name"]: package["version"] for package in manifest["packages"]}
 
@@ -43,10 +51,10 @@ def _copy(source: Path, target: Path) -> None:
         os.umask(previous)
 
 
-def _make_filesystem(tree: Path, disk: Path) -> None:
+def _make_filesystem(tree: Path, disk: Path, room: int) -> None:
     # An ordinary user's files must belong to root in the image.
     as_root = [] if os.geteuid() == 0 else ["unshare", "--map-root-user"]
     usage = process.run([*as_root, "du", "--summarize", "--block-size=1M", tree])
-    mebibytes = int(usage.split()[0]) * 5 // 4 + 32
+    mebibytes = int(usage.split()[0]) * 5 // 4 + (room >> 20)
     options = ["-q", "-t", "ext4", "-b", "4096", "-i", "8192", "-O", "^has_journal", "-m", "0"]
     process.run([*as_root, "mke2fs", *options, "-d", tree, disk, f"{mebibytes}M"])

@@ -55,10 +55,11 @@ class ImageCache(contextlib.ExitStack):
     def obtain(self, name: str, recipe: Recipe, say: Callable[[str], None]) -> Image:
         path = self.root / recipe.key()
         if not (path / RECORD).exists():
+            tools = self.obtain("tools", recipe.tools, say).path if recipe.tools else None
             with self._building(say):
                 if not (path / RECORD).exists():
                     say(f"Building the image {name} with mkosi; it is kept for later runs")
-                    self._build(name, recipe, path)
+                    self._build(name, recipe, tools, path)
         fcntl.flock(self.enter_context((path / RECORD).open()), fcntl.LOCK_SH)
         (path / RECORD).touch()
         return Image.at(path)
@@ -87,7 +88,7 @@ class ImageCache(contextlib.ExitStack):
                 fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
-    def _build(self, name: str, recipe: Recipe, path: Path) -> None:
+    def _build(self, name: str, recipe: Recipe, tools: Path | None, path: Path) -> None:
         scratch, log = locations.cache() / "scratch", locations.cache() / "build.log"
         for leftover in (scratch, path):
             _remove_tree(leftover)
@@ -96,7 +97,7 @@ class ImageCache(contextlib.ExitStack):
         result = scratch / "result"
         result.mkdir()
         try:
-            packages = builder.build(recipe, scratch, result, log)
+            packages = builder.build(recipe, tools, scratch, result, log)
             built = datetime.now(UTC).isoformat(timespec="seconds")
             record = {"name": name, "built": built, "packages": packages}
             (result / RECORD).write_text(json.dumps(record, indent=1))

@@ -14,23 +14,41 @@ from vbench.model.errors import VbenchError
 OLDEST = 25
 
 
+def _installed() -> str | None:
+    path = shutil.which("mkosi")
+    with contextlib.suppress(VbenchError):
+        version = re.search(r"\d+", process.run([path, "--version"])) if path else None
+        if version and int(version[0]) >= OLDEST:
+            return path
+    return None
+
+
+def _download_source() -> str:
+    uri = debian.mirror()
+    if not uri or not shutil.which("apt-get") or not debian.KEYRING.exists():
+        raise VbenchError(
+            f"building an image needs mkosi {OLDEST} or later",
+            "Install it. Or install apt and debian-archive-keyring and set"
+            " VBENCH_DEBIAN_MIRROR, and vbench fetches a copy for itself.",
+        )
+    return uri
+
+
+def availability() -> str:
+    """Where mkosi will come from. Raises if there is no way to get one."""
+    if path := _installed():
+        return path
+    if not (locations.cache() / "mkosi").exists():
+        _download_source()
+    return "a private copy of Debian 13's, fetched when first needed"
+
+
 def _command(scratch: Path) -> tuple[list[str], dict[str, str]]:
-    installed = shutil.which("mkosi")
-    if installed:
-        with contextlib.suppress(VbenchError):
-            version = re.search(r"\d+", process.run([installed, "--version"]))
-            if version and int(version[0]) >= OLDEST:
-                return [installed], {}
+    if path := _installed():
+        return [path], {}
     private = locations.cache() / "mkosi"
     if not private.exists():
-        uri = debian.mirror()
-        if not uri or not shutil.which("apt-get") or not debian.KEYRING.exists():
-            raise VbenchError(
-                f"building an image needs mkosi {OLDEST} or later",
-                "Install it. Or install apt and debian-archive-keyring and set"
-                " VBENCH_DEBIAN_MIRROR, and vbench fetches a copy for itself.",
-            )
-        debian.unpack_package("mkosi", uri, scratch / "download", scratch / "mkosi")
+        debian.unpack_package("mkosi", _download_source(), scratch / "download", scratch / "mkosi")
         (scratch / "mkosi").rename(private)
     # mkosi runs its own interpreter again inside a sandbox, which holds only /usr.
     python = shutil.which("python3", path="/usr/bin") or sys.executable

@@ -13,8 +13,8 @@ from vbench.locations import bundled
 LAYOUT = 1
 
 
-def bundled_images() -> list[str]:
-    return sorted(path.parent.name for path in bundled("images").glob("*/mkosi.conf"))
+# Definitions that others include.
+SHARED = ("direct-boot",)
 
 
 def walk(root: Path) -> Iterator[Path]:
@@ -36,10 +36,24 @@ class Recipe:
     packages: tuple[str, ...] = ()
     # A path in the image, and the file or directory to put there.
     files: tuple[tuple[str, Path], ...] = ()
+    # Free bytes in the root filesystem.
+    room: int = 32 << 20
+    # The image whose programs mkosi uses in place of this machine's.
+    tools: "Recipe | None" = None
 
     @property
     def definition(self) -> Path:
         return bundled("images") / self.base
+
+    def definitions(self) -> dict[str, Path]:
+        return {name: bundled("images") / name for name in (self.base, *SHARED)}
+
+    def _is_other_profile(self, path: Path) -> bool:
+        profiles = self.definition / "mkosi.profiles"
+        return (
+            path.is_relative_to(profiles)
+            and path.relative_to(profiles).parts[0] not in self.profiles
+        )
 
     def with_packages(self, packages: Iterable[str]) -> "Recipe":
         """Packages that the base has anyway are left out, so that scenarios share its build."""
@@ -49,11 +63,28 @@ class Recipe:
         return replace(self, packages=tuple(sorted({*self.packages, *packages} - present)))
 
     def key(self) -> str:
-        settings = (LAYOUT, platform.machine(), self.profiles, self.packages)
+        settings = (LAYOUT, platform.machine(), self.base, self.profiles, self.packages, self.room)
         digest = hashlib.sha256(repr(settings).encode())
-        for prefix, root in (("", self.definition), *self.files):
+        for prefix, root in (*self.definitions().items(), *self.files):
             for path in walk(root):
+                if self._is_other_profile(path):
+                    continue
                 with path.open("rb") as file:
                     content = hashlib.file_digest(file, "sha256").hexdigest()
                 digest.update(repr((prefix, str(path.relative_to(root)), content)).encode())
         return digest.hexdigest()[:16]
+
+
+def bundled_recipes() -> dict[str, Recipe]:
+    """`host` is the appliance, with this very vbench in it. `lab` is the same host without."""
+    site, package = "/usr/lib/python3/dist-packages", Path(__file__).parents[1]
+    plugins = next(
+        p for p in (package.parent, package.parent / "plugins") if (p / "vbench_plugins").is_dir()
+    )
+    itself = {f"{site}/vbench": package, f"{site}/vbench_plugins": plugins / "vbench_plugins"}
+    itself |= {f"{site}/vbench/_bundled/{name}": bundled(name) for name in ("images", "scenarios")}
+    return {
+        "guest": Recipe("guest"),
+        "host": Recipe("host", ("appliance",), files=(*itself.items(),), tools=Recipe("tools")),
+        "lab": Recipe("host", ("lab",), room=8 << 30),
+    }

@@ -17,11 +17,37 @@ class Core:
 
 
 @dataclass(frozen=True)
+class Nic:
+    # Itself, and every interface that it rests on.
+    beneath: Sequence[str]
+    # The hardware among those.
+    ports: Sequence[str]
+    is_hardware: bool
+    # The CPUs of its NUMA node. Empty if unknown.
+    local_cpus: Sequence[int]
+    addresses: Sequence[str]
+    # Driver, firmware, speed, MTU and so on, where the interface tells them.
+    details: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Device:
+    """A block device. `hazard` says why it must never be written, if it mustn't."""
+
+    size: int
+    sector: int
+    serial: str
+    model: str
+    hazard: str
+
+
+@dataclass(frozen=True)
 class Probe:
-    """What reading a knob gave. With neither readings nor an error, the answer is unknown."""
+    """What reading a knob gave. Nothing is `known` of a host that can't be reached."""
 
     readings: Sequence[Reading] = ()
     error: str = ""
+    known: bool = True
 
     @property
     def value(self) -> str | None:
@@ -29,7 +55,7 @@ class Probe:
 
 
 def unknown(knob: Knob, value: str | None = None) -> Probe:
-    return Probe()
+    return Probe(known=False)
 
 
 @dataclass(frozen=True)
@@ -43,10 +69,25 @@ class HostFacts:
     privileged: bool = True
     # The same for roles that share a running kernel.
     machine: str = ""
+    # Interfaces by name. None if they are unknown.
+    nics: Mapping[str, Nic] | None = None
+    # The interfaces that the control connection depends on.
+    control_nics: Sequence[str] = ()
+    # The site's block devices by path, or why one can't be used.
+    devices: Mapping[str, Device | str] = field(default_factory=dict)
+    # Running guests that aren't vbench's.
+    other_guests: Sequence[str] = ()
+    # Why the host can't be rebooted, if it can't.
+    no_reboot: str = ""
     # For the record: the kernel, the CPU's model and so on.
     environment: Mapping[str, str] = field(default_factory=dict)
     # Reads a knob once and remembers the answer, so that planning stays repeatable.
     probe: Callable[[Knob, str | None], Probe] = unknown
+
+    def ports(self, nics: Sequence[str]) -> list[str]:
+        """The hardware beneath these interfaces, such as the ports of a bond."""
+        known = self.nics or {}
+        return [port for nic in nics for port in (known[nic].ports if nic in known else [nic])]
 
     @property
     def cpus(self) -> tuple[int, ...]:

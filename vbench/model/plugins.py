@@ -46,9 +46,19 @@ class TuningContext:
     guests: Sequence[str]
     # The hosts that `on` names, and those of its guests.
     hosts: Sequence[str]
+    # The guests and hosts that `on` itself names. Empty without `on`.
+    named: Sequence[str]
     facts: Mapping[str, HostFacts]
+    # Looks up the interfaces that the site calls by a name such as "storage", on a host.
+    nics: Callable[[str, str], Sequence[str]]
     # Looks up a reference such as "io.work", or CPU numbers, on a host.
     cpus: Callable[[str, str], CpuSet]
+
+    def machines(self) -> Sequence[str]:
+        """For a tuning that suits hosts and guests alike, and so must be told which."""
+        if not self.named:
+            raise InputError("say which host or guests", 'Add, for example, on = "hv".', ("on",))
+        return self.named
 
     def guest_specs(self, trial: TrialSpec) -> list[GuestSpec]:
         """The selected guests, for a tuning that means nothing without one."""

@@ -1,7 +1,7 @@
 """Settings: what must be true of a machine during a trial, as data that an agent can undo."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -28,6 +28,26 @@ class Knob:
     def file(cls, *paths: str) -> "Knob":
         """Every file that matches one of the patterns."""
         return cls({"kind": "file", "paths": list(paths)})
+
+    @classmethod
+    def kernel_argument(cls, word: str) -> "Knob":
+        """Reads as `present` or `absent`."""
+        return cls({"kind": "file", "paths": ["/proc/cmdline"], "word": word})
+
+    @classmethod
+    def coalescing(cls, nics: Sequence[str], field: str) -> "Knob":
+        """A number of `ethtool -C`, such as `rx-usecs`, on every port beneath the interfaces."""
+        return cls({"kind": "coalesce", "nics": list(nics), "field": field})
+
+    @classmethod
+    def irq_affinity(cls, nics: Sequence[str]) -> "Knob":
+        """The CPUs, as `1,2`, of every IRQ of every port beneath the interfaces."""
+        return cls({"kind": "irq", "nics": list(nics)})
+
+    @classmethod
+    def daemon(cls, name: str) -> "Knob":
+        """Whether the processes of this name, if any, are `running` or `paused`."""
+        return cls({"kind": "daemon", "name": name})
 
     @classmethod
     def command(
@@ -63,6 +83,8 @@ class Value:
     on: str
     knob: Knob
     value: str
+    # Interfaces whose traffic the change may interrupt. It is refused on the control connection.
+    disrupts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -80,27 +102,42 @@ class Resource:
     """Made for its scope and then removed. If it exists already, it isn't ours: that is an error.
 
     The steps of `remove` are tried in order until `exists` no longer holds. A `durable` resource,
-    such as a file, is still removed after a reboot.
+    such as a file, is still removed after a reboot. Without `exists`, `remove` always runs.
     """
 
     name: str
     on: str
-    exists: Test
+    exists: Test | None
     create: Sequence[Operation]
     remove: Sequence[Operation]
     scope: Scope = "trial"
     durable: bool = False
 
 
-Setting = Value | Observation | Resource
+@dataclass(frozen=True)
+class Boot:
+    """One more argument for a host's kernel, which takes a reboot and lasts for that boot."""
+
+    name: str
+    on: str
+    argument: str
+
+    value = "present"
+
+    @property
+    def knob(self) -> Knob:
+        return Knob.kernel_argument(self.argument)
+
+
+Setting = Value | Observation | Resource | Boot
 
 
 class Op:
     """Builds the operations that create and remove a resource."""
 
     @staticmethod
-    def run(*argv: str, stdin: str | None = None) -> Operation:
-        return {"op": "run", "argv": list(argv), "stdin": stdin}
+    def run(*argv: str, stdin: str | None = None, accept: Sequence[int] = (0,)) -> Operation:
+        return {"op": "run", "argv": list(argv), "stdin": stdin, "accept": list(accept)}
 
     @staticmethod
     def mkdir(path: str, mode: int = 0o755, exist_ok: bool = False) -> Operation:
@@ -117,6 +154,11 @@ class Op:
     @staticmethod
     def remove(path: str) -> Operation:
         return {"op": "remove", "path": path}
+
+    @staticmethod
+    def rmdir(path: str) -> Operation:
+        """For configfs and the like, whose directories go without their files being removed."""
+        return {"op": "rmdir", "path": path}
 
     @staticmethod
     def spawn(
@@ -162,10 +204,21 @@ def owned_by(owner: str) -> list[str]:
     return [f"VBENCH_OWNER={owner}"]
 
 
+def cpu_value(cpus: Iterable[int]) -> str:
+    """CPUs as the affinity knobs read and write them."""
+    return ",".join(map(str, sorted(set(cpus))))
+
+
 def directory(on: str, path: str, scope: Scope, mode: int = 0o700) -> Resource:
     """A scratch directory, removed with all that is in it."""
     steps = [Op.mkdir(path, mode)]
     return Resource(path, on, Exists.path(path), steps, [Op.remove(path)], scope, durable=True)
+
+
+def kernel_module(on: str, name: str, scope: Scope = "trial") -> Resource:
+    """Loads a module. It is unloaded afterwards, unless something else has begun to use it."""
+    unload = Op.run("modprobe", "--remove", name, accept=(0, 1))
+    return Resource(f"the module {name}", on, None, [Op.run("modprobe", name)], [unload], scope)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from vbench.model.settings import Setting
+from vbench.model.settings import Boot, Setting
 
 Cpus = tuple[int, ...]
 # A value's label for each sweep axis.
@@ -145,6 +145,9 @@ class TrialSpec:
     def with_note(self, note: str) -> "TrialSpec":
         return replace(self, notes=(*self.notes, note))
 
+    def boot_arguments(self, host: str) -> tuple[str, ...]:
+        return tuple(s.argument for s in self.settings if isinstance(s, Boot) and s.on == host)
+
     def host_of(self, machine: str) -> str:
         return self.guests[machine].host if machine in self.guests else machine
 
@@ -154,6 +157,9 @@ class TrialSpec:
     def backings(self) -> list[Backing]:
         of_guests = [d.backing for guest in self.guests.values() for d in guest.disks.values()]
         return of_guests + [backing for task in self.tasks() for backing in task.disks.values()]
+
+    def written(self) -> set[Backing]:
+        return {b for task in self.tasks() if not task.job.read_only for b in task.disks.values()}
 
     def images(self) -> set[tuple[str, str]]:
         """Each host, with each image that it needs."""

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from vbench.model.settings import Resource, Value
+from vbench.model.settings import Observation, Resource
 from vbench.model.spec import TrialSpec
 from vbench.model.units import format_cpu_list, format_size
 
@@ -41,9 +41,9 @@ def describe(before: TrialSpec, after: TrialSpec) -> list[str]:
     for (name, path), value in guest_writes(before, after).items():
         changed.setdefault((after.guests[name].group, path), []).append(_show(path, value))
     for setting in after.settings:
-        if setting not in before.settings and isinstance(setting, Value | Resource):
+        if setting not in before.settings and not isinstance(setting, Observation):
             owner = after.guests[setting.on].group if setting.on in after.guests else setting.on
-            shown = setting.value if isinstance(setting, Value) else "present"
+            shown = "present" if isinstance(setting, Resource) else setting.value
             changed.setdefault((owner, setting.name), []).append(shown)
     for (owner, path), values in changed.items():
         distinct = list(dict.fromkeys(values))

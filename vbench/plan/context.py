@@ -1,9 +1,9 @@
 """What the steps of planning share while they resolve one cell."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from vbench.model.errors import InputError, Key, Unavailable
+from vbench.model.errors import InputError, Key, Unavailable, choose_from
 from vbench.model.facts import HostFacts
 from vbench.model.plugins import CpuSet
 from vbench.plan.files import ScenarioFiles
@@ -53,13 +53,35 @@ class Resolution:
     def cpus(self, reference: str, host: str) -> CpuSet:
         return self.placements[host].lookup(reference)
 
-    def require(self, host: str, name: str, purpose: str) -> None:
-        given = bool(getattr(self.site.host(host), name))
+    def nics(self, name: str, host: str) -> Sequence[str]:
+        name = name.removeprefix("nics.")
+        nics, known = self.site.host(host).nics.get(name), self.facts[host].nics
+        if not nics:
+            hint = f'In a site file, give {host} nics.{name} = "INTERFACE". Or try --lab.'
+            raise Unavailable(f"the site names no NIC `{name}` on {host}", hint)
+        for nic in nics:
+            if known is not None and nic not in known:
+                message = f"{self.site.where('hosts', host, 'nics', name)}: {host} has no {nic}"
+                raise InputError(message, choose_from(nic, known))
+        return nics
+
+    def require(self, host: str, name: str, purpose: str, host_wide: bool = False) -> None:
+        granted, facts = self.site.host(host), self.facts[host]
+        given = bool(getattr(granted, name))
         self.grants.append(Grant(host, name, purpose, given))
         if not given:
             flag = "Pass --tune-host, or set" if name == "tune" else "Set"
             hint = f"{flag} `{name} = true` for {host} in a site file. --lab has every grant."
             raise NotGranted(f"{purpose} on {host} needs the grant `{name}`", hint)
+        if host_wide and not facts.privileged:
+            raise NotGranted(
+                f"{purpose} on {host} needs root", "Run as root, or set `sudo = true`."
+            )
+        if host_wide and facts.other_guests and not granted.other_guests:
+            raise NotGranted(
+                f"{purpose} would affect other guests on {host}: {', '.join(facts.other_guests)}",
+                f"Stop them, or set `other_guests = true` for {host} in a site file.",
+            )
 
     def go_without(self, what: str, error: Unavailable, key: Key) -> bool:
         """Records that something is unavailable. True means that the trial omits it."""

@@ -9,6 +9,7 @@ from vbench.scenario.loader import FULL, Scenario
 
 # Rough seconds, which the progress display corrects as a run goes.
 BOOT_SECONDS = {True: 4.0, False: 10.0}
+REBOOT_SECONDS = 60.0
 WINDOW_OVERHEAD = 1.5
 
 
@@ -54,6 +55,6 @@ def extent(scenario: Scenario) -> Extent:
 def full_extent(scenario: Scenario) -> Extent | None:
     """Of the file as written. None if that is incomplete without a scale or `--set`."""
     try:
-        return extent(Scenario(scenario.source, FULL))
+        return extent(Scenario(scenario.source, scenario.registry, FULL))
     except InputError:
         return None

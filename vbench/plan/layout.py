@@ -9,6 +9,8 @@ from vbench.scenario.loader import Cell, Scenario
 from vbench.scenario.models import MAX_GUESTS, GuestTable, HostTable, ScenarioFile
 
 DEFAULT_HOST = "hv"
+# What QEMU itself takes, beside a guest's memory.
+GUEST_OVERHEAD = 96 << 20
 
 
 def hosts_of(file: ScenarioFile) -> Mapping[str, HostTable]:

@@ -88,6 +88,11 @@ class Placement:
             raise self._misfits[reference]
         if reference in self.sets:
             return self.sets[reference]
+        parts = [part.strip() for part in reference.split(",")]
+        if len(parts) > 1 and any(part[:1].isalpha() for part in parts):
+            sets = list(map(self.lookup, parts))
+            cores = dict.fromkeys(core for cpus in sets for core in cpus.cores)
+            return CpuSet(list(cores), any(cpus.shared for cpus in sets))
         try:
             cpus = parse_cpu_list(reference)
         except ValueError:

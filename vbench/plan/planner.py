@@ -8,11 +8,12 @@ from vbench.model.errors import InputError, InputErrors, Unavailable, choose_fro
 from vbench.model.facts import HostFacts
 from vbench.model.hypervisor import Hypervisor
 from vbench.model.run import VariantInfo
-from vbench.model.settings import Observation, Value
+from vbench.model.settings import Boot, Observation, Value
 from vbench.model.spec import Backing, TrialSpec, WindowSpec
 from vbench.model.units import format_size
 from vbench.plan import changes, estimate, layout
 from vbench.plan.context import Grant, Obstacle, Resolution
+from vbench.plan.disks import check_disks
 from vbench.plan.files import ScenarioFiles
 from vbench.plan.images import Images
 from vbench.plan.placement import Placement
@@ -22,9 +23,6 @@ from vbench.registry import Registry
 from vbench.scenario.loader import Scenario, located
 from vbench.scenario.site import Site
 from vbench.scenario.variants import own_edits
-
-# What QEMU itself takes, beside a guest's memory.
-GUEST_OVERHEAD = 96 << 20
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,8 @@ class Plan:
     grants: Sequence[Grant]
     obstacles: Sequence[Obstacle]
     full_seconds: float | None
+    # The files that the scenario names, by name.
+    texts: Mapping[str, str]
 
     @property
     def iterations(self) -> int:
@@ -48,7 +48,10 @@ class Plan:
 
     @property
     def seconds(self) -> float:
-        return self.iterations * sum(self.cost(trial, trial.windows) for trial in self.trials)
+        boots = {tuple(map(trial.boot_arguments, self.facts)) for trial in self.trials}
+        reboots = self.iterations * (len(boots) - 1) + 2 * bool(self.rebooted_hosts())
+        trials = self.iterations * sum(self.cost(trial, trial.windows) for trial in self.trials)
+        return trials + reboots * estimate.REBOOT_SECONDS
 
     def cost(self, trial: TrialSpec, windows: Iterable[WindowSpec]) -> float:
         """Roughly how many seconds a trial takes with these windows."""
@@ -64,6 +67,9 @@ class Plan:
 
     def backings(self) -> list[Backing]:
         return list(dict.fromkeys(b for trial in self.trials for b in trial.backings()))
+
+    def rebooted_hosts(self) -> list[str]:
+        return [role for role in self.facts if any(t.boot_arguments(role) for t in self.trials)]
 
     def refuse_obstacles(self) -> None:
         if self.obstacles:
@@ -106,7 +112,8 @@ def make_plan(
     used = [resolution for name in running for resolution in resolutions[name]]
     full = estimate.full_extent(scenario)
     flags = {
-        "emulated": any(not facts[g.host].accelerated for t in planned for g in t.guests.values()),
+        "emulated": site.emulated
+        or any(not facts[g.host].accelerated for t in planned for g in t.guests.values()),
         "shortened": full and estimate.extent(scenario).is_shorter_than(full),
         "partial": len(running) < len(enabled) or any(variant.lacks for variant in variants),
     }
@@ -127,6 +134,7 @@ def make_plan(
             dict.fromkeys(g for name in chosen for r in resolutions[name] for g in r.grants)
         ),
         obstacles=[*(o for r in used for o in r.obstacles), *_memory_shortfalls(planned, facts)],
+        texts=files.texts,
         full_seconds=full.seconds if full else None,
     )
 
@@ -138,7 +146,9 @@ def _resolve(resolution: Resolution) -> TrialSpec:
         resolution.placements = _place(trial, resolution)
         trial = apply_tunings(trial, resolution)
         _check_hypervisors(trial, resolution)
-    return replace(trial, windows=plan_windows(trial, resolution))
+    trial = replace(trial, windows=plan_windows(trial, resolution))
+    check_disks(trial, resolution)
+    return trial
 
 
 def _place(trial: TrialSpec, resolution: Resolution) -> dict[str, Placement]:
@@ -153,10 +163,22 @@ def _place(trial: TrialSpec, resolution: Resolution) -> dict[str, Placement]:
             {name: file.cpus[name] for name, owner in owners.items() if owner == host},
             resolution.facts[host],
             resolution.site.host(host).reserve,
-            {},
+            {n: _near(file.cpus[n].near, host, resolution) for n, o in owners.items() if o == host},
         )
         for host in trial.hosts
     }
+
+
+def _near(name: str | None, host: str, resolution: Resolution) -> list[int]:
+    """The CPUs on a NIC's NUMA node. Where the site has no such NIC, any will do."""
+    facts = resolution.facts[host]
+    if (
+        not name
+        or not facts.nics
+        or name.removeprefix("nics.") not in resolution.site.host(host).nics
+    ):
+        return []
+    return list(facts.nics[facts.ports(resolution.nics(name, host))[0]].local_cpus)
 
 
 def _check_hypervisors(trial: TrialSpec, resolution: Resolution) -> None:
@@ -219,9 +241,9 @@ def _effect(trials: Sequence[TrialSpec], facts: Mapping[str, HostFacts]) -> list
     """What trials really do, which leaves out the values that a host has anyway."""
 
     def changes_something(setting: object) -> bool:
-        if isinstance(setting, Value) and setting.on in facts:
-            readings = facts[setting.on].probe(setting.knob, setting.value).readings
-            return not readings or not all(reading.agrees for reading in readings)
+        if isinstance(setting, Value | Boot) and setting.on in facts:
+            probe = facts[setting.on].probe(setting.knob, setting.value)
+            return not probe.known or not all(reading.agrees for reading in probe.readings)
         return not isinstance(setting, Observation)
 
     return [
@@ -231,7 +253,7 @@ def _effect(trials: Sequence[TrialSpec], facts: Mapping[str, HostFacts]) -> list
 
 
 def _memory(trial: TrialSpec, host: str) -> int:
-    return sum(g.memory + GUEST_OVERHEAD for g in trial.guests.values() if g.host == host)
+    return sum(g.memory + layout.GUEST_OVERHEAD for g in trial.guests.values() if g.host == host)
 
 
 def _memory_shortfalls(

@@ -85,7 +85,11 @@ class Schedule:
     def steps(self, iteration: int) -> list[Step]:
         """Shuffled, so that drift over time falls on no variant in particular."""
         shuffler = random.Random(f"{self.seed}:{iteration}")
-        return [
-            Step(iteration, trial, shuffler.sample(trial.windows, len(trial.windows)))
-            for trial in shuffler.sample(self.trials, len(self.trials))
-        ]
+        trials = shuffler.sample(self.trials, len(self.trials))
+        # Trials that need the same boot go together, and an iteration starts as the last one ended.
+        trials.sort(key=_boot, reverse=iteration % 2 == 0)
+        return [Step(iteration, t, shuffler.sample(t.windows, len(t.windows))) for t in trials]
+
+
+def _boot(trial: TrialSpec) -> list[tuple[str, tuple[str, ...]]]:
+    return [(host, words) for host in trial.hosts if (words := trial.boot_arguments(host))]

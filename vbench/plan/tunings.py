@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from vbench.model.errors import InputError, Key, Unavailable
+from vbench.model.facts import HostFacts
 from vbench.model.params import validate
 from vbench.model.plugins import Tuning, TuningContext
-from vbench.model.settings import Observation, Resource, Setting, Value
+from vbench.model.settings import Boot, Observation, Resource, Setting, Value
 from vbench.model.spec import TrialSpec
 from vbench.plan import layout
 from vbench.plan.changes import guest_writes
@@ -79,7 +80,9 @@ def _context(table: TuningTable, trial: TrialSpec, resolution: Resolution) -> Tu
     return TuningContext(
         guests=[name for name in machines if name in trial.guests],
         hosts=list(dict.fromkeys(map(trial.host_of, machines))),
+        named=list(dict.fromkeys(named)),
         facts=resolution.facts,
+        nics=resolution.nics,
         cpus=resolution.cpus,
     )
 
@@ -89,12 +92,22 @@ def _check_on_hosts(
 ) -> None:
     changes = [s for s in added if s.on in trial.hosts and not isinstance(s, Observation)]
     for setting in changes:
-        if isinstance(setting, Value):
-            error = resolution.facts[setting.on].probe(setting.knob, setting.value).error
-            if error:
-                raise Unavailable(f"{setting.name} on {setting.on}: {error}", _SKIP_HINT)
-    for host in dict.fromkeys(setting.on for setting in changes):
-        resolution.require(host, "tune", f"the tuning `{name}`")
+        if reason := _hindrance(setting, resolution.facts[setting.on]):
+            raise Unavailable(f"{setting.name} on {setting.on}: {reason}", _SKIP_HINT)
+    for setting in changes:
+        for grant in ("tune", "reboot") if isinstance(setting, Boot) else ("tune",):
+            resolution.require(setting.on, grant, f"the tuning `{name}`", host_wide=True)
+
+
+def _hindrance(setting: Setting, facts: HostFacts) -> str:
+    if isinstance(setting, Boot):
+        return facts.no_reboot and f"it takes a reboot, and {facts.no_reboot}"
+    if not isinstance(setting, Value):
+        return ""
+    for nic in (*setting.disrupts, *facts.ports(setting.disrupts)):
+        if nic in facts.control_nics:
+            return f"it could cut the control connection, which runs over {nic}"
+    return facts.probe(setting.knob, setting.value).error
 
 
 _SKIP_HINT = 'Remove the tuning, or set `run.unavailable = "skip"`.'

@@ -10,6 +10,7 @@ from vbench.locations import bundled
 from vbench.model.errors import InputError, choose_from
 from vbench.model.params import validate
 from vbench.model.spec import Point
+from vbench.registry import Registry
 from vbench.scenario import variants
 from vbench.scenario.edits import UNSET, Document, Edit, flatten, parse_assignment
 from vbench.scenario.models import ScenarioFile, VariantTable
@@ -61,8 +62,11 @@ class Cell:
 
 
 class Scenario:
-    def __init__(self, source: Source, scale: str | None = None, sets: Sequence[str] = ()) -> None:
+    def __init__(
+        self, source: Source, registry: Registry, scale: str | None = None, sets: Sequence[str] = ()
+    ) -> None:
         self.source = source
+        self.registry = registry
         self.sets = tuple(sets)
         overrides = [edit for text in sets for edit in parse_assignment(text)]
         document = Document(source, source.data)

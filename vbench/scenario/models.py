@@ -109,6 +109,8 @@ class HostTable(Params):
     """The image whose tools run when a workload is on the host itself."""
     disks: dict[Name, HostDisk] = {}
     """Test disks for workloads on the host, which also sees those of its guests."""
+    lab_targets: dict[Name, Name] = {}
+    """With `--lab`: for each disk source, a role whose VM serves it over NVMe/TCP."""
     tune: dict[str, TuningTable] = {}
     """Tunings of this host in every variant."""
 

@@ -1,25 +1,176 @@
 """A site: the machine behind each host role, and what vbench may do there."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from vbench.model.params import CpuList, Params
+from pydantic import AfterValidator, Field, model_validator
+
+from vbench.model.errors import InputError
+from vbench.model.params import Count, CpuList, Name, Params, Strings, validate
+from vbench.scenario.edits import Document
+from vbench.scenario.source import Source
+
+
+def _absolute(path: str) -> str:
+    if not path.startswith("/"):
+        raise ValueError(f"{path!r} is relative; give the whole path on the host")
+    return path
+
+
+HostPath = Annotated[str, AfterValidator(_absolute)]
+Word = Annotated[str, Field(pattern=r"^[\w.:%-]+$")]
+
+
+class NvmeTcp(Params):
+    """An existing target, by `address` and `nqn`; or one that vbench sets up on a `host`."""
+
+    address: Word | None = None
+    """The target's IP address. With `host`, by default that of its `nic`."""
+    port: Annotated[Count, Field(ge=1, le=65535)] = 4420
+    """The target's TCP port."""
+    nqn: Word | None = None
+    """The subsystem of an existing target."""
+    namespace: Annotated[Count, Field(ge=1)] = 1
+    """The namespace of an existing target."""
+    host_nqn: Word | None = None
+    """The name by which an existing target admits this host. By default, /etc/nvme/hostnqn."""
+    host: Name | None = None
+    """The role that serves the disk, from its own disk of the same name or a scratch file."""
+    nic: Name = "storage"
+    """The NIC of that role to listen on."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.host is None) == (self.nqn is None) or (self.nqn and not self.address):
+            raise ValueError("the target is unclear; give `address` and `nqn`, or else `host`")
+        return self
+
+
+class SiteDisk(Params):
+    """One of `path`, `dir` and `nvme_tcp`."""
+
+    path: HostPath | None = None
+    """A block device, best by its name in /dev/disk/by-id."""
+    dir: HostPath | None = None
+    """A directory for scratch files."""
+    nvme_tcp: NvmeTcp | None = None
+    """A namespace of an NVMe/TCP target."""
+    serial: str | None = None
+    """If given, a device with another serial number is refused."""
+    destroy_data: bool = False
+    """Allows a device to be filled and written, unless it is in use or holds a signature."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if [self.path, self.dir, self.nvme_tcp].count(None) != 2:
+            raise ValueError("the disk is unclear; give one of `path`, `dir` and `nvme_tcp`")
+        return self
 
 
 class SiteHost(Params):
+    ssh: Annotated[str, Field(pattern=r"^[^\s-]\S*$")] | None = None
+    """A destination for ssh, such as "root@hv1" or "ssh://root@hv1:2222". Absent: this machine."""
+    sudo: bool = False
+    """Runs the agent through `sudo -n`, for an ssh user other than root."""
     tune: bool = False
     """Allows host-wide settings and commands on the host."""
+    reboot: bool = False
+    """Allows reboots, for the host's kernel arguments."""
+    other_guests: bool = False
+    """Allows both even while other people's guests are running there."""
     reserve: CpuList = ()
     """CPUs that vbench leaves to the host."""
+    nics: dict[Name, Strings] = {}
+    """For each name that scenarios use, one or more interfaces. A bond means its ports."""
+    disks: dict[Name, SiteDisk] = {}
+    """For each name that scenarios use, the storage. Any other disk is a scratch file."""
+
+
+class SiteFile(Params):
+    """A vbench site: where to measure."""
+
+    format: Literal[1] = 1
+    """The version of this format."""
+    ssh_config: str | None = None
+    """A file for `ssh -F`, relative to the site. By default, the user's own configuration."""
+    emulated: bool = False
+    """The hosts are themselves emulated, as the lab's are. Results then say so."""
+    hosts: dict[Name, SiteHost] = {}
 
 
 @dataclass(frozen=True)
 class Site:
-    hosts: dict[str, SiteHost] = field(default_factory=dict)
-    # Fills the roles that `hosts` doesn't.
+    hosts: Mapping[str, SiteHost] = field(default_factory=dict)
+    # Fills every role when there is no site file.
     default: SiteHost = field(default_factory=SiteHost)
     # Where a scenario may read files, besides its own folder.
     readable: tuple[Path, ...] = ()
+    ssh_config: Path | None = None
+    source: Source | None = None
+    emulated: bool = False
+
+    @classmethod
+    def read(cls, path: Path) -> "Site":
+        return cls.parse(Source.read(path))
+
+    @classmethod
+    def parse(cls, source: Source) -> "Site":
+        path = source.path
+        try:
+            file = validate(SiteFile, source.data)
+            config = (
+                path.resolve().parent / Path(file.ssh_config).expanduser()
+                if file.ssh_config
+                else None
+            )
+            if config and not config.is_file():
+                raise InputError(f"there is no {config}", "Check the path.", ("ssh_config",))
+            _check_targets(file)
+        except InputError as error:
+            raise Document(source, source.data).locate(error) from None
+        return cls(file.hosts, ssh_config=config, source=source, emulated=file.emulated)
 
     def host(self, role: str) -> SiteHost:
         return self.hosts.get(role, self.default)
+
+    def with_tuning(self) -> "Site":
+        """What --tune-host grants."""
+        hosts = {role: host.model_copy(update={"tune": True}) for role, host in self.hosts.items()}
+        return replace(self, hosts=hosts, default=self.default.model_copy(update={"tune": True}))
+
+    def users_first(self) -> list[str]:
+        """Every role, in the order for restoring: a disk's user before its server."""
+        return self.roles_for(list(self.hosts))[::-1]
+
+    def roles_for(self, roles: list[str]) -> list[str]:
+        """A scenario's roles, after those that serve their disks."""
+        for role in roles:
+            if self.source and role not in self.hosts:
+                raise InputError(
+                    f"{self.source.where(('hosts',))}: the scenario needs a host `{role}`",
+                    f"Add [hosts.{role}], with `ssh` unless it is this machine.",
+                )
+        targets = (disk.nvme_tcp for role in roles for disk in self.host(role).disks.values())
+        return list(dict.fromkeys([*(t.host for t in targets if t and t.host), *roles]))
+
+    def where(self, *key: str) -> str:
+        return self.source.where(key) if self.source else ".".join(key)
+
+
+def _check_targets(file: SiteFile) -> None:
+    for role, host in file.hosts.items():
+        for name, disk in host.disks.items():
+            target, key = disk.nvme_tcp, ("hosts", role, "disks", name, "nvme_tcp")
+            if not target or not target.host:
+                continue
+            server = file.hosts.get(target.host)
+            if server is None:
+                hint = f"Add [hosts.{target.host}]."
+                raise InputError(f"there is no host `{target.host}`", hint, (*key, "host"))
+            if not target.address and target.nic not in server.nics:
+                hint = f"Give `address`, or nics.{target.nic} under [hosts.{target.host}]."
+                raise InputError("the target has no address to listen on", hint, key)
+            if name in server.disks and server.disks[name].nvme_tcp:
+                raise InputError("a target can't serve another target", "Use `path` or `dir`.", key)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vbench.model.errors import ConnectionLost, VbenchError
-from vbench.model.settings import Observation, Reading, Resource, Setting, Value
+from vbench.model.settings import Boot, Observation, Reading, Resource, Setting, Value
 from vbench.testbed.host import create_resource
 from vbench.testbed.link import Peer
 from vbench.testbed.machines import Machines, in_parallel
@@ -73,7 +73,8 @@ class Enforcer:
 
     def _read(self, setting: Setting) -> list[Reading]:
         if isinstance(setting, Resource):
-            there = self._machines.agent(setting.on).call("settings.holds", test=setting.exists)
+            agent = self._machines.agent(setting.on)
+            there = not setting.exists or agent.call("settings.holds", test=setting.exists)
             return [Reading(setting.name, "present", "present" if there else "absent")]
         if setting.knob.kind == "hypervisor":
             question = setting.knob.spec["question"]
@@ -82,7 +83,7 @@ class Enforcer:
         agent, knob = self._route(setting)
         return _readings(agent.call("settings.read", knob=knob, value=setting.value))
 
-    def _route(self, setting: Value | Observation) -> tuple[Peer, Mapping[str, Any]]:
+    def _route(self, setting: Value | Observation | Boot) -> tuple[Peer, Mapping[str, Any]]:
         """A guest's threads are its host's business, and are known only once it runs."""
         knob = setting.knob
         if knob.kind != "thread":
@@ -98,6 +99,6 @@ def _readings(raw: Sequence[Mapping[str, Any]]) -> list[Reading]:
 
 def _summarise(readings: Sequence[Reading]) -> str:
     covered = [reading for reading in readings if reading.wanted is not None]
-    text = " | ".join(dict.fromkeys(reading.observed for reading in covered))
+    text = " | ".join(dict.fromkeys(reading.observed for reading in covered)) or "not running"
     exempt = [f"{r.target}: {r.observed}" for r in readings if r.wanted is None]
     return f"{text} (except {'; '.join(exempt)})" if exempt else text

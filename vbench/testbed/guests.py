@@ -44,7 +44,7 @@ class Guest:
 def start(spec: GuestSpec, testbed: Testbed) -> Guest:
     host = testbed.hosts[spec.host]
     try:
-        running = testbed.drivers[spec.host].start(spec, testbed.storage[spec.host].files(spec))
+        running = testbed.drivers[spec.host].start(spec, testbed.guest_files(spec))
     except ConnectionLost:
         raise
     except VbenchError as error:

@@ -1,16 +1,26 @@
 """A host, as the engine and hypervisor plugins use it."""
 
+import contextlib
 import os
 import shlex
+import time
+from collections import deque
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from pathlib import Path
 from typing import Any
 
 from vbench import locations
-from vbench.model.errors import RestoreError, VbenchError
+from vbench.model.errors import ConnectionLost, RestoreError, VbenchError
 from vbench.model.hypervisor import Completed
 from vbench.model.settings import Resource, Scope, Test
+from vbench.scenario.site import SiteHost
 from vbench.testbed.link import CALL_TIMEOUT, Link, Peer
-from vbench.testbed.survey import survey
+from vbench.testbed.route import Route, hint_for
+from vbench.testbed.survey import Prober, survey
+
+PIECE = 1 << 20
+REBOOT_TIMEOUT = 900.0
 
 
 def create_resource(peer: Peer, resource: Resource) -> None:
@@ -26,18 +36,34 @@ def create_resource(peer: Peer, resource: Resource) -> None:
 
 
 class Host:
-    def __init__(self, name: str, argv: Sequence[str], token: str) -> None:
+    def __init__(self, name: str, route: Route, token: str, granted: SiteHost) -> None:
         self.name = name
+        self.route = route
         self.token = token
-        self._argv = argv
+        self.granted = granted
+        # What this run has added to the running kernel's. None until it has rebooted the host.
+        self.boot_arguments: tuple[str, ...] | None = None
         self._holder: Mapping[str, Any] | None = None
-        self.link = Link(name, argv)
+        # The id of a boot that has been told to end, and may still be answering.
+        self._ending_boot: str | None = None
+        self._connect()
         try:
-            self.about: Mapping[str, Any] = self.agent.call("machine.describe")
-            self.facts = survey(self.agent, self.about)
+            self.survey()
         except BaseException:
             self.link.close()
             raise
+
+    def _connect(self) -> None:
+        try:
+            self.link = Link(self.name, self.route.argv)
+        except ConnectionLost as error:
+            cause = error.message.removeprefix(f"the agent on {self.name} has ended: ")
+            raise ConnectionLost(f"can't reach {self.name}: {cause}", hint_for(cause)) from None
+        self.about: Mapping[str, Any] = self.agent.call("machine.describe")
+
+    def survey(self) -> None:
+        self.prober = Prober(self.agent)
+        self.facts = survey(self.agent, self.about, self.granted, self.prober)
 
     @property
     def agent(self) -> Peer:
@@ -45,7 +71,11 @@ class Host:
 
     @property
     def cache(self) -> str:
-        return str(locations.cache())
+        if self.route.is_local and self.about["uid"] == os.geteuid():
+            return str(locations.cache())
+        return (
+            "/var/cache/vbench" if self.facts.privileged else f"{self.about['home']}/.cache/vbench"
+        )
 
     def run(self, *argv: str, check: bool = True) -> Completed:
         timeout = CALL_TIMEOUT - 10
@@ -71,42 +101,87 @@ class Host:
     def create(self, resource: Resource) -> None:
         create_resource(self.agent, resource)
 
-    def reserve(self, holder: Mapping[str, Any]) -> list[str]:
+    def upload(self, source: Path, path: str) -> None:
+        size = source.stat().st_size
+        sending: deque[Future[Any]] = deque()
+        with source.open("rb") as file:
+            for offset in range(0, size, PIECE):
+                piece = file.read(PIECE)
+                if offset == 0 or piece.count(0) < len(piece):
+                    place = {"path": path, "offset": offset, "size": size}
+                    sending.append(self.agent.submit("files.write", piece, **place))
+                while sending and (len(sending) > 4 or offset + PIECE >= size):
+                    self.agent.wait(sending.popleft())
+
+    def reserve(self, holder: Mapping[str, Any], manner: str = "join") -> list[str]:
         """Takes the host. Returns what an earlier run had left there, which is now undone."""
-        directory = os.environ.get("VBENCH_STATE_DIR")
-        restored = self.agent.call(
-            "machine.reserve", holder=holder, role=self.name, directory=directory
-        )
+        directory = os.environ.get("VBENCH_STATE_DIR") if self.route.is_local else None
+        terms = {"holder": holder, "role": self.name, "directory": directory, "manner": manner}
+        outcome = self.agent.wait(self.agent.submit("reservation.take", **terms), None)
         self._holder = holder
-        return list(restored)
+        if outcome["rebooting"]:
+            self._await_boot()
+            self.reserve(holder)
+        return list(outcome["restored"])
 
     def unwind(self, *scopes: Scope) -> None:
         self._insist(self.agent.wait(self.agent.submit("settings.unwind", scopes=scopes), None))
 
+    def reboot(self, arguments: tuple[str, ...]) -> None:
+        assert self._holder
+        self.unwind("window", "trial", "boot")
+        self.agent.call("boot.again", arguments=arguments, despite_guests=self.granted.other_guests)
+        self._await_boot()
+        self.reserve(self._holder, "adopt")
+        self.boot_arguments = arguments
+
+    def _await_boot(self) -> None:
+        self._ending_boot, deadline = self.about["boot_id"], time.monotonic() + REBOOT_TIMEOUT
+        while self.about["boot_id"] == self._ending_boot:
+            self.link.close(patience=2)
+            if time.monotonic() > deadline:
+                hint = "Reset it: its boot loader is untouched. Then run `vbench restore`."
+                raise RestoreError(f"{self.name} has not come back from a reboot", hint)
+            time.sleep(3)
+            with contextlib.suppress(ConnectionLost):
+                self._connect()
+        self._ending_boot = None
+
+    def abandon(self) -> None:
+        """Leaves the host as it is now, for `vbench restore`."""
+        self.agent.call("settings.abandon")
+        self._holder = None
+
     def release(self) -> None:
-        """Restores the host and disconnects."""
+        """Restores the host and disconnects. If the agent is lost, `recover` is still due."""
         try:
-            if self._holder and not self.agent.lost:
-                self._insist(self.agent.wait(self.agent.submit("settings.restore"), None))
-                self._holder = None
+            if self._holder and not self.agent.lost and not self._ending_boot:
+                outcome = self.agent.wait(self.agent.submit("settings.restore"), None)
+                if outcome["rebooting"]:
+                    self._ending_boot = self.about["boot_id"]
+                else:
+                    self._holder = None
+                self._insist(outcome["failures"])
+        except ConnectionLost:
+            pass
         finally:
-            self.link.close(patience=5 if self.agent.lost else CALL_TIMEOUT)
+            self.link.close(patience=2 if self.agent.lost else CALL_TIMEOUT)
 
     def recover(self) -> None:
-        """If an agent was lost before it had restored the host, has a new one read the journal."""
-        if not self._holder or not self.agent.lost:
+        """Has a new agent finish the restoring, after a lost one or a reboot."""
+        if not self._holder:
             return
         try:
-            self.link = Link(self.name, self._argv)
-            try:
-                self.reserve({**self._holder, "run": f"{self._holder['run']} recovery"})
-            finally:
-                self.link.close()
+            self._await_boot() if self._ending_boot else self._connect()
+            self.reserve(self._holder, "reclaim")
+            self._holder = None
         except VbenchError as error:
             raise RestoreError(
                 f"{self.name} may not be restored yet: {error.message}",
                 "Its agent restores it when its lease ends. `vbench restore` makes sure.",
             ) from None
+        finally:
+            self.link.close(patience=5)
 
     def _insist(self, failures: Sequence[str]) -> None:
         if failures:

@@ -112,14 +112,17 @@ class Link:
     def __init__(self, name: str, argv: Sequence[str]) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         # In a session of its own, so that Ctrl-C reaches only the controller.
-        self._process = subprocess.Popen(
-            argv,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._errors,
-            start_new_session=True,
-            cwd="/",
-        )
+        try:
+            self._process = subprocess.Popen(
+                argv,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                start_new_session=True,
+                cwd="/",
+            )
+        except FileNotFoundError:
+            raise VbenchError(f"{argv[0]} is not installed", "Run `make setup`.") from None
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._guests: dict[int, Peer] = {}
         self._channels = itertools.count(1)

@@ -1,13 +1,11 @@
-"""A host's copies of images, and its test disks."""
+"""A host's scratch directory, and its copies of images."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from vbench.image.builder import INITRD, KERNEL, ROOT, TREE
 from vbench.image.cache import Image
-from vbench.model.hypervisor import DiskFile, GuestFiles
-from vbench.model.settings import Exists, directory
-from vbench.model.spec import Backing, GuestSpec
-from vbench.model.units import format_size
+from vbench.model.errors import VbenchError
+from vbench.model.settings import Exists, Op, Resource, directory
 from vbench.testbed.host import Host
 
 # Not /tmp, which is often in memory and then has no direct I/O.
@@ -23,39 +21,50 @@ class Storage:
         self._say = say
         self._images: dict[str, Image] = {}
         self._places: dict[str, str] = {}
-        self.disks: dict[Backing, DiskFile] = {}
         self.scratch = f"{shared or SCRATCH}/vbench-{host.token}"
         host.create(directory(host.name, self.scratch, "run", 0o711 if shared else 0o700))
 
     def add_image(self, label: str, image: Image) -> None:
         self._images[label] = image
-        self._places[label] = self._stage(image) if self._shared else str(image.path)
+        in_place = self._host.route.is_local and not self._shared
+        self._places[label] = str(image.path) if in_place else self._stage(image)
+
+    def boot_files(self, label: str) -> tuple[str, str, str]:
+        place = self._places[label]
+        return f"{place}/{KERNEL}", f"{place}/{INITRD}", f"{place}/{ROOT}"
 
     def tree(self, label: str) -> str:
         """The image's files, for its tools to run on the host."""
-        return str(self._images[label].path / TREE)
+        image = self._images[label]
+        return (
+            str(image.path / TREE) if self._host.route.is_local else f"{self.scratch}/{image.key}"
+        )
 
-    def add_disk(self, backing: Backing) -> None:
-        self._say(f"Filling a test disk of {format_size(backing.size)} on {self._host.name}")
-        path = f"{self.scratch}/disk{len(self.disks)}.raw"
-        agent = self._host.agent
-        agent.wait(agent.submit("files.fill", path=path, size=backing.size), None)
-        self.disks[backing] = DiskFile(path)
-
-    def files(self, guest: GuestSpec) -> GuestFiles:
-        place = self._places[guest.image]
-        disks: Mapping[str, DiskFile] = {n: self.disks[d.backing] for n, d in guest.disks.items()}
-        return GuestFiles(f"{place}/{KERNEL}", f"{place}/{INITRD}", f"{place}/{ROOT}", disks)
+    def mount(self, label: str) -> None:
+        """Makes `tree` exist, until the next boot."""
+        host, tree = self._host, self.tree(label)
+        if host.route.is_local or host.holds(Exists.mount(tree)):
+            return
+        if not host.facts.privileged:
+            raise VbenchError(
+                f"workloads on {host.name} need root", "Set `sudo = true` in the site."
+            )
+        mount = Op.run("mount", "-o", "ro,loop,nosuid,nodev", self.boot_files(label)[2], tree)
+        steps = [Op.mkdir(tree, exist_ok=True), mount]
+        undo = [Op.run("umount", tree), Op.run("umount", "--lazy", tree)]
+        host.create(
+            Resource(f"the mount {tree}", host.name, Exists.mount(tree), steps, undo, "boot")
+        )
 
     def _stage(self, image: Image) -> str:
-        """Gives the hypervisor a copy, since it may change the owner of what it is handed."""
-        place = f"{self._shared}/vbench-image-{image.key}"
-        if not self._host.holds(Exists.path(place)):
-            self._say(f"Copying the image {image.name} to {self._host.name}:{place}")
-            arriving = f"{place}.{self._host.token}"
-            self._host.create(directory(self._host.name, arriving, "run", 0o755))
+        """Sent once and kept. A hypervisor may change the owner, so it never gets the original."""
+        host = self._host
+        place = f"{self._shared or host.cache}/vbench-image-{image.key}"
+        if not host.holds(Exists.path(place)):
+            self._say(f"Sending the image {image.name} to {host.name}:{place}")
+            arriving = f"{place}.{host.token}"
+            host.create(directory(host.name, arriving, "run", 0o755))
             for name in (KERNEL, INITRD, ROOT):
-                source, path = str(image.path / name), f"{arriving}/{name}"
-                self._host.agent.call("files.copy", source=source, path=path)
-            self._host.agent.call("files.publish", source=arriving, path=place)
+                host.upload(image.path / name, f"{arriving}/{name}")
+            host.agent.call("files.publish", source=arriving, path=place)
         return place

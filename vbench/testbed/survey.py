@@ -4,10 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from vbench.agent.journal import boot_id
 from vbench.model.errors import ConnectionLost, VbenchError
-from vbench.model.facts import HostFacts, Probe
+from vbench.model.facts import Device, HostFacts, Nic, Probe
 from vbench.model.settings import Knob, Reading
 from vbench.model.units import format_size
+from vbench.scenario.site import SiteHost
 from vbench.testbed import topology
 from vbench.testbed.link import Peer
 
@@ -30,7 +32,7 @@ VULNERABILITIES = f"{CPU}/vulnerabilities/"
 GENERAL = ("/proc/cpuinfo", "/proc/meminfo", "/etc/os-release", f"{VULNERABILITIES}*")
 
 
-def survey(peer: Peer, about: Mapping[str, Any]) -> HostFacts:
+def survey(peer: Peer, about: Mapping[str, Any], site: SiteHost, prober: "Prober") -> HostFacts:
     patterns = [*topology.PATTERNS, *GENERAL, *RECORDED.values()]
     files: dict[str, str] = peer.call("files.read", patterns=patterns)
     cores = topology.read_cores(files, about["usable_cpus"])
@@ -45,6 +47,7 @@ def survey(peer: Peer, about: Mapping[str, Any]) -> HostFacts:
         "NUMA nodes": len({core.node for core in cores}),
         "sockets": len({core.socket for core in cores}),
     }
+    nics = {name: Nic(**nic) for name, nic in peer.call("nics.describe").items()}
     no_kvm = "/dev/kvm can't be opened" if capable else "the CPU has neither VT-x nor AMD-V"
     environment = {
         "hostname": about["hostname"],
@@ -57,6 +60,7 @@ def survey(peer: Peer, about: Mapping[str, Any]) -> HostFacts:
         "memory": format_size(_kibibytes(meminfo, "MemTotal")),
         "guests": "KVM" if accelerated else f"emulated, because {no_kvm}",
         **{label: files.get(path, "").strip() for label, path in RECORDED.items()},
+        **_describe_nics(site, nics),
         **{
             f"vulnerability {path.removeprefix(VULNERABILITIES)}": text.strip()
             for path, text in sorted(files.items())
@@ -71,14 +75,45 @@ def survey(peer: Peer, about: Mapping[str, Any]) -> HostFacts:
         privileged=about["uid"] == 0,
         machine=about["boot_id"],
         environment={label: text for label, text in environment.items() if text},
-        probe=Prober(peer),
+        probe=prober,
+        nics=nics,
+        control_nics=peer.call("nics.route_to", address=about["client"]) if about["client"] else (),
+        devices={disk.path: _inspect(peer, disk.path) for disk in site.disks.values() if disk.path},
+        other_guests=about["guests"],
+        no_reboot="vbench itself runs on it"
+        if about["boot_id"] == boot_id()
+        else peer.call("boot.obstacle"),
     )
+
+
+def _describe_nics(site: SiteHost, nics: Mapping[str, Nic]) -> dict[str, str]:
+    named = (nic for group in site.nics.values() for nic in group if nic in nics)
+    return {
+        f"NIC {name}": ", ".join(
+            f"{k.replace('_', ' ')}: {v}" for k, v in nics[name].details.items()
+        )
+        for nic in named
+        for name in nics[nic].beneath
+    }
+
+
+def _inspect(peer: Peer, path: str) -> Device | str:
+    try:
+        return Device(**peer.call("devices.inspect", path=path))
+    except ConnectionLost:
+        raise
+    except VbenchError as error:
+        return error.message
 
 
 class Prober:
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
         self._answers: dict[tuple[str, str | None], Probe] = {}
+
+    def refuse(self, knob: Knob, value: str, reason: str) -> None:
+        """Records what only trying could show."""
+        self._answers[knob.key, value] = Probe(error=reason)
 
     def __call__(self, knob: Knob, value: str | None = None) -> Probe:
         if (knob.key, value) not in self._answers:

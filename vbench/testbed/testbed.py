@@ -4,17 +4,18 @@ import getpass
 import os
 import secrets
 import socket
-import sys
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Self
 
-from vbench.model.errors import ConnectionLost, RestoreError
+from vbench.model.errors import RestoreError, VbenchError
 from vbench.model.facts import HostFacts
-from vbench.model.hypervisor import Driver
+from vbench.model.hypervisor import Driver, GuestFiles
+from vbench.model.spec import GuestSpec
 from vbench.scenario.site import Site
+from vbench.testbed.disks import Disks
 from vbench.testbed.host import Host
-from vbench.testbed.link import LOADER
+from vbench.testbed.route import route_to
 from vbench.testbed.storage import Storage
 
 
@@ -36,14 +37,17 @@ class Testbed:
         self.hosts: dict[str, Host] = {}
         self.drivers: dict[str, Driver] = {}
         self.storage: dict[str, Storage] = {}
+        self.disks = Disks(site, self.hosts, self.storage, say)
+        # The machine that runs these hosts, if they are a lab.
+        self.owner: Testbed | None = None
         self._roles = roles
         self._run = secrets.token_hex(4)
 
     def __enter__(self) -> Self:
         try:
             for index, role in enumerate(self._roles):
-                argv = [sys.executable, "-IS", "-c", LOADER]
-                self.hosts[role] = Host(role, argv, f"{self._run}{index:x}")
+                route, token = route_to(role, self.site), f"{self._run}{index:x}"
+                self.hosts[role] = Host(role, route, token, self.site.host(role))
         except BaseException:
             self.close()
             raise
@@ -56,7 +60,7 @@ class Testbed:
     def facts(self) -> dict[str, HostFacts]:
         return {role: host.facts for role, host in self.hosts.items()}
 
-    def reserve(self, purpose: str) -> list[str]:
+    def reserve(self, purpose: str, force: bool = False) -> list[str]:
         """Returns what earlier runs had left behind, which is now undone."""
         holder = {
             "run": self._run,
@@ -65,28 +69,50 @@ class Testbed:
             "what": purpose,
             "since": datetime.now().astimezone().strftime("%Y-%m-%d %H:%M:%S %Z"),
         }
-        hosts = self.hosts.values()
-        return [f"{host.name}: {name}" for host in hosts for name in host.reserve(holder)]
+        undone = []
+        # A disk's user before its server, as in restoring.
+        for host in reversed(self.hosts.values()):
+            try:
+                names = host.reserve(holder, "evict" if force else "join")
+            except VbenchError as error:
+                if "held by" in error.message:
+                    error.hint = "Wait for that run, or end it with `vbench restore --force`."
+                raise
+            undone += [f"{name} on {host.name}" for name in names]
+        if undone:
+            for host in self.hosts.values():
+                host.survey()
+        return undone
+
+    def abandon(self) -> None:
+        for host in self.hosts.values():
+            host.abandon()
+        if self.owner:
+            self.owner.abandon()
+
+    def guest_files(self, guest: GuestSpec) -> GuestFiles:
+        disks = {name: self.disks.files[disk.backing] for name, disk in guest.disks.items()}
+        return GuestFiles(*self.storage[guest.host].boot_files(guest.image), disks)
+
+    def environment(self, role: str) -> dict[str, str]:
+        versions = self.drivers[role].versions if role in self.drivers else {}
+        disks = {
+            f"disk {name}": text
+            for (on, name), text in self.disks.descriptions.items()
+            if on == role
+        }
+        return {**self.hosts[role].facts.environment, **versions, **disks}
 
     def close(self) -> None:
-        hosts, self.hosts = list(reversed(self.hosts.values())), {}
+        hosts = list(reversed(self.hosts.values()))
+        self.hosts.clear()
         failures: list[RestoreError] = []
-        lost = []
-        for host in hosts:
-            try:
-                was_lost = bool(host.agent.lost)
-                host.release()
-            except ConnectionLost:
-                was_lost = True
-            except RestoreError as error:
-                failures.append(error)
-            if was_lost:
-                lost.append(host)
-        # Only now, because the roles on one machine share its reservation.
-        for host in lost:
-            try:
-                host.recover()
-            except RestoreError as error:
-                failures.append(error)
+        # Recovering comes after all have let go, as the roles on one machine share its reservation.
+        for step in (Host.release, Host.recover):
+            for host in hosts:
+                try:
+                    step(host)
+                except RestoreError as error:
+                    failures.append(error)
         if failures:
             raise RestoreError("\n".join(error.message for error in failures), failures[0].hint)

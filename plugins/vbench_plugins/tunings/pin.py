@@ -16,6 +16,7 @@ from vbench.api import (
     Tuning,
     TuningContext,
     Unavailable,
+    cpu_value,
 )
 
 
@@ -35,7 +36,7 @@ def pin_threads(trial: TrialSpec, guest: GuestSpec, pins: dict[str, tuple[int, .
             f"affinity of {role.replace(':', ' ')}",
             guest.name,
             Knob.threads(role),
-            ",".join(map(str, sorted(cpus))),
+            cpu_value(cpus),
         )
         for role, cpus in pins.items()
     )

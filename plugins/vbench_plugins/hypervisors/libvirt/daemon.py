@@ -50,7 +50,7 @@ def find_or_start(host: HostAccess) -> Daemon:
 def _start(host: HostAccess, program: str) -> Daemon:
     # Short, because the paths of sockets below it are limited to 107 bytes.
     home = f"/tmp/vbench-{host.token}"
-    host.create(directory(host.name, home, "run"))
+    host.create(directory(host.name, home, "boot"))
     privileged = host.facts.privileged
     files = {"etc/libvirt/qemu.conf": QEMU_CONF + ROOT_CONF * privileged}
     binds: dict[str, str] = {}
@@ -92,6 +92,6 @@ def _start(host: HostAccess, program: str) -> Daemon:
     marker = owned_by(owner)
     name = "a private libvirt daemon"
     host.create(
-        Resource(name, host.name, Exists.process(marker), steps, [Op.kill(marker, 5)], "run")
+        Resource(name, host.name, Exists.process(marker), steps, [Op.kill(marker, 5)], "boot")
     )
     return Daemon(uri, home)

@@ -1,0 +1,1 @@
+"""Built-in checks, for `vbench doctor`."""

@@ -1,0 +1,126 @@
+"""Kernel arguments, sysctl and sysfs, on hosts and in guests."""
+
+import fnmatch
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from pydantic import Field
+
+from vbench.api import (
+    Boot,
+    InputError,
+    Knob,
+    Observation,
+    Params,
+    Strings,
+    TrialSpec,
+    Tuning,
+    TuningContext,
+    Value,
+)
+
+# The kernel never lets these be set back, or acts on the write instead of storing it.
+ONE_WAY = re.compile(
+    r"/(modules_disabled|kexec_load_disabled|unprivileged_bpf_disabled|ptrace_scope|lockdown"
+    r"|drop_caches|uevent|power/state)$"
+)
+
+
+class ArgumentParams(Params):
+    args: Strings = Field(min_length=1)
+    """Words to add, such as "mitigations=off"."""
+
+
+class KernelArguments(Tuning[ArgumentParams]):
+    """Adds kernel arguments. On a host they take a reboot, and last for that one boot."""
+
+    name = "kernel-args"
+    params = ArgumentParams
+
+    def apply(self, trial: TrialSpec, params: ArgumentParams, context: TuningContext) -> TrialSpec:
+        words = [word for text in params.args for word in text.split()]
+        for word in words:
+            if not re.fullmatch(r"\w[\w.-]*(=[!#-~]*)?", word, re.ASCII):
+                raise InputError(
+                    f"`{word}` is not a kernel argument", "Write NAME=VALUE.", ("args",)
+                )
+        for machine in context.machines():
+            for word in words:
+                name = f"kernel argument {word}"
+                if machine in trial.hosts:
+                    trial = trial.with_settings(Boot(name, machine, word))
+                    continue
+                guest, (key, equals, value) = trial.guests[machine], word.partition("=")
+                arguments = {**guest.kernel_args, key: value if equals else None}
+                proof = Observation(name, machine, Knob.kernel_argument(word), "present")
+                trial = trial.with_guests(replace(guest, kernel_args=arguments)).with_settings(
+                    proof
+                )
+        return trial
+
+
+class ValuesParams(Params):
+    values: dict[str, Any] = Field(min_length=1)
+    """What to write, by name (sysctl) or by path or pattern (sysfs)."""
+
+
+def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """A dotted name arrives as nested tables unless it was quoted."""
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            items = value if isinstance(value, list) else [value]
+            yield prefix + key, " ".join(str(int(v) if isinstance(v, bool) else v) for v in items)
+
+
+class _Files(Tuning[ValuesParams]):
+    params = ValuesParams
+    root = ""
+
+    def path(self, name: str) -> str:
+        return name
+
+    def apply(self, trial: TrialSpec, params: ValuesParams, context: TuningContext) -> TrialSpec:
+        for name, value in _leaves(params.values):
+            path = self.path(name)
+            if not path.startswith(self.root) or ".." in path.split("/"):
+                raise InputError(
+                    f"`{name}` is not below {self.root}", "Check it.", ("values", name)
+                )
+            for machine in context.machines():
+                facts = context.facts.get(machine)
+                matches = (
+                    [r.target for r in facts.probe(Knob.file(path), None).readings] if facts else []
+                )
+                if facts and any(map(ONE_WAY.search, (path, *matches))):
+                    message = f"`{name}` could not be put back afterwards"
+                    raise InputError(message, "Set it yourself, outside vbench.", ("values", name))
+                nics = _nics_in(path, list(facts.nics or ())) if facts else []
+                trial = trial.with_settings(Value(name, machine, Knob.file(path), value, nics))
+        return trial
+
+
+def _nics_in(path: str, nics: list[str]) -> list[str]:
+    """The interfaces whose own settings lie at this path."""
+    named = re.search(r"/(?:class/net|\d+[^/]*/net|virtual/net|net/ipv[46]/conf)/([^/]+)/", path)
+    return fnmatch.filter(nics, named[1]) if named else []
+
+
+class Sysctl(_Files):
+    """Sets sysctl values on a host or in guests."""
+
+    name = "sysctl"
+    root = "/proc/sys/"
+
+    def path(self, name: str) -> str:
+        return self.root + (name if "/" in name else name.replace(".", "/"))
+
+
+class Sysfs(_Files):
+    """Writes files under /sys on a host or in guests."""
+
+    name = "sysfs"
+    root = "/sys/"

@@ -1,0 +1,105 @@
+"""Boots the running kernel again with more arguments, by kexec.
+
+The boot loader is never touched, so even a power cut brings the host back as it was.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+from typing import List, Optional, Tuple
+
+from . import processes
+from .journal import sync_write
+from .knobs import read_text
+from .session import Session
+from .wire import AgentError
+
+# Marks a command line as ours, and a boot as one to be undone.
+MARKER = "vbench.tuned=1"
+RECORD = "boot.json"
+KERNELS = ("/boot/vmlinuz-{}", "/usr/lib/modules/{}/vmlinuz", "/boot/Image-{}", "/boot/image-{}")
+INITRDS = (
+    *("/boot/initrd.img-{}", "/boot/initramfs-{}.img", "/boot/initrd-{}"),
+    "/usr/lib/modules/{}/initrd",
+)
+
+
+def is_tuned() -> bool:
+    return MARKER in read_text("/proc/cmdline").split()
+
+
+def _files() -> Tuple[str, str]:
+    release, found = os.uname().release, []
+    for what, patterns in (("kernel", KERNELS), ("initrd", INITRDS)):
+        paths = [p.format(release) for p in patterns if os.path.exists(p.format(release))]
+        if not paths:
+            raise AgentError(f"the {what} of the running release, {release}, is not in /boot")
+        found.append(paths[0])
+    return found[0], found[1]
+
+
+def obstacle(session: Session) -> str:
+    """Why this host can't be rebooted by kexec, if it can't."""
+    if not shutil.which("kexec"):
+        return "kexec is not installed (Debian: kexec-tools)"
+    if not os.path.isdir("/run/systemd/system"):
+        return "it doesn't run systemd, which shuts down cleanly before a kexec"
+    try:
+        _files()
+        if read_text("/proc/sys/kernel/kexec_load_disabled") != "0":
+            return "kernel.kexec_load_disabled is set"
+    except (AgentError, OSError) as error:
+        return str(error)
+    return ""
+
+
+def _original(directory: str) -> Tuple[str, bool]:
+    """The command line from before any tuning, and whether other people's guests may be ended."""
+    with open(os.path.join(directory, RECORD)) as file:
+        record = json.load(file)
+    return record["cmdline"], record["despite_guests"]
+
+
+def again(session: Session, arguments: List[str], despite_guests: bool) -> None:
+    """Starts a reboot. The journal stays, for the next agent to adopt."""
+    assert session.state
+    with session.changing():
+        cmdline = _original(session.state)[0] if is_tuned() else read_text("/proc/cmdline")
+        record = {"format": 1, "cmdline": cmdline, "despite_guests": despite_guests}
+        sync_write(os.path.join(session.state, RECORD), json.dumps(record))
+        # Arguments after `--` would go to init.
+        kernel, dashes, init = (cmdline + " ").partition(" -- ")
+        added = " ".join([*arguments, MARKER]) if arguments else ""
+        _kexec(f"{kernel.strip()} {added}{dashes}{init}".strip(), despite_guests)
+        session.abandoned = True
+
+
+def undo(directory: Optional[str]) -> bool:
+    """Starts the reboot that ends a tuned boot, and says whether it did."""
+    if not directory or not os.path.exists(os.path.join(directory, RECORD)):
+        return False
+    if not is_tuned():
+        os.unlink(os.path.join(directory, RECORD))
+        return False
+    _kexec(*_original(directory))
+    return True
+
+
+def _kexec(cmdline: str, despite_guests: bool) -> None:
+    others = processes.guests()
+    if others and not despite_guests:
+        raise AgentError("a reboot would end the guests " + ", ".join(others))
+    kernel, initrd = _files()
+    load = ["kexec", "--load", kernel, "--initrd=" + initrd, "--command-line=" + cmdline]
+    # Secure Boot allows only the newer system call, which old tools and kernels lack.
+    if processes.capture(["kexec", "--kexec-file-syscall", *load[1:]])["status"]:
+        processes.check(load)
+    # After a moment, so that the answer to this call gets out first.
+    subprocess.Popen(
+        ["sh", "-c", "sleep 1; systemctl kexec"],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )

@@ -1,0 +1,25 @@
+"""What a scenario needs of the lab."""
+
+from vbench.plan import layout
+from vbench.scenario.loader import Scenario
+from vbench.testbed.lab import LabHost
+
+
+def lab_hosts(scenario: Scenario) -> dict[str, LabHost]:
+    files = [cell.file for variant in scenario.enabled_variants for cell in scenario.cells(variant)]
+    tables = {role: table for file in files for role, table in layout.hosts_of(file).items()}
+    nics = frozenset(t.near.removeprefix("nics.") for f in files for t in f.cpus.values() if t.near)
+    hosts = {}
+    for role, table in tables.items():
+        memory = max(
+            sum(
+                (group.memory + layout.GUEST_OVERHEAD)
+                * (group.host.count(role) if group.host[1:] else group.count)
+                for group in layout.groups_of(file).values()
+                if role in group.host or not group.host
+            )
+            for file in files
+        )
+        hosts[role] = LabHost(memory, nics, (*table.lab_targets.items(),))
+    servers = (server for table in tables.values() for server in table.lab_targets.values())
+    return hosts | {server: LabHost() for server in servers if server not in hosts}

@@ -1,0 +1,58 @@
+"""How the agent is started on a host: as a child, or through the system's OpenSSH."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vbench.scenario.site import Site
+from vbench.testbed.link import LOADER
+
+# Red Hat 8 may have only its own interpreter.
+PYTHONS = "python3 /usr/libexec/platform-python"
+SSH_OPTIONS = (
+    "BatchMode=yes",
+    "StrictHostKeyChecking=yes",
+    "ConnectTimeout=20",
+    # No keepalives during a window, and a connection that ends when we end it.
+    "ServerAliveInterval=0",
+    "ControlPath=none",
+    "ForwardAgent=no",
+    "RemoteCommand=none",
+    "LogLevel=ERROR",
+)
+HINTS = {
+    "REMOTE HOST IDENTIFICATION": "Its key has changed. Find out why before you trust the new one.",
+    "Host key verification failed": "Connect once with ssh, and check the host's key as you do.",
+    "Permission denied": "vbench asks for no password. Load a key into ssh-agent, or name one.",
+    "sudo:": "`sudo = true` needs sudo without a password.",
+}
+
+
+@dataclass(frozen=True)
+class Route:
+    argv: Sequence[str]
+    # The host sees the controller's files.
+    is_local: bool
+
+
+LOCAL = Route([sys.executable, "-IS", "-c", LOADER], is_local=True)
+
+
+def route_to(role: str, site: Site) -> Route:
+    host = site.host(role)
+    sudo = ["sudo", "-n"] * host.sudo
+    if not host.ssh:
+        return Route([*sudo, *LOCAL.argv], is_local=True)
+    script = (
+        f'for p in {PYTHONS}; do if command -v "$p" >/dev/null; then'
+        f' exec {" ".join(sudo)} "$p" -IS -c {shlex.quote(LOADER)} "$SSH_CONNECTION"; fi; done;'
+        " echo Python 3 is not installed >&2; exit 127"
+    )
+    options = [word for option in SSH_OPTIONS for word in ("-o", option)]
+    options += ["-F", str(site.ssh_config)] if site.ssh_config else []
+    return Route(["ssh", "-T", *options, "--", host.ssh, shlex.join(["sh", "-c", script])], False)
+
+
+def hint_for(complaint: str) -> str:
+    return next((hint for sign, hint in HINTS.items() if sign in complaint), "")
