@@ -109,7 +109,8 @@ def _write_access(home: Path, ports: Mapping[str, int]) -> None:
     (home / "known_hosts").write_text("lab " + (home / "host-key.pub").read_text())
     (home / "ssh_config").write_text(
         "".join(f"Host lab-{role}\n  Port {port}\n" for role, port in ports.items())
-        + "Host lab-*\n  HostName 127.0.0.1\n  User root\n  HostKeyAlias lab\n  IdentitiesOnly yes\n"
+        + "Host lab-*\n  HostName 127.0.0.1\n  User root\n  HostKeyAlias lab\n"
+        + "  IdentitiesOnly yes\n"
         + f"  IdentityFile {home}/user-key\n  UserKnownHostsFile {home}/known_hosts\n"
     )
 
@@ -131,7 +132,7 @@ def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
         ("-serial", f"file:{home}/{role}.console"),
         ("-kernel", str(image.path / KERNEL)),
         ("-initrd", str(image.path / INITRD)),
-        ("-append", "console=ttyS0 quiet net.ifnames=0 systemd.firstboot=off"),
+        ("-append", "console=ttyS0 quiet net.ifnames=0 tsc=reliable"),
         ("-drive", f"file={root},format=raw,if=none,id=root,snapshot=on"),
         ("-device", f"virtio-blk-pci,drive=root,serial={ROOT_SERIAL}"),
         ("-drive", f"file={home}/{role}.nvme,format=raw,if=none,id=spare"),

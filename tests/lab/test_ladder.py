@@ -1,0 +1,62 @@
+import pytest
+
+from tests.helpers import BRIEF, info, samples, vbench, windows
+
+pytestmark = pytest.mark.full
+
+
+def test_the_ladder_over_nvme_tcp(lab, tmp_path):
+    lab.ssh("systemctl restart irqbalance")
+    before = [lab.ssh("cat /proc/cmdline"), lab.dump("storage")]
+    vbench(
+        "run",
+        "proxmox-qd1",
+        "--site",
+        lab.site,
+        "--out",
+        tmp_path,
+        *BRIEF,
+        "--set",
+        "workloads.qd1.bs=4k",
+    )
+    run = info(tmp_path)
+    assert {v["name"]: v["skipped"] for v in run["variants"] if v["skipped"]} == {
+        "cstates": "the CPUs of hv have no idle states"
+    }
+    seen = {
+        w["variant"]: {s["name"]: s["observed"] for s in w["settings"]} for w in windows(tmp_path)
+    }
+    assert len(seen) == len(samples(tmp_path, machine="all", metric="iops", valid="true")) == 8
+    assert seen["untuned"] == {}
+    assert seen["mitigations-off"] == {
+        "iothread of disk test": "on",
+        "aio of disk test": "native",
+        "adaptive-rx of data0": "0",
+        "rx-usecs of data0": "1",
+        "irqbalance": "paused",
+        # The NIC is on node 1, which has CPUs 2 and 3.
+        "IRQ affinity of data0": "2",
+        "affinity of iothread": "3",
+        "affinity of vcpu 0": "2",
+        "idle driver": "haltpoll",
+        "idle governor": "haltpoll",
+        "kernel argument mitigations=off": "present",
+    }
+    host = run["hosts"]["hv"]
+    assert (host["guests"], host["disk test"]) == ("KVM", "NVMe/TCP from storage at 198.18.0.2")
+    assert "the system's daemon" in host["libvirt"]
+    assert (
+        "<seclabel type='dynamic' model='apparmor'"
+        in (tmp_path / "raw/untuned/1/vm-0.xml").read_text()
+    )
+    assert "emulated" in run["flags"]
+    assert "kexec" in (tmp_path / "report.html").read_text()
+    assert [lab.ssh("cat /proc/cmdline"), lab.dump("storage")] == before
+    assert "vbench" not in lab.dump()
+
+
+def test_doctor(lab):
+    said = vbench("doctor", "--site", lab.site).stdout
+    assert "e1000e, 1000 Mbit/s, NUMA node 1, local CPUs 2-3" in said
+    assert "runs, without cstates" in said
+    assert "Core-to-core latency on hv (emulated)" in said
