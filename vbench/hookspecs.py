@@ -7,7 +7,8 @@ import pluggy
 
 from vbench.model.checks import Check
 from vbench.model.hypervisor import Hypervisor
-from vbench.model.plugins import Report, Tuning, Workload
+from vbench.model.monitors import Monitor
+from vbench.model.plugins import Report, Topology, Tuning, Workload
 
 hookspec = pluggy.HookspecMarker("vbench")
 hookimpl = pluggy.HookimplMarker("vbench")
@@ -40,4 +41,16 @@ def vbench_reports() -> Iterable[Report]:
 @hookspec
 def vbench_checks() -> Iterable[Check]:
     """Returns checks, which `vbench doctor` runs on each host."""
+    return ()
+
+
+@hookspec
+def vbench_topologies() -> Iterable[Topology[Any]]:
+    """Returns topologies, which a scenario names in `topology.use`."""
+    return ()
+
+
+@hookspec
+def vbench_monitors() -> Iterable[Monitor[Any]]:
+    """Returns monitors, whose counters are read at the edges of each window."""
     return ()

@@ -15,12 +15,15 @@ from vbench import hookspecs
 from vbench.model.checks import Check
 from vbench.model.errors import InputError, choose_from
 from vbench.model.hypervisor import Hypervisor
-from vbench.model.plugins import Plugin, Report, Tuning, Workload
+from vbench.model.monitors import Monitor
+from vbench.model.plugins import Plugin, Report, Topology, Tuning, Workload
 
 KINDS: dict[str, type[Plugin[Any]]] = {
     "vbench_hypervisors": Hypervisor,
     "vbench_tunings": Tuning,
     "vbench_workloads": Workload,
+    "vbench_topologies": Topology,
+    "vbench_monitors": Monitor,
     "vbench_checks": Check,
     "vbench_reports": Report,
 }

@@ -2,17 +2,25 @@
 
 from typing import Any
 
-from vbench.api import Check, Hypervisor, Report, Tuning, Workload, hookimpl
+from vbench.api import Check, Hypervisor, Monitor, Report, Topology, Tuning, Workload, hookimpl
 from vbench_plugins.checks.hardware import Cpus, Nics
 from vbench_plugins.checks.virtualization import Virtualization
 from vbench_plugins.hypervisors.libvirt import Libvirt
+from vbench_plugins.monitors.forwarding import Forwarding
 from vbench_plugins.reports.html import Html
+from vbench_plugins.topologies.nfv import Nfv
+from vbench_plugins.tunings.batching import RxBatch
 from vbench_plugins.tunings.idle import CStates, Governor, GuestHaltPoll, HostHaltPoll
 from vbench_plugins.tunings.interrupts import Coalesce, Irq
 from vbench_plugins.tunings.iothread import IoThread
 from vbench_plugins.tunings.kernel import KernelArguments, Sysctl, Sysfs
-from vbench_plugins.tunings.pin import Pin
+from vbench_plugins.tunings.memory import Ksm, L3Cache
+from vbench_plugins.tunings.pin import Pin, Reserve
+from vbench_plugins.tunings.priority import Ionice, Renice
+from vbench_plugins.workloads.command import AnyCommand
 from vbench_plugins.workloads.fio import Fio
+from vbench_plugins.workloads.iperf3 import Iperf3
+from vbench_plugins.workloads.qperf import Qperf
 
 
 @hookimpl
@@ -34,12 +42,28 @@ def vbench_tunings() -> list[Tuning[Any]]:
         KernelArguments(),
         Sysctl(),
         Sysfs(),
+        Reserve(),
+        Renice(),
+        Ionice(),
+        Ksm(),
+        L3Cache(),
+        RxBatch(),
     ]
 
 
 @hookimpl
 def vbench_workloads() -> list[Workload[Any]]:
-    return [Fio()]
+    return [Fio(), Qperf(), Iperf3(), AnyCommand()]
+
+
+@hookimpl
+def vbench_topologies() -> list[Topology[Any]]:
+    return [Nfv()]
+
+
+@hookimpl
+def vbench_monitors() -> list[Monitor[Any]]:
+    return [Forwarding()]
 
 
 @hookimpl

@@ -56,7 +56,18 @@ def running_lab(*arguments):
 def lab():
     """Set VBENCH_TEST_LAB to the site of a running `vbench lab proxmox-qd1` to use that one."""
     if site := os.environ.get("VBENCH_TEST_LAB"):
-        yield Lab(site)
+        yield steadied(Lab(site))
         return
     with running_lab("proxmox-qd1") as running:
-        yield running
+        yield steadied(running)
+
+
+def steadied(lab):
+    """irqbalance would itself move IRQs between two dumps, so it is told to wait."""
+    slow = "IRQBALANCE_ARGS=--interval=99999"
+    for host in ("hv", "storage"):
+        lab.ssh(
+            f"grep -q {slow} /etc/default/irqbalance || {{ echo {slow} >>/etc/default/irqbalance; systemctl restart irqbalance; }}",
+            host,
+        )
+    return lab

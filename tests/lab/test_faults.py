@@ -30,7 +30,7 @@ tune.sysfs.values = {{ "/sys/kernel/mm/transparent_hugepage/enabled" = "never" }
 timeout = "25s"
 {guest}
 """
-GUEST = '[guests.vm]\nmemory = "192MiB"\ndisks.test.size = "4MiB"'
+GUEST = 'on = "hv"\n[guests.vm]\nmemory = "192MiB"'
 FAULTS = ["error", "ctrl-c", "sigterm", "kill-controller", "kill-agent", "cut-link", "full-disk"]
 # With these, nobody is left who could wait for the agent.
 UNATTENDED = ("kill-controller", "cut-link")
@@ -54,20 +54,12 @@ def small_disk(folder):
             holder.kill()
 
 
-@pytest.fixture
-def steady(lab):
-    """irqbalance would itself move IRQs between two dumps, so it is told to leave them."""
-    lab.ssh(
-        "rm -f /run/gate*; grep -q IRQBALANCE_ARGS=--interval /etc/default/irqbalance ||"
-        " { echo IRQBALANCE_ARGS=--interval=99999 >>/etc/default/irqbalance; systemctl restart irqbalance; }"
-    )
-    return lab
-
-
 @pytest.mark.parametrize("phase", ["applying", "measuring", "restoring"])
 @pytest.mark.parametrize("fault", FAULTS)
-def test_fault(steady, tmp_path, fault, phase):
-    lab, before = steady, steady.dump()
+def test_fault(lab, tmp_path, fault, phase):
+    lab.ssh("rm -f /run/gate*")
+    before = lab.dump()
+    # Once, a guest idles beside the host's workload, to be left behind with the rest.
     guest = GUEST if (fault, phase) == ("kill-agent", "measuring") else ""
     scenario = write(
         tmp_path, SCENARIO.format(phase=phase, fail=str(fault == "error").lower(), guest=guest)
@@ -86,13 +78,10 @@ def test_fault(steady, tmp_path, fault, phase):
             strike = {"kill-agent": "pkill -9 -o -f '[F]DS'", "error": "pkill -9 -x fio"}.get(
                 fault, ""
             )
-            reached = (
-                "pgrep -x fio"
-                if phase == "measuring" and not guest
-                else "test -e /run/gate.reached"
-            )
-            pause = "; until pgrep qemu; do sleep 1; done; sleep 30" * bool(guest)
-            lab.ssh(f"until {reached}; do sleep 0.2; done{pause}; {strike}", check=False)
+            reached = "test -e /run/gate.reached"
+            if phase == "measuring":
+                reached = "pgrep -x fio"
+            lab.ssh(f"until {reached}; do sleep 0.2; done; {strike}", check=False)
             inject(fault, run, link, disk)
             lab.ssh("touch /run/gate.open")
             _, said = run.communicate(timeout=400)

@@ -6,7 +6,6 @@ pytestmark = pytest.mark.full
 
 
 def test_the_ladder_over_nvme_tcp(lab, tmp_path):
-    lab.ssh("systemctl restart irqbalance")
     before = [lab.ssh("cat /proc/cmdline"), lab.dump("storage")]
     vbench(
         "run",

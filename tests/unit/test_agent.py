@@ -159,7 +159,7 @@ def test_a_failed_undo_is_loud_and_stays_owed(connect, knob, tmp_path, private_s
 def test_a_window_starts_on_time_and_a_hung_tool_is_ended(connect, tmp_path):
     host = connect()
     place = {"parent": str(tmp_path), "image": None, "disks": {}, "cpus": []}
-    host.agent.call("window.prepare", name=tmp_path.name, files={"a": "µ"}, **place)
+    host.agent.call("window.prepare", name=tmp_path.name, texts={"a": "µ"}, **place)
     at = time.monotonic() + 0.3
     steps = [
         {"argv": ["cat", "a"], "env": {}, "at": at, "timeout": 5},

@@ -15,14 +15,22 @@ from .wire import AgentError, Message
 DEVICE_WAIT = 30.0
 
 
-def set_up(session: Session, name: str, disks: Dict[str, str]) -> Message:
-    """Names the guest, and links each disk, found by its serial, where workloads expect it."""
+def set_up(session: Session, name: str, disks: Dict[str, str], nics: Dict[str, Message]) -> None:
+    """Names the guest and its NICs, and links each disk where workloads expect it."""
     socket.sethostname(name)
     _load_drivers()
     os.makedirs(DISKS, exist_ok=True)
     for disk, serial in disks.items():
         os.symlink(_wait_for("disk " + disk, _disk_with, serial), os.path.join(DISKS, disk))
-    return {"kernel": os.uname().release, "cmdline": read_text("/proc/cmdline")}
+    # By way of other names, in case the scenario's are the kernel's in another order.
+    found = [_wait_for("NIC " + nic, _nic_with, spec["mac"]) for nic, spec in nics.items()]
+    orders = ["link set lo up"] + [f"link set {nic} name new.{n}" for n, nic in enumerate(found)]
+    for number, (nic, spec) in enumerate(nics.items()):
+        orders.append("link set new.{} name {} mtu {} up".format(number, nic, spec["mtu"]))
+        orders.append("address add {} dev {}".format(spec["address"], nic))
+    for nic, spec in nics.items():
+        orders += [f"route add {to} via {via} dev {nic}" for to, via in spec["routes"].items()]
+    processes.check(["ip", "-batch", "-"], "\n".join(orders) + "\n")
 
 
 def _load_drivers() -> None:
@@ -40,6 +48,11 @@ def _disk_with(serial: str) -> Optional[str]:
         if read_text(path).endswith(serial) and os.path.exists(node):
             return node
     return None
+
+
+def _nic_with(mac: str) -> Optional[str]:
+    paths = glob.glob("/sys/class/net/*/address")
+    return next((path.split("/")[4] for path in paths if read_text(path) == mac), None)
 
 
 def _wait_for(what: str, find: Callable[[str], Optional[str]], key: str) -> str:

@@ -88,38 +88,6 @@ class Command(Kind):
         processes.check(argv, accept=target["accept"])
 
 
-class Thread(Kind):
-    """An attribute of those threads of a guest's process whose names match a pattern."""
-
-    outlives_trial = False
-
-    def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
-        found: List[Target] = []
-        for tid, name in sorted(threads_of(knob["pid"]).items()):
-            if re.search(knob["names"], name):
-                target = {"kind": "thread", "tid": tid, "attribute": knob["attribute"]}
-                found.append((f"{name} ({tid})", target, value))
-        if not found:
-            raise AgentError("process {pid} has no thread named like {names}".format(**knob))
-        return found
-
-    def read(self, target: Message) -> str:
-        return cpu_list(list(os.sched_getaffinity(target["tid"])))
-
-    def write(self, target: Message, value: str) -> None:
-        os.sched_setaffinity(target["tid"], [int(cpu) for cpu in value.split(",")])
-
-
-def threads_of(pid: int) -> Dict[int, str]:
-    threads = {}
-    for path in glob.glob(f"/proc/{pid}/task/*/comm"):
-        try:
-            threads[int(path.split("/")[4])] = read_text(path)
-        except (FileNotFoundError, ProcessLookupError):
-            continue  # a worker that has just ended
-    return threads
-
-
 class Daemon(Kind):
     """Whether the processes of a name are `running` or `paused`. There may be none."""
 
@@ -151,21 +119,29 @@ def _status(pid: int) -> List[str]:
 KINDS: Dict[str, Kind] = {
     "file": File(),
     "command": Command(),
-    "thread": Thread(),
     "daemon": Daemon(),
 }
 
 
 def kind_of(knob: Message) -> Kind:
     if knob["kind"] not in KINDS:
-        from . import nics  # which most guests never need
+        from . import nics, threads  # which most guests never need
 
+        KINDS.setdefault("thread", threads.Thread())
         KINDS.setdefault("coalesce", nics.Coalesce())
         KINDS.setdefault("irq", nics.Irq())
     return KINDS[knob["kind"]]
 
 
-def put_back(target: Message, value: str) -> None:
+def network_namespace(target: Message) -> Optional[str]:
+    """The namespace in which a target means what it does, if that matters."""
+    of_network = "nic" in target or "/net/" in target.get("path", "")
+    return os.readlink("/proc/self/ns/net") if of_network else None
+
+
+def put_back(target: Message, value: str, namespace: Optional[str]) -> None:
+    if namespace != network_namespace(target):
+        return  # it went with its namespace
     kind = kind_of(target)
     try:
         if kind.read(target) == value:

@@ -155,6 +155,9 @@ def describe(session: Session) -> Dict[str, Message]:
         found[nic] = {
             "beneath": beneath(nic),
             "ports": ports([nic]),
+            "master": os.path.basename(os.path.realpath(NET + nic + "/master"))
+            if os.path.exists(NET + nic + "/master")
+            else "",
             "is_hardware": os.path.exists(NET + nic + "/device"),
             "local_cpus": expand_cpus(_attribute(_bus_device(nic) + "/local_cpulist")),
             "addresses": [address for name, address in addresses if name == nic],

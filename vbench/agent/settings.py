@@ -29,7 +29,8 @@ def apply(session: Session, name: str, scope: str, knob: Message, value: str) ->
                 original = kind.read(target)
                 if wanted is not None and original != wanted:
                     if kind.outlives_trial:
-                        undo = {"op": "set", "target": target, "value": original}
+                        undo: Message = {"op": "set", "target": target, "value": original}
+                        undo["namespace"] = knobs.network_namespace(target)
                         session.journal.record(f"{name} ({label})", scope, [undo])
                     kind.write(target, wanted)
             except ProcessLookupError:

@@ -2,13 +2,14 @@
 
 import functools
 import os
+import re
 import subprocess
 import tempfile
 import threading
 import time
 from typing import IO, Dict, List, Optional
 
-from . import processes
+from . import files, processes
 from .session import Session
 from .wire import AgentError, Message
 
@@ -33,6 +34,7 @@ class Job:
         self.name = name
         self.directory = directory
         self.marker = [f"{processes.OWNER}={name}"]
+        self.server: Optional[Process] = None
         self._cpus = cpus
         self._enter = None
         if image:
@@ -115,7 +117,7 @@ def prepare(
     image: Optional[str],
     disks: Dict[str, str],
     cpus: List[int],
-    files: Dict[str, str],
+    texts: Dict[str, str],
 ) -> None:
     job = Job(name, os.path.join(parent or WORK, name), image, disks, cpus)
     undo: List[Message] = [
@@ -125,7 +127,7 @@ def prepare(
     with session.changing():
         session.journal.record("the workload " + name, "window", undo)
         os.makedirs(job.directory)
-        for file_name, text in files.items():
+        for file_name, text in texts.items():
             with open(os.path.join(job.directory, file_name), "w", encoding="utf-8") as file:
                 file.write(text)
     session.jobs[name] = job
@@ -146,3 +148,40 @@ def run(session: Session, name: str, steps: List[Message], quiet_until: float) -
     else:
         session.closing.wait(quiet_until - time.monotonic())
     return [process.result() for process in finished]
+
+
+def serve(session: Session, name: str, command: Message, port: int, timeout: float) -> None:
+    """Starts a server, and waits until it listens. Connecting to find out could use it up."""
+    with session.changing():
+        server = session.jobs[name].server = session.jobs[name].start(command)
+    listening = re.compile(f":{port:04X} [0:]+ 0[A7] ")
+    deadline = time.monotonic() + timeout
+    while not any(map(listening.search, files.read(session, ["/proc/net/[tu][cd]p*"]).values())):
+        if server.child.poll() is not None:
+            said = server.result()
+            raise AgentError(
+                "the server ended: " + (said["stderr"] or said["stdout"])[-300:].strip()
+            )
+        if time.monotonic() > deadline:
+            raise AgentError(f"the server did not listen on port {port} within {timeout:g} s")
+        time.sleep(0.05)
+
+
+def stop(session: Session, name: str) -> Message:
+    """Ends a job's server, and returns what it printed."""
+    job = session.jobs[name]
+    processes.kill(job.marker, grace=1)
+    job.server.wait(5)
+    return dict(job.server.result())
+
+
+def watch(
+    session: Session, patterns: List[str], times: List[float], quiet_until: float
+) -> List[Message]:
+    """Reads counters at each of the times."""
+    snapshots = []
+    for moment in times:
+        session.closing.wait(moment - time.monotonic())
+        snapshots.append({"time": time.monotonic(), "files": files.read(session, patterns)})
+    session.closing.wait(quiet_until - time.monotonic())
+    return snapshots

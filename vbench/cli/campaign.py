@@ -17,7 +17,6 @@ from vbench.image.cache import Image, ImageCache
 from vbench.model.plugins import Report
 from vbench.model.run import FLAGS, RunInfo
 from vbench.model.units import format_duration
-from vbench.plan.lab import lab_hosts
 from vbench.plan.planner import Plan, host_roles, make_plan
 from vbench.registry import Registry
 from vbench.results import derived
@@ -60,7 +59,7 @@ def _conduct(request: Request, begin: Begin, keep: bool, earlier: RunInfo | None
     with (
         Interrupts().installed() as interrupts,
         ImageCache() as cache,
-        request.open_site(lab_hosts(scenario), progress.say) as (site, lab),
+        request.open_site(scenario, progress.say) as (site, lab),
         Testbed(site, site.roles_for(host_roles(scenario)), progress.say) as testbed,
     ):
         testbed.owner = lab.owner if lab else None

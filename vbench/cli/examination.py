@@ -22,7 +22,6 @@ from vbench.scenario.loader import FULL, Scenario, bundled_scenarios
 from vbench.scenario.source import Source
 from vbench.testbed.core_latency import core_latency
 from vbench.testbed.host import Host
-from vbench.testbed.lab import LabHost
 from vbench.testbed.testbed import Testbed
 
 
@@ -32,7 +31,7 @@ def examine(request: Request, latency: bool) -> int:
     findings = _show("This machine, as the controller", list(_controller()))
     with (
         Interrupts().installed(),
-        request.open_site({"hv": LabHost()}, terminal.say) as (site, _),
+        request.open_site(None, terminal.say) as (site, _),
         Testbed(site, list(site.hosts) or ["hv"], terminal.say) as testbed,
     ):
         for role, host in testbed.hosts.items():
@@ -40,7 +39,11 @@ def examine(request: Request, latency: bool) -> int:
             found = [finding for check in checks for finding in check.examine(host)]
             title = f"Host {role} ({host.about['hostname']})"
             findings += _show(title, [*found, *_site_findings(host)])
-        print("Scenarios\n" + terminal.table(_scenarios(testbed, registry), indent="  ") + "\n")
+        print(
+            "Scenarios\n"
+            + terminal.table(_scenarios(request, testbed, registry), indent="  ")
+            + "\n"
+        )
         if latency:
             try:
                 _latencies(testbed)
@@ -111,15 +114,17 @@ def _site_findings(host: Host) -> Iterator[Finding]:
         yield Finding("warn", "reboot", f"no host kernel arguments, because {facts.no_reboot}")
 
 
-def _scenarios(testbed: Testbed, registry: Registry) -> Iterator[Sequence[str]]:
+def _scenarios(request: Request, testbed: Testbed, registry: Registry) -> Iterator[Sequence[str]]:
     for name, path in bundled_scenarios().items():
         source = Source.read(path)
         for scale in dict.fromkeys((source.data.get("default_scale", FULL), FULL)):
             try:
                 scenario = Scenario(source, registry, scale)
-                roles, facts = testbed.site.roles_for(host_roles(scenario)), testbed.facts
-                known = {role: facts.get(role) or facts["hv"] for role in roles}
-                plan = make_plan(scenario, testbed.site, known, registry)
+                if testbed.site.source:
+                    testbed.site.roles_for(host_roles(scenario))
+                    plan = make_plan(scenario, testbed.site, testbed.facts, registry)
+                else:
+                    plan = request.dry_plan(scenario, registry)
                 plan.refuse_obstacles()
             except VbenchError as error:
                 cause = error.message.partition("\n")[0].replace(f"{path.parent}/", "")

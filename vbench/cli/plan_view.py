@@ -103,7 +103,7 @@ def as_json(plan: Plan) -> str:
         "variants": plan.variants,
         "trials": plan.trials,
     }
-    return json.dumps(document, default=plain, indent=1)
+    return json.dumps(document, default=plain)
 
 
 def domains(plan: Plan, registry: Registry) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from vbench.cli import terminal
 from vbench.model.errors import InputError
 from vbench.plan.lab import lab_hosts
-from vbench.plan.planner import Plan, host_roles, make_plan
+from vbench.plan.planner import Plan, host_roles, make_plan, needs_namespaces
 from vbench.registry import Registry
 from vbench.scenario.loader import Scenario, find_scenario
 from vbench.scenario.site import Site
@@ -63,10 +63,13 @@ class Request:
 
     @contextlib.contextmanager
     def open_site(
-        self, lab_needs: Mapping[str, labs.LabHost], say: Callable[[str], None]
+        self, scenario: Scenario | None, say: Callable[[str], None]
     ) -> Iterator[tuple[Site, labs.Lab | None]]:
-        with labs.lab(lab_needs, say) if self.lab else contextlib.nullcontext() as lab:
+        needs = lab_hosts(scenario) if scenario else {"hv": labs.LabHost()}
+        with labs.lab(needs, say) if self.lab else contextlib.nullcontext() as lab:
             site = lab.site if lab else Site.read(self.site) if self.site else Site()
+            if scenario and not site.source and needs_namespaces(scenario):
+                site = site.in_namespaces()
             yield self._grant(site), lab
 
     def dry_plan(self, scenario: Scenario, registry: Registry) -> Plan:
@@ -75,7 +78,7 @@ class Request:
             site, facts = labs.imagined(lab_hosts(scenario))
             return make_plan(scenario, self._grant(site), facts, registry, self.only)
         with (
-            self.open_site({}, terminal.say) as (site, _),
+            self.open_site(scenario, terminal.say) as (site, _),
             Testbed(site, site.roles_for(host_roles(scenario)), terminal.say) as testbed,
         ):
             return make_plan(scenario, site, testbed.facts, registry, self.only)

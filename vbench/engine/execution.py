@@ -3,18 +3,20 @@
 import contextlib
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from vbench.model.errors import VbenchError
-from vbench.model.spec import Command, Task, TrialSpec, WindowSpec, WorkloadSpec
+from vbench.model.spec import BACKGROUND_MARGIN, Command, Task, TrialSpec, WindowSpec, WorkloadSpec
 from vbench.testbed.link import LEASE
 from vbench.testbed.machines import Machines, in_parallel
 
 # Between a separate warm-up run and the measurement, for the tool to start and stop.
-HANDOVER = 1.0
+HANDOVER = 1.5
+SERVER_TIMEOUT = 60.0
+MAX_READINGS = 3600
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,10 @@ class Attempt:
     workload: WorkloadSpec
     task: Task
     job: str
-    offset: float = 0.0
     outputs: Sequence[Output] = ()
     # Why there is no output: the machine is gone, or the tool could not be started.
     error: str = ""
+    server_said: str = ""
 
     @property
     def commands(self) -> list[Command]:
@@ -52,78 +54,144 @@ class Attempt:
         return self.workload.warmup + (HANDOVER if self.task.job.warmup else 0)
 
 
-def execute(window: WindowSpec, trial: TrialSpec, machines: Machines) -> list[Attempt]:
-    attempts = [
-        Attempt(workload, task, f"{workload.name}-{secrets.token_hex(6)}")
-        for workload in window.workloads
-        for task in workload.tasks
-    ]
-    in_parallel(lambda attempt: _prepare(attempt, trial, machines), attempts)
-    lead = max(attempt.lead for attempt in attempts)
-    limit = lead + max(workload.timeout for workload in window.workloads)
-    with contextlib.ExitStack() as silence:
-        for host in machines.testbed.hosts.values():
-            silence.enter_context(host.link.silence(limit))
-        # Late enough for every machine to have its orders before the first one starts.
-        begin = time.monotonic() + 0.25 + 0.02 * len(attempts) + lead
-        end = begin + max(workload.measure or 0 for workload in window.workloads)
-        orders = {_arm(attempt, begin, end, machines): attempt for attempt in attempts}
-        _collect(orders, time.monotonic() + limit + LEASE / 2)
-    return attempts
+@dataclass
+class Execution:
+    window: WindowSpec
+    trial: TrialSpec
+    machines: Machines
+    # Patterns of the files to read at the interval's edges, by machine.
+    counters: Mapping[str, Sequence[str]]
+    attempts: list[Attempt] = field(default_factory=list)
+    # For each machine, its readings in order: each a `time` and `files`.
+    readings: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    _offsets: dict[str, float] = field(default_factory=dict)
 
+    def run(self) -> None:
+        self.attempts = [
+            Attempt(workload, task, f"{workload.name}-{secrets.token_hex(6)}")
+            for workload in self.window.workloads
+            for task in workload.tasks
+        ]
+        in_parallel(self._prepare, self.attempts)
+        timed = list({*self.counters, *(attempt.task.machine for attempt in self.attempts)})
+        offsets = in_parallel(lambda name: self.machines.agent(name).clock_offset(), timed, 4)
+        self._offsets = dict(zip(timed, offsets, strict=True))
+        self._measure()
+        in_parallel(self._stop_server, [a for a in self.attempts if a.task.job.server])
 
-def _prepare(attempt: Attempt, trial: TrialSpec, machines: Machines) -> None:
-    task, agent = attempt.task, machines.agent(attempt.task.machine)
-    place: dict[str, Any] = {"parent": None, "image": None, "disks": {}}
-    if task.machine in trial.hosts:
-        storage = machines.testbed.storage[task.machine]
-        place = {
-            "parent": storage.scratch,
-            "image": storage.tree(trial.hosts[task.machine].image),
-            "disks": {name: machines.testbed.disks.files[b].path for name, b in task.disks.items()},
+    def _measure(self) -> None:
+        workloads = self.window.workloads
+        lead = max(attempt.lead for attempt in self.attempts)
+        if any(workload.background for workload in workloads):
+            lead = max(workload.warmup for workload in workloads) + BACKGROUND_MARGIN
+        limit = lead + max(workload.timeout for workload in workloads)
+        with contextlib.ExitStack() as silence:
+            for host in self.machines.testbed.hosts.values():
+                silence.enter_context(host.link.silence(limit))
+            # Late enough for every machine to have its orders before the first one starts.
+            first = time.monotonic() + 0.25 + 0.02 * len(self._offsets)
+            begin = first + lead
+            end = begin + (workloads[0].measure or 0)
+            orders = {self._arm(attempt, first, begin, end): attempt for attempt in self.attempts}
+            watches = self._watch(self._moments(begin, end), end)
+            succeeded = self._collect(orders, time.monotonic() + limit + LEASE / 2)
+        if succeeded:
+            self._gather(watches)
+            if workloads[0].measure is None:
+                self._gather(self._watch([time.monotonic()], 0))
+
+    def _prepare(self, attempt: Attempt) -> None:
+        task = attempt.task
+        self._open_job(task.machine, attempt.job, task)
+        if task.server and task.job.server:
+            far = Task(task.server.machine, task.job)
+            self._open_job(far.machine, f"{attempt.job}-server", far)
+            self.machines.agent(far.machine).call(
+                "window.serve",
+                name=f"{attempt.job}-server",
+                command=vars(task.job.server),
+                port=task.server.port,
+                timeout=SERVER_TIMEOUT,
+            )
+
+    def _open_job(self, machine: str, name: str, task: Task) -> None:
+        place: dict[str, Any] = {"parent": None, "image": None, "disks": {}}
+        if machine in self.trial.hosts:
+            testbed = self.machines.testbed
+            place = {
+                "parent": testbed.storage[machine].scratch,
+                "image": testbed.storage[machine].tree(self.trial.hosts[machine].image),
+                "disks": {disk: testbed.disks.files[b].path for disk, b in task.disks.items()},
+            }
+        agent = self.machines.agent(machine)
+        agent.call("window.prepare", name=name, cpus=task.cpus, texts=task.job.files, **place)
+
+    def _stop_server(self, attempt: Attempt) -> None:
+        assert attempt.task.server
+        # A server that has died is named by the trial, along with any other guest.
+        with contextlib.suppress(VbenchError):
+            agent = self.machines.agent(attempt.task.server.machine)
+            said = agent.call("window.stop", name=f"{attempt.job}-server")
+            attempt.server_said = said["stdout"] + said["stderr"]
+
+    def _arm(self, attempt: Attempt, first: float, begin: float, end: float) -> Future[Any]:
+        machine, workload = attempt.task.machine, attempt.workload
+        offset = self._offsets[machine]
+        starts = (first if workload.background else begin - attempt.lead, begin)
+        steps = [
+            {**vars(command), "at": at + offset, "timeout": workload.timeout}
+            for command, at in zip(attempt.commands, starts, strict=False)
+        ]
+        agent = self.machines.agent(machine)
+        return agent.submit("window.run", name=attempt.job, steps=steps, quiet_until=end + offset)
+
+    def _moments(self, begin: float, end: float) -> list[float]:
+        if end == begin:
+            return [begin]
+        steps = min(MAX_READINGS, max(1, round((end - begin) / (self.trial.series or end - begin))))
+        return [begin + (end - begin) * step / steps for step in range(steps + 1)]
+
+    def _watch(self, moments: Sequence[float], quiet_until: float) -> dict[str, Future[Any]]:
+        return {
+            name: self.machines.agent(name).submit(
+                "window.watch",
+                patterns=patterns,
+                times=[moment + self._offsets[name] for moment in moments],
+                quiet_until=quiet_until + self._offsets[name],
+            )
+            for name, patterns in self.counters.items()
         }
-    agent.call("window.prepare", name=attempt.job, cpus=task.cpus, files=task.job.files, **place)
-    attempt.offset = agent.clock_offset()
 
+    def _gather(self, watches: Mapping[str, Future[Any]]) -> None:
+        for name, future in watches.items():
+            with contextlib.suppress(VbenchError):  # the trial names what has died
+                self.readings.setdefault(name, []).extend(self.machines.agent(name).wait(future))
 
-def _arm(attempt: Attempt, begin: float, end: float, machines: Machines) -> Future[Any]:
-    starts = (begin - attempt.lead, begin)
-    steps = [
-        {
-            "argv": command.argv,
-            "env": command.env,
-            "at": at + attempt.offset,
-            "timeout": attempt.workload.timeout,
-        }
-        for command, at in zip(attempt.commands, starts, strict=False)
-    ]
-    agent = machines.agent(attempt.task.machine)
-    return agent.submit(
-        "window.run", name=attempt.job, steps=steps, quiet_until=end + attempt.offset
-    )
-
-
-def _collect(orders: Mapping[Future[Any], Attempt], deadline: float) -> None:
-    """Waits for every task, or for the first failure, after which the others mean nothing."""
-    pending = set(orders)
-    while pending:
-        done, pending = wait(pending, deadline - time.monotonic(), FIRST_COMPLETED)
-        if not done:
-            for future in pending:
+    def _collect(self, orders: Mapping[Future[Any], Attempt], deadline: float) -> bool:
+        """Waits for every task, or for the first failure, after which the others mean nothing."""
+        pending = set(orders)
+        deaths = {self.machines.agent(name).ended for name in self.machines.guests}
+        while pending:
+            done, _ = wait(pending | deaths, deadline - time.monotonic(), FIRST_COMPLETED)
+            for future in () if done else pending:
                 orders[future].error = f"{orders[future].task.machine} has stopped answering"
-            return
-        if not all([_settle(orders[future], future) for future in done]):  # noqa: C419
-            return
+            if not self._settle(orders, done & pending) or not done or done & deaths:
+                return False
+            pending -= done
+        return True
 
-
-def _settle(attempt: Attempt, future: Future[Any]) -> bool:
-    try:
-        results = future.result()
-    except VbenchError as error:
-        attempt.error = error.message
-        return False
-    for result in results:
-        for moment in ("started", "ended"):
-            result[moment] -= attempt.offset
-    attempt.outputs = [Output(**result) for result in results]
-    return attempt.outputs[-1].status == 0
+    def _settle(self, orders: Mapping[Future[Any], Attempt], done: Iterable[Future[Any]]) -> bool:
+        all_well = True
+        for future in done:
+            attempt = orders[future]
+            try:
+                results = future.result()
+            except VbenchError as error:
+                attempt.error, all_well = error.message, False
+                continue
+            for result in results:
+                for moment in ("started", "ended"):
+                    result[moment] -= self._offsets[attempt.task.machine]
+            attempt.outputs = [Output(**result) for result in results]
+            all_well &= attempt.outputs[-1].status == 0
+        return all_well

@@ -50,7 +50,7 @@ class Provisioner:
     def _attach(self, role: str) -> None:
         trials = self._plan.trials
         for trial in trials:
-            if any(task.machine == role for task in trial.tasks()):
+            if any(role in task.machines for task in trial.tasks()):
                 self._testbed.storage[role].mount(trial.hosts[role].image)
         backings = [backing for backing in self._plan.backings() if backing.host == role]
         self._testbed.disks.attach(backings, {b for trial in trials for b in trial.written()})

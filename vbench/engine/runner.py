@@ -14,6 +14,7 @@ from vbench.engine.trial import Trial, Workbench, now
 from vbench.image.cache import Image
 from vbench.model.errors import VbenchError
 from vbench.model.run import RunInfo, WindowRecord
+from vbench.model.units import format_duration
 from vbench.plan.planner import Plan
 from vbench.plan.schedule import History, Schedule
 from vbench.registry import Registry
@@ -45,6 +46,9 @@ def describe_run(
         started=now(),
         command=command,
         request=request,
+        background=sorted(
+            {w.name for t in plan.trials for n in t.windows for w in n.workloads if w.background}
+        ),
         inputs=continuity.inputs_of(plan),
         axes={axis.name: list(axis.points) for axis in scenario.axes},
         notes=notes,
@@ -121,6 +125,11 @@ class Runner:
             self._iteration = step.iteration
             self._provisioner.boot_for(step.trial)
             Trial(step, self._bench).run()
+            if step.trial.cooldown and self._schedule.next(self._history, self._iteration):
+                self._bench.listener.doing(
+                    f"cooling down for {format_duration(step.trial.cooldown)}"
+                )
+                time.sleep(step.trial.cooldown)
 
     def _record(self, record: WindowRecord, attempts: int) -> None:
         self._bench.directory.append(record)

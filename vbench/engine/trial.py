@@ -2,16 +2,17 @@
 
 import contextlib
 import dataclasses
-import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from vbench.engine.events import Listener
-from vbench.engine.execution import execute
+from vbench.engine.execution import Execution
 from vbench.engine.keeping import keep
+from vbench.engine.monitoring import Monitoring
 from vbench.engine.verdict import Harvest, harvest, raw_files
 from vbench.model.errors import ConnectionLost, RestoreError, VbenchError
 from vbench.model.hypervisor import Hypervisor
+from vbench.model.monitors import MonitorContext
 from vbench.model.run import WindowRecord
 from vbench.model.spec import GuestSpec, Point, WindowSpec, describe_point
 from vbench.model.units import format_duration
@@ -92,6 +93,7 @@ class Trial:
             width = min(WIDTH, *(len(facts[guest.host].cpus) for guest in spec.guests.values()))
             in_parallel(self._boot, spec.guests.values(), max(2, width))
         self._enforcer.apply(s for s in spec.settings if s.on in spec.guests)
+        self._notes += self._enforcer.warnings()
 
     def _boot(self, spec: GuestSpec) -> None:
         testbed = self._bench.testbed
@@ -113,27 +115,39 @@ class Trial:
         length = format_duration(window.seconds) if window.seconds else "as long as it takes"
         self._bench.listener.doing(f"{self._title}: {what} for {length}")
         proofs = self._enforcer.prove()
-        found = Harvest(problems=[proof.complaint for proof in proofs if not proof.ok])
+        found = Harvest(problems=self._deaths() or [p.complaint for p in proofs if not p.ok])
         if not found.problems:
             try:
-                attempts = execute(window, self._spec, self._machines)
-                self._bench.directory.keep(self._window_folder(window), raw_files(attempts))
-                found = harvest(attempts, self._bench.registry)
+                found = self._execute(window)
             except VbenchError as error:
                 found.problems.append(error.message)
             proofs = self._enforcer.prove()
-            dead = [g for g in self._machines.guests.values() if g.agent and g.agent.lost]
-            found.problems += [f"the guest {guest.spec.name} has stopped" for guest in dead]
-            found.problems += [f"{guest.spec.name}: {guest.last_words()}" for guest in dead[:1]]
-            if not dead:
-                found.problems += [f"after the window, {p.complaint}" for p in proofs if not p.ok]
+            found.problems = self._deaths() or [
+                *found.problems,
+                *(f"after the window, {proof.complaint}" for proof in proofs if not proof.ok),
+            ]
         self._unless_fatal(None)
         self._record(window, started, found, proofs, 1)
         self._end_jobs(window)
-        time.sleep(window.cooldown)
+
+    def _execute(self, window: WindowSpec) -> Harvest:
+        running = {name: guest.running for name, guest in self._machines.guests.items()}
+        context = MonitorContext(self._spec, window, self._bench.testbed.facts, running)
+        monitoring = Monitoring(context, self._bench.registry)
+        execution = Execution(window, self._spec, self._machines, monitoring.counters)
+        execution.run()
+        self._bench.directory.keep(self._window_folder(window), raw_files(execution.attempts))
+        found = harvest(window, execution.attempts, self._bench.registry)
+        if not found.problems:
+            monitoring.add_to(found, execution.readings)
+        return found
+
+    def _deaths(self) -> list[str]:
+        dead = [g for g in self._machines.guests.values() if g.agent and g.agent.lost]
+        return [f"the guest {guest.spec.name} has stopped; {guest.last_words()}" for guest in dead]
 
     def _end_jobs(self, window: WindowSpec) -> None:
-        working = {task.machine for workload in window.workloads for task in workload.tasks}
+        working = {machine for task in window.tasks() for machine in task.machines}
 
         def end(name: str) -> None:
             if name in self._spec.hosts:
@@ -167,6 +181,8 @@ class Trial:
             settings=[dataclasses.asdict(proof) for proof in proofs],
             samples=found.samples,
             histograms=found.histograms,
+            timing=found.timing,
+            series=found.series,
             notes=[*self._notes, *found.notes],
             flags=self._bench.flags,
             raw=self._window_folder(window) if found.samples else self._raw,

@@ -9,8 +9,8 @@ from typing import Any
 from vbench.engine.execution import Attempt, Output
 from vbench.model.errors import ToolError
 from vbench.model.plugins import Workload
-from vbench.model.samples import AGGREGATE, ToolResult, combine
-from vbench.model.spec import WorkloadSpec
+from vbench.model.samples import AGGREGATE, Measurement, ToolResult, combine
+from vbench.model.spec import WindowSpec, WorkloadSpec
 from vbench.registry import Registry
 
 # A tool that ends before this share of its time has not measured the window.
@@ -23,11 +23,15 @@ class Harvest:
     histograms: list[dict[str, Any]] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    timing: dict[str, float] = field(default_factory=dict)
+    series: list[dict[str, Any]] = field(default_factory=list)
+    # The aggregates of all but background workloads.
+    totals: list[Measurement] = field(default_factory=list)
 
 
-def harvest(attempts: Sequence[Attempt], registry: Registry) -> Harvest:
+def harvest(window: WindowSpec, attempts: Sequence[Attempt], registry: Registry) -> Harvest:
     found = Harvest()
-    for workload in {a.workload.name: a.workload for a in attempts}.values():
+    for workload in window.workloads:
         own = [attempt for attempt in attempts if attempt.workload is workload]
         plugin: Workload[Any] = registry.get(Workload, workload.plugin)
         results = {}
@@ -44,11 +48,40 @@ def harvest(attempts: Sequence[Attempt], registry: Registry) -> Harvest:
             total = combine(list(results.values()))
             found.samples += _rows(workload, AGGREGATE, total)
             found.notes += total.notes
+            found.totals += () if workload.background else total.measurements
             found.histograms += [
                 {"workload": workload.name, "case": case, "bins": list(histogram.items())}
                 for case, histogram in total.histograms.items()
             ]
+    if not found.problems and all(attempt.outputs for attempt in attempts):
+        _judge_timing(window, attempts, found)
+    elif not found.problems:
+        found.problems.append("the window was cut short")
     return found
+
+
+def _judge_timing(window: WindowSpec, attempts: Sequence[Attempt], found: Harvest) -> None:
+    measured = [a for a in attempts if not a.workload.background and a.task.job.phases == 1]
+    if not measured:
+        return
+    # A tool's own start is its end less its duration. When it was launched leaves out connecting.
+    length = measured[0].workload.measure
+    ends = [attempt.outputs[-1].ended for attempt in measured]
+    starts = [end - length for end in ends] if length else [a.outputs[-1].started for a in measured]
+    first_end, last_end = min(ends), max(ends)
+    overlap = max(0.0, first_end - max(starts)) / (length or last_end - min(starts))
+    found.timing = {"skew": max(starts) - min(starts), "overlap": min(overlap, 1.0)}
+    if length and overlap < window.min_overlap - 1e-6:
+        late = measured[starts.index(max(starts))].task.machine
+        found.problems.append(
+            f"the tools overlapped for {overlap:.0%} of the window, and `run.min_overlap` is"
+            f" {window.min_overlap:.0%}: {late} started {found.timing['skew']:.1f} s late"
+        )
+    for attempt in (a for a in attempts if a.workload.background):
+        output = attempt.outputs[-1]
+        if output.started > min(starts) or output.ended < last_end:
+            name = f"{attempt.workload.name} on {attempt.task.machine}"
+            found.problems.append(f"the background workload {name} did not cover the window")
 
 
 def raw_files(attempts: Sequence[Attempt]) -> dict[str, str]:
@@ -57,6 +90,7 @@ def raw_files(attempts: Sequence[Attempt]) -> dict[str, str]:
         stem = f"{attempt.workload.name}.{attempt.task.machine}"
         files[f"{stem}.command"] = "".join(shlex.join(c.argv) + "\n" for c in attempt.commands)
         files |= {f"{stem}.{name}": text for name, text in attempt.task.job.files.items()}
+        files[f"{stem}.server"] = attempt.server_said
         for output in attempt.outputs[-1:]:
             files |= {f"{stem}.stdout": output.stdout, f"{stem}.stderr": output.stderr}
     return files
@@ -76,7 +110,8 @@ def _parse(attempt: Attempt, plugin: Workload[Any]) -> ToolResult:
         result = plugin.parse(output.stdout, workload.params)
     except ToolError as error:
         raise ToolError(f"{who}: {error.message}") from None
-    if not result.measurements or not all(math.isfinite(m.value) for m in result.measurements):
+    is_empty = not result.measurements and not workload.background
+    if is_empty or not all(math.isfinite(m.value) for m in result.measurements):
         raise ToolError(f"{who} gave no usable figure")
     took = output.ended - output.started
     expected = (workload.measure or 0) + (0 if attempt.task.job.warmup else workload.warmup)
@@ -95,13 +130,16 @@ def _cause(output: Output) -> str:
 
 
 def _rows(workload: WorkloadSpec, machine: str, result: ToolResult) -> Iterator[dict[str, Any]]:
-    for one in result.measurements:
-        yield {
-            "workload": workload.name,
-            "case": one.case,
-            "machine": machine,
-            "metric": one.metric.name,
-            "value": one.value,
-            "unit": one.metric.unit,
-            "better": one.metric.better,
-        }
+    return (sample_row(workload.name, machine, one) for one in result.measurements)
+
+
+def sample_row(workload: str, machine: str, one: Measurement) -> dict[str, Any]:
+    return {
+        "workload": workload,
+        "case": one.case,
+        "machine": machine,
+        "metric": one.metric.name,
+        "value": one.value,
+        "unit": one.metric.unit,
+        "better": one.metric.better,
+    }

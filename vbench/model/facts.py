@@ -28,6 +28,8 @@ class Nic:
     addresses: Sequence[str]
     # Driver, firmware, speed, MTU and so on, where the interface tells them.
     details: Mapping[str, str]
+    # The bridge or bond that it is a port of.
+    master: str = ""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class HostFacts:
     privileged: bool = True
     # The same for roles that share a running kernel.
     machine: str = ""
+    # The role is a network namespace of vbench's own, so networks there concern nobody else.
+    isolated: bool = False
     # Interfaces by name. None if they are unknown.
     nics: Mapping[str, Nic] | None = None
     # The interfaces that the control connection depends on.

@@ -8,7 +8,7 @@ from typing import Protocol
 from vbench.model.facts import HostFacts
 from vbench.model.params import Params
 from vbench.model.plugins import Plugin
-from vbench.model.settings import Resource, Test
+from vbench.model.settings import Knob, Reading, Resource, Test
 from vbench.model.spec import GuestSpec
 
 AGENT_CHANNEL = "org.vbench.agent"
@@ -46,6 +46,8 @@ class HostAccess(Protocol):
     def holds(self, test: Test) -> bool: ...
 
     def read_files(self, *patterns: str) -> dict[str, str]: ...
+
+    def read(self, knob: Knob) -> list[Reading]: ...
 
     def find_processes(self, marker: Sequence[str]) -> list[int]: ...
 

@@ -15,7 +15,13 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from vbench.model.errors import InputError, InputErrors, Key, choose_from
-from vbench.model.units import parse_cpu_list, parse_duration, parse_size
+from vbench.model.units import (
+    parse_bit_rate,
+    parse_cpu_list,
+    parse_duration,
+    parse_fraction,
+    parse_size,
+)
 
 
 class Params(BaseModel):
@@ -43,6 +49,8 @@ _ONE_OR_MORE = WithJsonSchema({"type": ["string", "array"], "items": {"type": "s
 
 Size = Annotated[int, BeforeValidator(parse_size), _TEXT_OR_NUMBER]
 Duration = Annotated[float, BeforeValidator(parse_duration), _TEXT_OR_NUMBER]
+Fraction = Annotated[float, BeforeValidator(parse_fraction), _TEXT_OR_NUMBER]
+BitRate = Annotated[float, BeforeValidator(parse_bit_rate), _TEXT_OR_NUMBER]
 Count = Annotated[int, BeforeValidator(_whole)]
 CpuList = Annotated[
     tuple[int, ...],

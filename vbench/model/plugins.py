@@ -1,5 +1,6 @@
 """What each kind of plugin provides, and what it is given."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from vbench.model.facts import HostFacts
 from vbench.model.params import Params
 from vbench.model.run import Run, Summary
 from vbench.model.samples import Metric, ToolResult
-from vbench.model.spec import Cpus, GuestSpec, Job, TrialSpec
+from vbench.model.spec import Cpus, Endpoint, GuestSpec, Job, TrialSpec
 
 P = TypeVar("P", bound=Params)
 
@@ -96,6 +97,20 @@ class JobContext:
     disks: Mapping[str, Disk]
     # Reads a text file that the scenario names, relative to its folder.
     read_file: Callable[[str], str]
+    server: Endpoint | None = None
+
+    def endpoint(self) -> Endpoint:
+        if self.server is None:
+            hint = "Set `server` to a guest group or a host."
+            raise InputError("this workload needs a server", hint, ("server",))
+        return self.server
+
+    def whole_seconds(self) -> tuple[int, int]:
+        """The warm-up and the measurement, for a tool that takes no fractions and has no end."""
+        if self.measure is None or self.measure % 1:
+            hint = 'Give it a `measure` such as "10s".'
+            raise InputError("this tool runs for a whole number of seconds", hint, ("measure",))
+        return math.ceil(self.warmup), int(self.measure)
 
     def disk(self, name: str | None) -> Disk:
         """The named disk, or the only one."""
@@ -118,6 +133,9 @@ class Workload(Plugin[P]):
     # The headline metric first.
     metrics: ClassVar[Sequence[Metric]] = ()
 
+    # True if the scenario chooses the program. On a host, that needs a grant.
+    runs_anything: ClassVar[bool] = False
+
     def packages(self, params: P) -> Sequence[str]:
         """The packages that the image needs."""
         return ()
@@ -129,6 +147,14 @@ class Workload(Plugin[P]):
     @abstractmethod
     def parse(self, output: str, params: P | None) -> ToolResult:
         """Reads the tool's output, or raises `ToolError`. Output from elsewhere has no `params`."""
+
+
+class Topology(Plugin[P]):
+    """A named arrangement of hosts, networks and guests."""
+
+    @abstractmethod
+    def expand(self, params: P) -> Mapping[str, Any]:
+        """Tables as a scenario would write them. The scenario's own are merged over them."""
 
 
 class Report(Plugin[Params]):

@@ -32,7 +32,10 @@ class WindowRecord:
     samples: Sequence[Mapping[str, Any]] = ()
     # Each with workload, case, and bins of [seconds, count], merged across machines.
     histograms: Sequence[Mapping[str, Any]] = ()
+    # The seconds between the first and the last tool's start, `skew`, and the share `overlap`.
     timing: Mapping[str, float] = field(default_factory=dict)
+    # Each with machine, case, metric, unit, and points of [seconds, value].
+    series: Sequence[Mapping[str, Any]] = ()
     notes: Sequence[str] = ()
     flags: Sequence[str] = ()
     # The directory with the tools' own output, relative to the run's.
@@ -81,6 +84,8 @@ class RunInfo:
     versions: Mapping[str, str] = field(default_factory=dict)
     images: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     hosts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # Workloads that only make load.
+    background: Sequence[str] = ()
     # For `vbench resume`: the command's options, and digests of the files that it read.
     request: Mapping[str, Any] = field(default_factory=dict)
     inputs: Mapping[str, str] = field(default_factory=dict)

@@ -65,13 +65,17 @@ class Knob:
     def threads(cls, role: str, attribute: str = "affinity") -> "Knob":
         """An attribute of a guest's threads on its host.
 
-        The role is `all`, `vcpu`, `vcpu:N`, `iothread` or `emulator`.
+        The role is `all`, `vcpu`, `vcpu:N`, `iothread` or `emulator`. The attribute is `affinity`,
+        `nice` or `io_priority`; or `scheduling_group` or `io_schedulers`, which are only read.
         """
         return cls({"kind": "thread", "role": role, "attribute": attribute})
 
     @classmethod
     def hypervisor(cls, question: str) -> "Knob":
-        """What the hypervisor says of a running guest: `disk.NAME.aio` or `disk.NAME.iothread`."""
+        """What the hypervisor says of a running guest.
+
+        Ask `disk.NAME.aio`, `disk.NAME.iothread`, `nic.NAME.rx-frames` or `nic.NAME.backend`.
+        """
         return cls({"kind": "hypervisor", "question": question})
 
 
@@ -129,7 +133,21 @@ class Boot:
         return Knob.kernel_argument(self.argument)
 
 
-Setting = Value | Observation | Resource | Boot
+@dataclass(frozen=True)
+class Caveat:
+    """Read like an observation. Unless it matches `fine`, the results carry the `warning`.
+
+    For a setting that is in force and yet can have no effect. In `warning`, `{}` is the reading.
+    """
+
+    name: str
+    on: str
+    knob: Knob
+    fine: str
+    warning: str
+
+
+Setting = Value | Observation | Resource | Boot | Caveat
 
 
 class Op:

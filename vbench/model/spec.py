@@ -6,6 +6,9 @@ from typing import Literal
 
 from vbench.model.settings import Boot, Setting
 
+# How long before the first warm-up a background workload starts, and after the window it ends.
+BACKGROUND_MARGIN = 4.0
+
 Cpus = tuple[int, ...]
 # A value's label for each sweep axis.
 Point = Mapping[str, str]
@@ -30,6 +33,25 @@ class DiskSpec:
 
 
 @dataclass(frozen=True)
+class NicSpec:
+    network: str
+    # The bridge on the guest's host.
+    bridge: str
+    mac: str
+    # With its prefix length.
+    address: str
+    mtu: int
+    # For each subnet, the gateway's address.
+    routes: Mapping[str, str] = field(default_factory=dict)
+    # Frames that the host gathers before it passes them on.
+    rx_frames: int | None = None
+
+    @property
+    def ip(self) -> str:
+        return self.address.partition("/")[0]
+
+
+@dataclass(frozen=True)
 class GuestSpec:
     name: str
     group: str
@@ -40,9 +62,12 @@ class GuestSpec:
     memory: int
     boot_timeout: float = 120.0
     disks: Mapping[str, DiskSpec] = field(default_factory=dict)
+    nics: Mapping[str, NicSpec] = field(default_factory=dict)
+    # It routes between its networks.
+    forwards: bool = False
     # A flag such as `quiet` has the value None.
     kernel_args: Mapping[str, str | None] = field(default_factory=dict)
-    # Host CPUs by thread role: `vcpu:N`, `iothread` or `emulator`.
+    # Host CPUs by thread role: `vcpu:N`, `iothread`, `emulator`, or `all` for the unpinned.
     pins: Mapping[str, Cpus] = field(default_factory=dict)
     # For what has no field here: fragments in a hypervisor's own format, by its name.
     native: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -58,6 +83,8 @@ class HostSpec:
     hypervisor: str
     # The image whose tools run when a workload is on the host itself.
     image: str
+    # Its own place on networks, if a workload needs it there.
+    nics: Mapping[str, NicSpec] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -81,9 +108,25 @@ class Job:
     files: Mapping[str, str] = field(default_factory=dict)
     # True promises that no disk is written, so that a real device needs no `destroy_data`.
     read_only: bool = False
+    # True if it uses no test disk at all.
+    diskless: bool = False
     # How many times over the tool warms up and measures, if it runs parts one after another.
     phases: int = 1
     notes: Sequence[str] = ()
+    # Runs on the workload's `server` for the whole window, and must listen on the context's port.
+    server: Command | None = None
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """The far end of a network workload."""
+
+    machine: str
+    address: str
+    # This one and the next few are free for the task alone.
+    port: int
+    # The guests that route the traffic there.
+    via: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -94,6 +137,11 @@ class Task:
     job: Job
     cpus: Cpus = ()
     disks: Mapping[str, Backing] = field(default_factory=dict)
+    server: Endpoint | None = None
+
+    @property
+    def machines(self) -> list[str]:
+        return [self.machine, *([self.server.machine] if self.server and self.job.server else [])]
 
 
 @dataclass(frozen=True)
@@ -106,6 +154,8 @@ class WorkloadSpec:
     # None: until the tool ends by itself.
     measure: float | None
     timeout: float
+    # It only makes load, from before the others start until after they end.
+    background: bool = False
 
     @property
     def seconds(self) -> float:
@@ -118,11 +168,21 @@ class WindowSpec:
     # With the trial's own axes.
     point: Point
     workloads: Sequence[WorkloadSpec]
-    cooldown: float = 0.0
+    # The least share of the measured interval in which all its tools must be running.
+    min_overlap: float = 0.0
 
     @property
     def seconds(self) -> float:
         return max(workload.seconds for workload in self.workloads)
+
+    def tasks(self) -> list[Task]:
+        return [task for workload in self.workloads for task in workload.tasks]
+
+
+@dataclass(frozen=True)
+class MonitorSpec:
+    plugin: str
+    params: object
 
 
 @dataclass(frozen=True)
@@ -133,6 +193,11 @@ class TrialSpec:
     guests: Mapping[str, GuestSpec]
     settings: Sequence[Setting] = ()
     windows: Sequence[WindowSpec] = ()
+    monitors: Sequence[MonitorSpec] = ()
+    # Seconds between readings of the monitors' counters. None: only at a window's edges.
+    series: float | None = None
+    # A rest once the trial is over.
+    cooldown: float = 0.0
     # Facts that a reader of the results should know.
     notes: Sequence[str] = ()
 
@@ -148,11 +213,14 @@ class TrialSpec:
     def boot_arguments(self, host: str) -> tuple[str, ...]:
         return tuple(s.argument for s in self.settings if isinstance(s, Boot) and s.on == host)
 
+    def nics_of(self, machine: str) -> Mapping[str, NicSpec]:
+        return self.guests[machine].nics if machine in self.guests else self.hosts[machine].nics
+
     def host_of(self, machine: str) -> str:
         return self.guests[machine].host if machine in self.guests else machine
 
     def tasks(self) -> list[Task]:
-        return [task for w in self.windows for workload in w.workloads for task in workload.tasks]
+        return [task for window in self.windows for task in window.tasks()]
 
     def backings(self) -> list[Backing]:
         of_guests = [d.backing for guest in self.guests.values() for d in guest.disks.values()]
@@ -163,7 +231,9 @@ class TrialSpec:
 
     def images(self) -> set[tuple[str, str]]:
         """Each host, with each image that it needs."""
-        working = {task.machine for task in self.tasks()} & self.hosts.keys()
+        working = {
+            machine for task in self.tasks() for machine in task.machines
+        } & self.hosts.keys()
         of_guests = {(guest.host, guest.image) for guest in self.guests.values()}
         return of_guests | {(host, self.hosts[host].image) for host in working}
 

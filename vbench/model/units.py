@@ -118,3 +118,20 @@ def format_change(fraction: float) -> str:
     if fraction > 99:
         return "> +9900%"
     return f"{fraction:+.1%}" if abs(fraction) < 1 else f"{fraction:+.0%}"
+
+
+def parse_fraction(value: object) -> float:
+    """From `"-75%"` or -0.75."""
+    text = _text(value).replace("\u2212", "-")
+    match = re.fullmatch(rf"([+-]?)\s*{_NUMBER}\s*(%?)", text)
+    if not match:
+        raise ValueError(f'{value!r} is not a percentage; write it like "5%"')
+    return float(_number(match[2]) / (100 if match[3] else 1)) * (-1 if match[1] == "-" else 1)
+
+
+def parse_bit_rate(value: object) -> float:
+    """Bits a second. Prefixes are decimal, as they are for networks."""
+    match = re.fullmatch(rf"{_NUMBER}\s*([kmgt]?)(?:bits?/s|bits?|bps|b/s)?", _text(value))
+    if not match or "B" in str(value).replace("Bit", ""):
+        raise ValueError(f'{value!r} is not a rate in bits; write it like "100Mbit/s"')
+    return float(_number(match[1]) * 1000 ** " kmgt".index(match[2] or " "))

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from vbench.model.settings import Observation, Resource
+from vbench.model.settings import Caveat, Observation, Resource
 from vbench.model.spec import TrialSpec
 from vbench.model.units import format_cpu_list, format_size
 
@@ -40,8 +40,9 @@ def describe(before: TrialSpec, after: TrialSpec) -> list[str]:
     changed: dict[tuple[str, str], list[str]] = {}
     for (name, path), value in guest_writes(before, after).items():
         changed.setdefault((after.guests[name].group, path), []).append(_show(path, value))
+    known = set(map(repr, before.settings))
     for setting in after.settings:
-        if setting not in before.settings and not isinstance(setting, Observation):
+        if repr(setting) not in known and not isinstance(setting, Observation | Caveat):
             owner = after.guests[setting.on].group if setting.on in after.guests else setting.on
             shown = "present" if isinstance(setting, Resource) else setting.value
             changed.setdefault((owner, setting.name), []).append(shown)

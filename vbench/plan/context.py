@@ -56,6 +56,8 @@ class Resolution:
     def nics(self, name: str, host: str) -> Sequence[str]:
         name = name.removeprefix("nics.")
         nics, known = self.site.host(host).nics.get(name), self.facts[host].nics
+        if self.site.namespaces and not self.facts[host].isolated:
+            known = None  # an ordinary user can plan for namespaces, and make none
         if not nics:
             hint = f'In a site file, give {host} nics.{name} = "INTERFACE". Or try --lab.'
             raise Unavailable(f"the site names no NIC `{name}` on {host}", hint)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vbench.model.errors import InputError
 from vbench.plan import layout
-from vbench.plan.windows import durations
+from vbench.plan.windows import durations, groups
 from vbench.scenario.loader import FULL, Scenario
 
 # Rough seconds, which the progress display corrects as a run goes.
@@ -39,15 +39,15 @@ def extent(scenario: Scenario) -> Extent:
     for variant in scenario.enabled_variants:
         for cell in scenario.cells(variant):
             seconds += BOOT_SECONDS[True] * bool(layout.groups_of(cell.file))
-            for name in cell.file.workloads:
-                for repeat in scenario.repeats(cell, {name}):
+            seconds += cell.file.run.cooldown
+            for name, sharing in groups(cell).items():
+                for repeat in scenario.repeats(cell, set(sharing)):
                     table = repeat.file.workloads[name]
                     if table.enabled:
                         warmup, measure = durations(table, repeat)
                         longest = windows.get(name, (0.0, 0.0))
                         windows[name] = max(longest[0], warmup), max(longest[1], measure or 0)
-                        seconds += warmup + (measure or 0) + repeat.file.run.cooldown
-                        seconds += WINDOW_OVERHEAD
+                        seconds += warmup + (measure or 0) + WINDOW_OVERHEAD
     iterations = scenario.header.run.iterations
     return Extent(iterations, seconds * iterations, windows)
 

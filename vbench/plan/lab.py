@@ -9,6 +9,7 @@ def lab_hosts(scenario: Scenario) -> dict[str, LabHost]:
     files = [cell.file for variant in scenario.enabled_variants for cell in scenario.cells(variant)]
     tables = {role: table for file in files for role, table in layout.hosts_of(file).items()}
     nics = frozenset(t.near.removeprefix("nics.") for f in files for t in f.cpus.values() if t.near)
+    nics |= {network.uplink for file in files for network in file.networks.values()}
     hosts = {}
     for role, table in tables.items():
         memory = max(

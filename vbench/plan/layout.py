@@ -68,7 +68,9 @@ def _members(group: str, table: GuestTable, file: ScenarioFile, image: str) -> l
             for disk, spec in table.disks.items()
         }
         size = (table.vcpus, table.memory, table.boot_timeout)
-        members.append(GuestSpec(name, group, index, host, image, *size, disks))
+        members.append(
+            GuestSpec(name, group, index, host, image, *size, disks, forwards=table.forward)
+        )
     return members
 
 

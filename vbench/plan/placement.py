@@ -16,11 +16,13 @@ def place_set(table: CpuTable, free: Sequence[Core], first_cpu: int) -> dict[str
     """Cores for each part, from the tightest domain that holds them all."""
     wanted = sum(table.cores.values())
     levels = ("l3", "node", "socket", "host")
-    domains: list[list[Core]] = []
-    for level in levels[: levels.index(table.within) + 1]:
-        domains += _group(free, level)
+    order = -1 if table.end == "last" else 1
     # The first core does most of the host's housekeeping, so it is taken last.
-    domains = [sorted(cores, key=lambda core: first_cpu in core.cpus) for cores in domains]
+    domains = [
+        sorted(cores[::order], key=lambda core: first_cpu in core.cpus)
+        for level in levels[: levels.index(table.within) + 1]
+        for cores in _group(free, level)[::order]
+    ]
     largest = max(domains, key=len, default=[])
     chosen = next((cores for cores in domains if len(cores) >= wanted), largest)
     if not chosen or (len(chosen) < wanted and not table.share):
@@ -45,7 +47,10 @@ def _group(cores: Sequence[Core], level: str) -> list[list[Core]]:
 
 
 class Placement:
-    """The CPU sets of one host. A set that doesn't fit matters only to those who use it."""
+    """The CPU sets of one host. A set that doesn't fit matters only to those who use it.
+
+    `claimed` gathers the cores that other roles on the same machine must leave alone.
+    """
 
     def __init__(
         self,
@@ -54,6 +59,7 @@ class Placement:
         facts: HostFacts,
         reserved: Sequence[int],
         near: Mapping[str, Sequence[int]],
+        claimed: set[Core],
     ) -> None:
         self._host = host
         self._facts = facts
@@ -61,7 +67,7 @@ class Placement:
         self.sets: dict[str, CpuSet] = {}
         self._misfits: dict[str, Unavailable] = {}
         usable = [core for core in facts.cores if not self._reserved & set(core.cpus)]
-        taken: set[Core] = set()
+        taken = set(claimed)
         # Sets that can share go last, so that they take nothing from those that can't.
         for name, table in sorted(tables.items(), key=lambda item: item[1].share):
             local = set(near.get(name) or facts.cpus)
@@ -77,6 +83,8 @@ class Placement:
                 continue
             whole = list(dict.fromkeys(core for cores in parts.values() for core in cores))
             taken.update(whole)
+            if not table.share:
+                claimed.update(whole)
             for label, cores in {
                 name: whole,
                 **{f"{name}.{p}": c for p, c in parts.items()},

@@ -1,17 +1,20 @@
 """Resolves every variant at every point, and decides which of them are worth running here."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from vbench.image.recipe import Recipe
 from vbench.model.errors import InputError, InputErrors, Unavailable, choose_from
-from vbench.model.facts import HostFacts
+from vbench.model.facts import Core, HostFacts
 from vbench.model.hypervisor import Hypervisor
+from vbench.model.monitors import Monitor
 from vbench.model.run import VariantInfo
-from vbench.model.settings import Boot, Observation, Value
-from vbench.model.spec import Backing, TrialSpec, WindowSpec
+from vbench.model.settings import Boot, Caveat, Observation, Resource, Value
+from vbench.model.spec import Backing, MonitorSpec, TrialSpec, WindowSpec
 from vbench.model.units import format_size
-from vbench.plan import changes, estimate, layout
+from vbench.plan import changes, estimate, layout, networks
 from vbench.plan.context import Grant, Obstacle, Resolution
 from vbench.plan.disks import check_disks
 from vbench.plan.files import ScenarioFiles
@@ -21,6 +24,8 @@ from vbench.plan.tunings import apply_tunings
 from vbench.plan.windows import plan_windows
 from vbench.registry import Registry
 from vbench.scenario.loader import Scenario, located
+from vbench.scenario.models import PluginTable
+from vbench.scenario.plugins import configure
 from vbench.scenario.site import Site
 from vbench.scenario.variants import own_edits
 
@@ -55,12 +60,12 @@ class Plan:
 
     def cost(self, trial: TrialSpec, windows: Iterable[WindowSpec]) -> float:
         """Roughly how many seconds a trial takes with these windows."""
-        hosts = [guest.host for guest in trial.guests.values()]
+        crowds = Counter(self.facts[g.host].machine or g.host for g in trial.guests.values())
         boot = max(
-            estimate.boot_seconds(hosts.count(name), len(facts.cpus), facts.accelerated)
+            estimate.boot_seconds(crowds[facts.machine or name], len(facts.cpus), facts.accelerated)
             for name, facts in self.facts.items()
         )
-        return boot + sum(w.seconds + w.cooldown + estimate.WINDOW_OVERHEAD for w in windows)
+        return boot + trial.cooldown + sum(w.seconds + estimate.WINDOW_OVERHEAD for w in windows)
 
     def memory(self, host: str) -> int:
         return max(_memory(trial, host) for trial in self.trials)
@@ -79,6 +84,12 @@ class Plan:
 def host_roles(scenario: Scenario) -> list[str]:
     cells = (cell for variant in scenario.enabled_variants for cell in scenario.cells(variant))
     return list(dict.fromkeys(role for cell in cells for role in layout.hosts_of(cell.file)))
+
+
+def needs_namespaces(scenario: Scenario) -> bool:
+    """Whether, without a site, the roles must be kept apart and off the machine's own network."""
+    cells = (cell for variant in scenario.enabled_variants for cell in scenario.cells(variant))
+    return len(host_roles(scenario)) > 1 or any(cell.file.networks for cell in cells)
 
 
 def make_plan(
@@ -144,29 +155,33 @@ def _resolve(resolution: Resolution) -> TrialSpec:
     with located(cell.document):
         trial = layout.lay_out(resolution.scenario, cell, resolution.images)
         resolution.placements = _place(trial, resolution)
+        trial = networks.connect(trial, resolution)
         trial = apply_tunings(trial, resolution)
         _check_hypervisors(trial, resolution)
-    trial = replace(trial, windows=plan_windows(trial, resolution))
+        monitors = _monitors(resolution)
+    run = cell.file.run
+    windows = plan_windows(trial, resolution)
+    trial = replace(
+        trial, windows=windows, monitors=monitors, series=run.series, cooldown=run.cooldown
+    )
     check_disks(trial, resolution)
     return trial
 
 
 def _place(trial: TrialSpec, resolution: Resolution) -> dict[str, Placement]:
     file = resolution.cell.file
-    owners = {
-        name: layout.host_named(table.host, file, ("cpus", name, "host"))
-        for name, table in file.cpus.items()
-    }
-    return {
-        host: Placement(
-            host,
-            {name: file.cpus[name] for name, owner in owners.items() if owner == host},
-            resolution.facts[host],
-            resolution.site.host(host).reserve,
-            {n: _near(file.cpus[n].near, host, resolution) for n, o in owners.items() if o == host},
-        )
-        for host in trial.hosts
-    }
+    for name, table in file.cpus.items():
+        if table.host:
+            layout.host_named(table.host, file, ("cpus", name, "host"))
+    placements = {}
+    claimed: dict[str, set[Core]] = {}
+    for host in trial.hosts:
+        facts, reserved = resolution.facts[host], resolution.site.host(host).reserve
+        tables = {name: table for name, table in file.cpus.items() if table.host in (None, host)}
+        near = {name: _near(table.near, host, resolution) for name, table in tables.items()}
+        on_machine = claimed.setdefault(facts.machine or host, set())
+        placements[host] = Placement(host, tables, facts, reserved, near, on_machine)
+    return placements
 
 
 def _near(name: str | None, host: str, resolution: Resolution) -> list[int]:
@@ -179,6 +194,20 @@ def _near(name: str | None, host: str, resolution: Resolution) -> list[int]:
     ):
         return []
     return list(facts.nics[facts.ports(resolution.nics(name, host))[0]].local_cpus)
+
+
+def _monitors(resolution: Resolution) -> list[MonitorSpec]:
+    monitors: dict[str, Monitor[Any]] = resolution.registry.all(Monitor)
+    defaults = (name for name, monitor in monitors.items() if monitor.default)
+    tables = {name: PluginTable() for name in defaults} | resolution.cell.file.monitors
+    specs = []
+    for name, table in tables.items():
+        try:
+            plugin, params = configure(resolution.registry, Monitor, name, table)
+        except InputError as error:
+            raise error.under("monitors", name) from None
+        specs += [MonitorSpec(plugin.name, params)] * table.enabled
+    return specs
 
 
 def _check_hypervisors(trial: TrialSpec, resolution: Resolution) -> None:
@@ -209,7 +238,13 @@ def _judge(
     lacks = {what: why for resolution in resolutions for what, why in resolution.lacks.items()}
     jobs = (task.job for w in own.windows for workload in w.workloads for task in workload.tasks)
     notes = [*own.notes, *(note for job in jobs for note in job.notes)]
-    before = trials[parents[0]][0] if parents else replace(own, settings=())
+    before = (
+        trials[parents[0]][0]
+        if parents
+        else replace(
+            own, settings=[s for s in own.settings if isinstance(s, Resource) or s.on in own.guests]
+        )
+    )
     edits = own_edits(name, table)
     described = changes.describe(before, own)
     described += [
@@ -244,7 +279,7 @@ def _effect(trials: Sequence[TrialSpec], facts: Mapping[str, HostFacts]) -> list
         if isinstance(setting, Value | Boot) and setting.on in facts:
             probe = facts[setting.on].probe(setting.knob, setting.value)
             return not probe.known or not all(reading.agrees for reading in probe.readings)
-        return not isinstance(setting, Observation)
+        return not isinstance(setting, Observation | Caveat)
 
     return [
         replace(t, variant="", notes=(), settings=tuple(filter(changes_something, t.settings)))

@@ -6,14 +6,14 @@ from typing import Any
 
 from vbench.model.errors import InputError, Key, Unavailable
 from vbench.model.facts import HostFacts
-from vbench.model.params import validate
 from vbench.model.plugins import Tuning, TuningContext
-from vbench.model.settings import Boot, Observation, Resource, Setting, Value
+from vbench.model.settings import Boot, Caveat, Observation, Resource, Setting, Value
 from vbench.model.spec import TrialSpec
 from vbench.plan import layout
 from vbench.plan.changes import guest_writes
 from vbench.plan.context import Resolution
 from vbench.scenario.models import GuestTable, HostTable, ScenarioFile, TuningTable
+from vbench.scenario.plugins import configure
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,7 @@ def _tables(file: ScenarioFile) -> Iterator[tuple[Key, TuningTable]]:
 
 def _request(key: Key, table: TuningTable, resolution: Resolution) -> Request:
     try:
-        try:
-            plugin: Tuning[Any] = resolution.registry.get(Tuning, table.use or str(key[-1]))
-        except InputError as error:
-            raise error.under(*(("use",) if table.use else ())) from None
-        params = validate(plugin.params, table.model_extra or {}, tuple(TuningTable.model_fields))
+        plugin, params = configure(resolution.registry, Tuning, str(key[-1]), table)
     except InputError as error:
         raise error.under(*key) from None
     return Request(key, table, plugin, params)
@@ -90,7 +86,7 @@ def _context(table: TuningTable, trial: TrialSpec, resolution: Resolution) -> Tu
 def _check_on_hosts(
     name: str, added: Sequence[Setting], trial: TrialSpec, resolution: Resolution
 ) -> None:
-    changes = [s for s in added if s.on in trial.hosts and not isinstance(s, Observation)]
+    changes = [s for s in added if s.on in trial.hosts and not isinstance(s, Observation | Caveat)]
     for setting in changes:
         if reason := _hindrance(setting, resolution.facts[setting.on]):
             raise Unavailable(f"{setting.name} on {setting.on}: {reason}", _SKIP_HINT)
@@ -118,7 +114,7 @@ def _writes(before: TrialSpec, after: TrialSpec) -> dict[tuple[str, str], Any]:
     for setting in after.settings[len(before.settings) :]:
         if isinstance(setting, Resource):
             writes[setting.on, setting.name] = setting
-        else:
+        elif not isinstance(setting, Caveat):
             writes[setting.on, setting.knob.key] = setting.value
     return writes
 

@@ -1,30 +1,66 @@
 """Turns a cell's workloads into windows of commands."""
 
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from vbench.agent.window import DISKS
 from vbench.model.errors import InputError, Unavailable, choose_from
-from vbench.model.params import validate
 from vbench.model.plugins import Disk, JobContext, Workload
-from vbench.model.spec import Backing, Cpus, Task, TrialSpec, WindowSpec, WorkloadSpec
+from vbench.model.spec import (
+    BACKGROUND_MARGIN,
+    Backing,
+    Cpus,
+    Endpoint,
+    Task,
+    TrialSpec,
+    WindowSpec,
+    WorkloadSpec,
+)
 from vbench.model.units import parse_cpu_list
 from vbench.plan import layout
+from vbench.plan.addresses import Routing
 from vbench.plan.context import Resolution
 from vbench.scenario.loader import Cell, located
 from vbench.scenario.models import COMPLETION, WorkloadTable
+from vbench.scenario.plugins import configure
 
 COMPLETION_TIMEOUT = 3600.0
+FIRST_PORT, PORTS_EACH = 20000, 4
+
+
+def groups(cell: Cell) -> dict[str, list[str]]:
+    """For each workload that has a window of its own: all that run in it, itself first."""
+    tables = cell.file.workloads
+    found = {name: [name] for name, t in tables.items() if not t.shares and not t.background}
+    for name, table in tables.items():
+        if table.shares and table.shares not in found:
+            message = f"there is no workload `{table.shares}` with a window of its own"
+            error = InputError(
+                message, choose_from(table.shares, found), ("workloads", name, "with")
+            )
+            raise cell.document.locate(error)
+        for lead in [table.shares] if table.shares else found if table.background else []:
+            found[lead].append(name)
+    return found
 
 
 def plan_windows(trial: TrialSpec, resolution: Resolution) -> list[WindowSpec]:
     windows = []
-    for name in resolution.cell.file.workloads:
-        for cell in resolution.scenario.repeats(resolution.cell, {name}):
-            if cell.file.workloads[name].enabled:
-                with located(cell.document):
-                    workload = _workload(name, cell, trial, resolution)
-                windows.append(WindowSpec(name, cell.point, [workload], cell.file.run.cooldown))
+    routing = Routing(trial)
+    for lead, names in groups(resolution.cell).items():
+        for cell in resolution.scenario.repeats(resolution.cell, set(names)):
+            if not cell.file.workloads[lead].enabled:
+                continue
+            enabled = [name for name in names if cell.file.workloads[name].enabled]
+            ports = itertools.count(FIRST_PORT, PORTS_EACH)
+            with located(cell.document):
+                times = _timings(enabled, cell)
+                workloads = [
+                    _workload(n, times[n], cell, trial, routing, ports, resolution) for n in enabled
+                ]
+            windows.append(WindowSpec(lead, cell.point, workloads, cell.file.run.min_overlap))
     if not windows:
         hint = 'Add one, such as [workloads.read] with use = "fio".'
         problem = InputError(f"the variant `{trial.variant}` has no workload", hint, ("workloads",))
@@ -40,27 +76,60 @@ def durations(table: WorkloadTable, cell: Cell) -> tuple[float, float | None]:
     return warmup, None if measure == COMPLETION else float(measure)
 
 
-def _workload(name: str, cell: Cell, trial: TrialSpec, resolution: Resolution) -> WorkloadSpec:
-    table = cell.file.workloads[name]
+def _timings(names: Sequence[str], cell: Cell) -> dict[str, tuple[float, float | None]]:
+    """Workloads that share a window are measured over the lead's interval."""
+    tables = cell.file.workloads
+    measure = durations(tables[names[0]], cell)[1]
+    times = {name: (durations(tables[name], cell)[0], measure) for name in names}
+    longest = max(warmup for warmup, _ in times.values())
+    for name in names[1:]:
+        if tables[name].measure is not None and durations(tables[name], cell)[1] != measure:
+            hint = f"Set it on `{names[0]}`, whose window this is."
+            raise InputError("a window has one length", hint, ("workloads", name, "measure"))
+        if tables[name].background:
+            if measure is None:
+                hint = f"Give `{names[0]}` a `measure` other than completion."
+                raise InputError(
+                    "it can't know how long to run", hint, ("workloads", name, "background")
+                )
+            times[name] = 0.0, math.ceil(longest + measure + 2 * BACKGROUND_MARGIN)
+    return times
+
+
+def _workload(
+    name: str,
+    timing: tuple[float, float | None],
+    cell: Cell,
+    trial: TrialSpec,
+    routing: Routing,
+    ports: Iterator[int],
+    resolution: Resolution,
+) -> WorkloadSpec:
+    table, (warmup, measure) = cell.file.workloads[name], timing
     try:
-        try:
-            plugin: Workload[Any] = resolution.registry.get(Workload, table.use or name)
-        except InputError as error:
-            raise error.under("use") from None
-        params = validate(plugin.params, table.model_extra or {}, tuple(WorkloadTable.model_fields))
-        warmup, measure = durations(table, cell)
+        plugin, params = configure(resolution.registry, Workload, name, table)
+        clients = _machines(table, trial)
+        servers = layout.machines_named(table.server, trial, ("server",)) if table.server else []
+        if len(servers) not in (0, 1, len(clients)):
+            message = f"{len(servers)} servers for {len(clients)} clients"
+            raise InputError(message, "Have one for each, or one for all.", ("server",))
         tasks = []
-        for index, machine in enumerate(_machines(table, trial)):
-            on_host = machine in trial.hosts
+        for index, machine in enumerate(clients):
+            server = None
+            if servers:
+                far = servers[index % len(servers)]
+                address, via = routing.reach(machine, far, table.network)
+                server = Endpoint(far, address, next(ports), via)
             backings = _disks(machine, trial, resolution)
             disks = {disk: Disk(f"{DISKS}/{disk}", b.size) for disk, b in backings.items()}
-            context = JobContext(
-                machine, index, on_host, warmup, measure, disks, resolution.files.read
+            on_host, read = machine in trial.hosts, resolution.files.read
+            job = plugin.job(
+                params, JobContext(machine, index, on_host, warmup, measure, disks, read, server)
             )
-            job = plugin.job(params, context)
-            _note_needs(name, machine, plugin, params, trial, resolution)
             cpus = _cpus(name, table.cpus, machine, trial, resolution)
-            tasks.append(Task(machine, job, cpus, backings))
+            tasks.append(Task(machine, job, cpus, {} if job.diskless else backings, server))
+            for user in tasks[-1].machines:
+                _note_needs(name, user, plugin, params, trial, resolution)
         length = (warmup + (measure or 0)) * max(task.job.phases for task in tasks)
         timeout = table.timeout or (length * 1.25 + 90 if measure else COMPLETION_TIMEOUT)
         if timeout <= length:
@@ -68,7 +137,9 @@ def _workload(name: str, cell: Cell, trial: TrialSpec, resolution: Resolution) -
             raise InputError(message, "Allow longer than that.", ("timeout",))
     except InputError as error:
         raise error.under("workloads", name) from None
-    return WorkloadSpec(name, plugin.name, params, tasks, warmup, measure, timeout)
+    return WorkloadSpec(
+        name, plugin.name, params, tasks, warmup, measure, timeout, table.background
+    )
 
 
 def _machines(table: WorkloadTable, trial: TrialSpec) -> list[str]:
@@ -96,9 +167,9 @@ def _note_needs(
     image = trial.hosts[machine].image if on_host else trial.guests[machine].image
     resolution.images.need(image, plugin.packages(params))
     # A scenario's own files could replace the tool, which makes them commands on the host.
-    if on_host and resolution.images.is_customised(image):
+    if on_host and (plugin.runs_anything or resolution.images.is_customised(image)):
         try:
-            resolution.require(machine, "tune", f"running the scenario's own files for `{name}`")
+            resolution.require(machine, "tune", f"running the scenario's own programs for `{name}`")
         except Unavailable as error:
             resolution.refuse(error, ("workloads", name, "on"))
 

@@ -54,6 +54,14 @@ def assign(path: Path, value: Any, origin: Key | str) -> list[Edit]:
     return [replace(leaf, origin=origin) for leaf in leaves]
 
 
+def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> Table:
+    table = dict(under)
+    for key, value in over.items():
+        both = isinstance(value, dict) and isinstance(table.get(key), dict)
+        table[key] = merged(table[key], value) if both else value
+    return table
+
+
 def parse_assignment(text: str) -> list[Edit]:
     """Reads `KEY=VALUE`. A value that isn't TOML is text, so `bs=4k` needs no quotes."""
     key, equals, raw = (part.strip() for part in text.partition("="))

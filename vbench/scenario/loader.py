@@ -9,18 +9,20 @@ from pathlib import Path
 from vbench.locations import bundled
 from vbench.model.errors import InputError, choose_from
 from vbench.model.params import validate
+from vbench.model.plugins import Topology
 from vbench.model.spec import Point
 from vbench.registry import Registry
 from vbench.scenario import variants
-from vbench.scenario.edits import UNSET, Document, Edit, flatten, parse_assignment
+from vbench.scenario.edits import UNSET, Document, Edit, flatten, merged, parse_assignment
 from vbench.scenario.models import ScenarioFile, VariantTable
+from vbench.scenario.plugins import configure
 from vbench.scenario.source import Source, Table, contains
 from vbench.scenario.sweeps import Axis, axes_of, points_of
 
 FULL = "full"
 MAX_POINTS = 5000
 # The sections whose entries have names, and can differ between variants.
-NAMED_SECTIONS = ("hosts", "cpus", "images", "guests", "workloads", "tune")
+NAMED_SECTIONS = ("hosts", "networks", "monitors", "cpus", "images", "guests", "workloads", "tune")
 
 
 def bundled_scenarios() -> dict[str, Path]:
@@ -67,6 +69,8 @@ class Scenario:
     ) -> None:
         self.source = source
         self.registry = registry
+        self._supplied: set[tuple[str, str]] = set()
+        self._cells: dict[str, list[Cell]] = {}
         self.sets = tuple(sets)
         overrides = [edit for text in sets for edit in parse_assignment(text)]
         document = Document(source, source.data)
@@ -109,7 +113,9 @@ class Scenario:
         """One for each trial of an iteration."""
         axes = [axis for axis in self._axes(variant) if not axis.workloads]
         start = self._documents[variant]
-        return [self._cell(variant, point, start, edits) for point, edits in points_of(axes)]
+        if variant not in self._cells:
+            self._cells[variant] = [self._cell(variant, p, start, e) for p, e in points_of(axes)]
+        return self._cells[variant]
 
     def repeats(self, cell: Cell, workloads: set[str]) -> list[Cell]:
         """One for each window that these workloads get within the cell's trial."""
@@ -128,7 +134,7 @@ class Scenario:
         return {key: value for key, value in data.items() if key != "scales"}
 
     def declares(self, section: str, name: str) -> bool:
-        return contains(self.source.data, (section, name))
+        return contains(self.source.data, (section, name)) or (section, name) in self._supplied
 
     def _axes(self, variant: str) -> list[Axis]:
         return [axis for axis in self.axes if variant in (axis.variants or self.variants)]
@@ -138,7 +144,20 @@ class Scenario:
         document = start.edited(reaching)
         data = {k: v for k, v in document.data.items() if k not in variants.FILE_SECTIONS}
         with located(document):
-            return Cell(variant, point, document, validate(ScenarioFile, data))
+            return Cell(variant, point, document, validate(ScenarioFile, self._expand(data)))
+
+    def _expand(self, data: Table) -> Table:
+        """Lays the scenario's own tables over those of its topology."""
+        table = validate(ScenarioFile, {"topology": data.get("topology")}).topology
+        if table is None or not table.enabled:
+            return data
+        try:
+            plugin, params = configure(self.registry, Topology, "", table)
+            tables = plugin.expand(params)
+        except InputError as error:
+            raise error.under("topology") from None
+        self._supplied |= {(section, name) for section in tables for name in tables[section]}
+        return merged(tables, data)
 
     def _reaches(self, edit: Edit, variant: str) -> bool:
         """A sweep or `--set` doesn't bring back a guest or tuning that this variant lacks."""
@@ -188,7 +207,7 @@ def _read_header(document: Document) -> ScenarioFile:
     data = {
         key: value
         for key, value in document.data.items()
-        if key not in NAMED_SECTIONS or not isinstance(value, dict)
+        if key not in (*NAMED_SECTIONS, "topology") or not isinstance(value, dict)
     }
     with located(document):
         return validate(ScenarioFile, data)

@@ -1,10 +1,11 @@
 """The tables of a scenario. Their docstrings are the schema's descriptions."""
 
+from ipaddress import IPv4Address, IPv4Network
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
-from vbench.model.params import Count, CpuRef, Duration, Name, Params, Size, Strings
+from vbench.model.params import Count, CpuRef, Duration, Fraction, Name, Params, Size, Strings
 from vbench.model.units import format_size, parse_duration
 
 MAX_GUESTS = 2000
@@ -69,8 +70,17 @@ class WorkloadTable(PluginTable):
     cpus: CpuRef | None = None
     """Where the tool runs: vCPU numbers in a guest; a CPU set or CPU numbers on a host."""
 
+    server: str | None = None
+    """The group or host at the far end. Members are paired with those of `on` by index."""
+    network: str | None = None
+    """The server's network to reach it on. By default, the nearest."""
+    shares: str | None = Field(None, alias="with")
+    """Another workload, whose window this one shares."""
+    background: bool = False
+    """Only makes load, through every window or that of `with`, and isn't compared."""
+
     def machines(self) -> list[str]:
-        return [self.on] if self.on else []
+        return [name for name in (self.on, self.server) if name]
 
 
 class RunTable(Params):
@@ -81,7 +91,11 @@ class RunTable(Params):
     measure: Measure = 30.0
     """The length of each measurement, or "completion"."""
     cooldown: Duration = 0.0
-    """A rest after each window."""
+    """A rest after each trial, with its guests gone."""
+    min_overlap: Annotated[Fraction, Field(ge=0, le=1)] = 0.8
+    """A window is invalid unless all its tools ran together for this share of it."""
+    series: Annotated[Duration, Field(ge=0.1)] | None = None
+    """Also reads the monitors' counters this often, for time series."""
     seed: Annotated[Count, Field(ge=0)] | None = None
     """Fixes the shuffled order. By default, a new one that the results record."""
     baseline: str | None = None
@@ -117,7 +131,9 @@ class HostTable(Params):
 
 class CpuTable(Params):
     host: str | None = None
-    """By default, the only host."""
+    """By default, each host has a set of this name."""
+    end: Literal["first", "last"] = "first"
+    """The end of the host's cores to take them from."""
     within: Literal["l3", "node", "socket", "host"] = "host"
     """The domain that must hold all of the set."""
     near: Annotated[str, Field(pattern=r"^nics\.[\w-]+$")] | None = None
@@ -126,6 +142,30 @@ class CpuTable(Params):
     """How many whole cores each part gets. Refer to a part as "SET.PART"."""
     share: bool = False
     """Lets the parts overlap when the host has too few cores."""
+
+
+class NetworkTable(Params):
+    kind: Literal["bridge", "vxlan"] = "bridge"
+    """A bridge on each host, joined by the uplink itself or by a VXLAN overlay on it."""
+    hosts: Strings = ()
+    """By default, those of its guests. Name a host to let a workload on it use the network."""
+    uplink: Name = "data"
+    """The site's NIC between the hosts."""
+    mtu: Annotated[Count, Field(ge=576, le=65000)] | None = None
+    """By default 1500, or the most that the uplink can carry if that is less."""
+    subnet: IPv4Network | None = None
+    """Where addresses come from. By default, a part of 198.19.0.0/16."""
+
+
+class GuestNic(Params):
+    network: Strings = Field(min_length=1)
+    """A network, or a list with one for each member."""
+    attach: Literal["tap"] = "tap"
+    """How it is joined to the network."""
+    address: IPv4Address | None = None
+    """The first member's address. By default, the next that is free."""
+    routes: dict[IPv4Network, IPv4Address] = {}
+    """Gateways by subnet, beside the routes that vbench derives."""
 
 
 class GuestTable(Params):
@@ -145,6 +185,10 @@ class GuestTable(Params):
     """How long a member may take to answer."""
     disks: dict[Name, GuestDisk] = {}
     """Test disks."""
+    nics: dict[Annotated[Name, Field(max_length=15)], GuestNic] = {}
+    """Network interfaces, by their names in the guest."""
+    forward: bool = False
+    """Routes between its networks. Other machines get routes through it."""
     tune: dict[str, TuningTable] = {}
     """Tunings of this group in every variant."""
 
@@ -205,6 +249,9 @@ class ScenarioFile(Params):
     source: SourceTable | None = None
     run: RunTable = RunTable.model_construct()
     hosts: dict[Name, HostTable] = {}
+    topology: PluginTable | None = None
+    networks: dict[Name, NetworkTable] = {}
+    monitors: dict[str, PluginTable] = {}
     cpus: dict[Name, CpuTable] = {}
     images: dict[Name, ImageTable] = {}
     guests: dict[Name, GuestTable] = {}

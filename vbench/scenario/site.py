@@ -12,6 +12,8 @@ from vbench.model.params import Count, CpuList, Name, Params, Strings, validate
 from vbench.scenario.edits import Document
 from vbench.scenario.source import Source
 
+NAMESPACE_NIC = "data0"
+
 
 def _absolute(path: str) -> str:
     if not path.startswith("/"):
@@ -110,6 +112,8 @@ class Site:
     ssh_config: Path | None = None
     source: Source | None = None
     emulated: bool = False
+    # Each role is a network namespace on this machine.
+    namespaces: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "Site":
@@ -139,6 +143,12 @@ class Site:
         """What --tune-host grants."""
         hosts = {role: host.model_copy(update={"tune": True}) for role, host in self.hosts.items()}
         return replace(self, hosts=hosts, default=self.default.model_copy(update={"tune": True}))
+
+    def in_namespaces(self) -> "Site":
+        nics = {"data": (NAMESPACE_NIC,)}
+        return replace(
+            self, namespaces=True, default=self.default.model_copy(update={"nics": nics})
+        )
 
     def users_first(self) -> list[str]:
         """Every role, in the order for restoring: a disk's user before its server."""

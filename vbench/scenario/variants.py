@@ -8,7 +8,7 @@ from vbench.scenario.models import VariantTable
 from vbench.scenario.source import dotted
 
 # A variant may change these keys of `run`; the others describe the run as a whole.
-RUN_KEYS = ("warmup", "measure", "cooldown")
+RUN_KEYS = ("warmup", "measure", "cooldown", "min_overlap")
 FILE_SECTIONS = (
     *("format", "title", "default_scale", "source"),
     *("sweep", "variants", "scales", "claims"),

@@ -1,14 +1,17 @@
 """Applies a trial's settings, and proves that they are in force."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from vbench.model.errors import ConnectionLost, VbenchError
-from vbench.model.settings import Boot, Observation, Reading, Resource, Setting, Value
+from vbench.model.settings import Boot, Caveat, Observation, Reading, Resource, Setting, Value
 from vbench.testbed.host import create_resource
 from vbench.testbed.link import Peer
 from vbench.testbed.machines import Machines, in_parallel
+
+Provable = Value | Observation | Resource | Boot
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,8 @@ class Proof:
 class Enforcer:
     def __init__(self, machines: Machines) -> None:
         self._machines = machines
-        self._settings: list[Setting] = []
+        self._settings: list[Provable] = []
+        self._caveats: list[Caveat] = []
         self._originals: dict[tuple[str, str], str] = {}
 
     def apply(self, settings: Iterable[Setting]) -> None:
@@ -38,11 +42,22 @@ class Enforcer:
         by_machine: dict[str, list[Setting]] = {}
         for setting in settings:
             by_machine.setdefault(setting.on, []).append(setting)
-            self._settings.append(setting)
+            if isinstance(setting, Caveat):
+                self._caveats.append(setting)
+            else:
+                self._settings.append(setting)
         in_parallel(lambda own: list(map(self._apply, own)), by_machine.values())
 
     def prove(self) -> list[Proof]:
         return in_parallel(self._prove, self._settings)
+
+    def warnings(self) -> list[str]:
+        found = []
+        for caveat in self._caveats:
+            observed = _summarise(self._read(caveat, ""))
+            if not re.search(caveat.fine, observed):
+                found.append(caveat.warning.replace("{}", observed))
+        return list(dict.fromkeys(found))
 
     def _apply(self, setting: Setting) -> None:
         try:
@@ -58,10 +73,10 @@ class Enforcer:
         except VbenchError as error:
             raise VbenchError(f"{setting.name} could not be set: {error.message}") from None
 
-    def _prove(self, setting: Setting) -> Proof:
+    def _prove(self, setting: Provable) -> Proof:
         wanted = "present" if isinstance(setting, Resource) else setting.value
         try:
-            readings = self._read(setting)
+            readings = self._read(setting, wanted)
             wrong = [reading for reading in readings if not reading.agrees]
             observed, ok = _summarise(readings), not wrong
             if wrong and len(readings) > 1:
@@ -71,7 +86,7 @@ class Enforcer:
         original = self._originals.get((setting.on, setting.name))
         return Proof(setting.name, setting.on, wanted, original, observed, ok)
 
-    def _read(self, setting: Setting) -> list[Reading]:
+    def _read(self, setting: Setting, wanted: str) -> list[Reading]:
         if isinstance(setting, Resource):
             agent = self._machines.agent(setting.on)
             there = not setting.exists or agent.call("settings.holds", test=setting.exists)
@@ -79,11 +94,13 @@ class Enforcer:
         if setting.knob.kind == "hypervisor":
             question = setting.knob.spec["question"]
             answer = self._machines.guests[setting.on].running.answer(question)
-            return [Reading(question, setting.value, answer)]
+            return [Reading(question, wanted, answer)]
         agent, knob = self._route(setting)
-        return _readings(agent.call("settings.read", knob=knob, value=setting.value))
+        return _readings(agent.call("settings.read", knob=knob, value=wanted))
 
-    def _route(self, setting: Value | Observation | Boot) -> tuple[Peer, Mapping[str, Any]]:
+    def _route(
+        self, setting: Value | Observation | Boot | Caveat
+    ) -> tuple[Peer, Mapping[str, Any]]:
         """A guest's threads are its host's business, and are known only once it runs."""
         knob = setting.knob
         if knob.kind != "thread":

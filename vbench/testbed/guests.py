@@ -3,7 +3,7 @@
 import contextlib
 import glob
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from vbench.model.errors import ConnectionLost, VbenchError
 from vbench.model.hypervisor import RunningGuest
@@ -59,7 +59,9 @@ def await_agent(guest: Guest) -> None:
         if not agent.heard.wait(spec.boot_timeout):
             late = f"did not answer within {spec.boot_timeout:g} s (`boot_timeout`)"
             raise BootError(f"the guest {spec.name} {late}; {guest.last_words()}")
-        agent.call("guest.set_up", name=spec.name, disks={d: spec.serial(d) for d in spec.disks})
+        disks = {disk: spec.serial(disk) for disk in spec.disks}
+        nics = {name: asdict(nic) for name, nic in spec.nics.items()}
+        agent.call("guest.set_up", name=spec.name, disks=disks, nics=nics)
     except BootError:
         raise
     except VbenchError as error:

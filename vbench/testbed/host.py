@@ -7,13 +7,15 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from vbench import locations
 from vbench.model.errors import ConnectionLost, RestoreError, VbenchError
+from vbench.model.facts import HostFacts
 from vbench.model.hypervisor import Completed
-from vbench.model.settings import Resource, Scope, Test
+from vbench.model.settings import Knob, Reading, Resource, Scope, Test
 from vbench.scenario.site import SiteHost
 from vbench.testbed.link import CALL_TIMEOUT, Link, Peer
 from vbench.testbed.route import Route, hint_for
@@ -63,7 +65,8 @@ class Host:
 
     def survey(self) -> None:
         self.prober = Prober(self.agent)
-        self.facts = survey(self.agent, self.about, self.granted, self.prober)
+        facts = survey(self.agent, self.about, self.granted, self.prober)
+        self.facts: HostFacts = replace(facts, isolated=self.route.isolated)
 
     @property
     def agent(self) -> Peer:
@@ -94,6 +97,9 @@ class Host:
 
     def read_files(self, *patterns: str) -> dict[str, str]:
         return dict(self.agent.call("files.read", patterns=patterns))
+
+    def read(self, knob: Knob) -> list[Reading]:
+        return [Reading(**reading) for reading in self.agent.call("settings.read", knob=knob.spec)]
 
     def find_processes(self, marker: Sequence[str]) -> list[int]:
         return list(self.agent.call("machine.find", marker=marker))

@@ -44,6 +44,7 @@ class Peer:
         self.lost = ""
         # Set by the greeting, or by the end of the connection.
         self.heard = threading.Event()
+        self.ended: Future[Any] = Future()
         self._send = send
         self._decoder = wire.Decoder(greeted=False)
         self._numbers = itertools.count()
@@ -101,7 +102,9 @@ class Peer:
 
     def end(self, reason: str) -> None:
         with self._lock:
-            self.lost = self.lost or reason
+            if not self.lost:
+                self.lost = reason
+                self.ended.set_result(None)
             pending, self._pending = self._pending, {}
         self.heard.set()
         for future in pending.values():

@@ -1,10 +1,12 @@
 """How the agent is started on a host: as a child, or through the system's OpenSSH."""
 
+import os
 import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from vbench.process import search_path
 from vbench.scenario.site import Site
 from vbench.testbed.link import LOADER
 
@@ -34,6 +36,8 @@ class Route:
     argv: Sequence[str]
     # The host sees the controller's files.
     is_local: bool
+    # The agent has a network namespace of its own.
+    isolated: bool = False
 
 
 LOCAL = Route([sys.executable, "-IS", "-c", LOADER], is_local=True)
@@ -42,6 +46,21 @@ LOCAL = Route([sys.executable, "-IS", "-c", LOADER], is_local=True)
 def route_to(role: str, site: Site) -> Route:
     host = site.host(role)
     sudo = ["sudo", "-n"] * host.sudo
+    if site.namespaces and os.geteuid() == 0:
+        # /sys shows the interfaces of whoever mounted it.
+        script = 'mount -t sysfs sysfs /sys && ip link set lo up && exec "$@"'
+        enter = [
+            "unshare",
+            "--net",
+            "--mount",
+            "env",
+            f"PATH={search_path()}",
+            "sh",
+            "-c",
+            script,
+            "sh",
+        ]
+        return Route([*enter, *LOCAL.argv], is_local=True, isolated=True)
     if not host.ssh:
         return Route([*sudo, *LOCAL.argv], is_local=True)
     script = (

@@ -13,6 +13,7 @@ from vbench.model.facts import HostFacts
 from vbench.model.hypervisor import Driver, GuestFiles
 from vbench.model.spec import GuestSpec
 from vbench.scenario.site import Site
+from vbench.testbed import underlay
 from vbench.testbed.disks import Disks
 from vbench.testbed.host import Host
 from vbench.testbed.route import route_to
@@ -48,6 +49,8 @@ class Testbed:
             for index, role in enumerate(self._roles):
                 route, token = route_to(role, self.site), f"{self._run}{index:x}"
                 self.hosts[role] = Host(role, route, token, self.site.host(role))
+            if any(host.route.isolated for host in self.hosts.values()):
+                underlay.wire(list(self.hosts.values()))
         except BaseException:
             self.close()
             raise

@@ -87,3 +87,48 @@ def _supply(cpus: CpuSet, guests: Sequence[GuestSpec]) -> Iterator[int]:
         hint = "Give the set more cores, or set `share = true` on it."
         raise InputError(f"{wanted} vCPUs don't fit on {len(cpus.cpus)} CPUs", hint, ("vcpus",))
     return itertools.cycle(cpus.cpus)
+
+
+class ReserveParams(Params):
+    cpus: CpuRef
+    """A CPU set or CPU numbers, on the hosts of the guests in `on`."""
+
+
+class Reserve(Tuning[ReserveParams]):
+    """Keeps vbench's other guests off some CPUs. The host's own threads may still run there."""
+
+    name = "reserve"
+    params = ReserveParams
+    order = 80
+
+    def apply(self, trial: TrialSpec, params: ReserveParams, context: TuningContext) -> TrialSpec:
+        # By machine, since roles that are namespaces have the same CPUs.
+        def machine(host: str) -> str:
+            return context.facts[host].machine or host
+
+        reserved: dict[str, set[int]] = {}
+        for owner in context.guest_specs(trial):
+            reserved.setdefault(machine(owner.host), set()).update(
+                context.cpus(params.cpus, owner.host).cpus
+            )
+        for guest in trial.guests.values():
+            taken = reserved.get(machine(guest.host))
+            if not taken or guest.name in context.guests:
+                continue
+            if any(taken.intersection(cpus) for role, cpus in guest.pins.items() if role != "all"):
+                raise InputError(f"{guest.name} is pinned to a reserved CPU", "Pin it elsewhere.")
+            rest = tuple(cpu for cpu in context.facts[guest.host].cpus if cpu not in taken)
+            if not rest:
+                raise Unavailable(f"no CPU of {guest.host} would be left for {guest.name}")
+            # libvirt lets an unpinned guest run anywhere, so each is confined to the rest.
+            roles = ["vcpu"] * ("vcpu:0" not in guest.pins) + ["emulator"] * (
+                "emulator" not in guest.pins
+            )
+            proofs = (
+                Observation(f"affinity of {r}", guest.name, Knob.threads(r), cpu_value(rest))
+                for r in roles
+            )
+            trial = trial.with_guests(
+                replace(guest, pins={**guest.pins, "all": rest})
+            ).with_settings(*proofs)
+        return trial

@@ -38,7 +38,9 @@ def find_or_start(host: HostAccess) -> Daemon:
     if not host.which("virsh"):
         raise VbenchError(f"{host.name}: libvirt's virsh is not installed", INSTALL)
     # An ordinary user can reach neither the system's image directory nor its guests' channels.
-    listening = host.facts.privileged and any(host.holds(Exists.path(s)) for s in SYSTEM_SOCKETS)
+    # A role in a namespace needs its guests in there too.
+    allowed = host.facts.privileged and not host.facts.isolated
+    listening = allowed and any(host.holds(Exists.path(s)) for s in SYSTEM_SOCKETS)
     if listening and host.holds(Exists.succeeds(*virsh(SYSTEM, "uri"))):
         return Daemon(SYSTEM, "/var/log/libvirt/qemu", "/var/lib/libvirt/images")
     program = host.which("libvirtd") or host.which("virtqemud")

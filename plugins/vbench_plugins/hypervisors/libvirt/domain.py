@@ -33,7 +33,7 @@ def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, identity: Iden
     if identity.uuid:
         add(root, "uuid", identity.uuid)
     add(root, "memory", guest.memory >> 10, unit="KiB")
-    add(root, "vcpu", guest.vcpus)
+    add(root, "vcpu", guest.vcpus, cpuset=format_cpu_list(guest.pins.get("all", ())) or None)
     _add_threads(root, guest)
     _add_platform(root, guest, files, facts)
     # A guest that panics must end, so that its channel closes and the controller knows.
@@ -41,6 +41,7 @@ def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, identity: Iden
         add(root, event, "destroy")
     devices = add(root, "devices")
     add_disks(devices, guest, files)
+    _add_nics(devices, guest)
     _add_control(devices, identity)
     for fragment in guest.native.get("libvirt", ()):
         merge(root, parse(fragment))
@@ -51,7 +52,7 @@ def _add_threads(root: Element, guest: GuestSpec) -> None:
     iothreads = iothread_ids(guest).values()
     if iothreads:
         add(root, "iothreads", len(iothreads))
-    if not guest.pins:
+    if not guest.pins.keys() - {"all"}:
         return
     tune = add(root, "cputune")
     for role, cpus in guest.pins.items():
@@ -60,7 +61,7 @@ def _add_threads(root: Element, guest: GuestSpec) -> None:
             add(tune, "vcpupin", vcpu=number, cpuset=format_cpu_list(cpus))
         elif kind == "emulator":
             add(tune, "emulatorpin", cpuset=format_cpu_list(cpus))
-        else:
+        elif kind == "iothread":
             for iothread in iothreads:
                 add(tune, "iothreadpin", iothread=iothread, cpuset=format_cpu_list(cpus))
 
@@ -82,6 +83,18 @@ def _add_platform(root: Element, guest: GuestSpec, files: GuestFiles, facts: Hos
         add(root, "cpu", mode="host-passthrough")
     elif facts.architecture == "aarch64":
         add(root, "cpu", mode="maximum")  # the machine's default is a 32-bit CPU
+
+
+def _add_nics(devices: Element, guest: GuestSpec) -> None:
+    for nic in guest.nics.values():
+        interface = add(devices, "interface", type="bridge")
+        add(interface, "mac", address=nic.mac)
+        add(interface, "source", bridge=nic.bridge)
+        add(interface, "model", type="virtio")
+        add(interface, "mtu", size=nic.mtu)
+        add(interface, "rom", enabled="no")
+        if nic.rx_frames is not None:
+            add(add(add(interface, "coalesce"), "rx"), "frames", max=nic.rx_frames)
 
 
 def _add_control(devices: Element, identity: Identity) -> None:

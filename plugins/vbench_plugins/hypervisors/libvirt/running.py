@@ -3,7 +3,7 @@
 import json
 import re
 
-from vbench.api import AGENT_CHANNEL, GuestSpec, HostAccess, RunningGuest, VbenchError
+from vbench.api import AGENT_CHANNEL, GuestSpec, HostAccess, Knob, RunningGuest, VbenchError
 from vbench_plugins.hypervisors.libvirt.daemon import virsh
 from vbench_plugins.hypervisors.libvirt.domain import Identity
 from vbench_plugins.hypervisors.libvirt.xml import Element, parse
@@ -44,6 +44,15 @@ class Domain(RunningGuest):
                 return self._iothread(self._disk(name))
             case ["disk", name, "aio"]:
                 return self._aio(self._disk(name))
+            case ["nic", name, "rx-frames"]:
+                tap = _attribute(self._nic(name), "target", "dev")
+                return self._host.read(Knob.coalescing([tap], "rx-frames"))[0].observed
+            case ["nic", name, "backend"]:
+                netdev = f"host{_attribute(self._nic(name), 'alias', 'name')}"
+                own = next(
+                    a for a in self._arguments() if "tap" in a and re.search(rf"{netdev}\b", a)
+                )
+                return "vhost" if re.search(r'vhost(":true|=on)', own) else "QEMU"
         raise VbenchError(f"libvirt can't be asked `{question}`")
 
     def _virsh(self, command: str, *arguments: str) -> str:
@@ -51,6 +60,14 @@ class Domain(RunningGuest):
 
     def _disk(self, name: str) -> Element:
         return self._live.findall(f"devices/disk[serial='{self._guest.serial(name)}']")[0]
+
+    def _nic(self, name: str) -> Element:
+        return self._live.findall(
+            f"devices/interface/mac[@address='{self._guest.nics[name].mac}']/.."
+        )[0]
+
+    def _arguments(self) -> list[str]:
+        return "".join(self._host.read_files(f"/proc/{self.pid}/cmdline").values()).split("\0")
 
     def _iothread(self, disk: Element) -> str:
         device = disk
@@ -65,8 +82,7 @@ class Domain(RunningGuest):
     def _aio(self, disk: Element) -> str:
         """From QEMU's command line, since its monitor doesn't tell."""
         path = _attribute(disk, "source", "file") or _attribute(disk, "source", "dev")
-        arguments = "".join(self._host.read_files(f"/proc/{self.pid}/cmdline").values())
-        for argument in arguments.split("\0"):
+        for argument in self._arguments():
             if json.dumps(path, ensure_ascii=False) in argument or f"file={path}," in argument:
                 mode = re.search(r'\baio(?:":"|=)(\w+)', argument)
                 return mode[1] if mode else "threads"

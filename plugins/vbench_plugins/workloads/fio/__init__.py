@@ -89,7 +89,9 @@ class Fio(Workload[FioParams]):
             files |= {"warmup.fio": text(context.warmup)} if context.warmup else {}
             warmup = Command([*argv, "warmup.fio"]) if context.warmup else None
         phases = jobfile.phases(sections)
-        return Job(Command([*argv, "job.fio"]), warmup, files, read_only, phases, notes)
+        return Job(
+            Command([*argv, "job.fio"]), warmup, files, read_only, phases=phases, notes=notes
+        )
 
     def parse(self, output: str, params: FioParams | None) -> ToolResult:
         return parser.parse(output)
