@@ -30,6 +30,7 @@ test: lint
 
 # Select a part with, for example, PYTEST_ADDOPTS='-k ladder'.
 test-full: setup
+	@sh tools/install-packages.sh full
 	$(BIN)/pytest -m full --durations=8
 
 clean:

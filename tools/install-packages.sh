@@ -28,6 +28,10 @@ zstd zstd
 openssh-client ssh
 git git
 "
+# `make test-full` also boots the host appliance.
+[ "${1:-}" != full ] || needs="$needs
+mtools mcopy
+ovmf qemu-system-x86_64"
 
 if ! grep -qx 'ID=debian' /etc/os-release 2>/dev/null; then
     missing=$(echo "$needs" | while read -r package program; do

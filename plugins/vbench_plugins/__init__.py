@@ -6,8 +6,14 @@ from vbench.api import Check, Hypervisor, Monitor, Report, Topology, Tuning, Wor
 from vbench_plugins.checks.hardware import Cpus, Nics
 from vbench_plugins.checks.virtualization import Virtualization
 from vbench_plugins.hypervisors.libvirt import Libvirt
+from vbench_plugins.monitors.cost import Cost
+from vbench_plugins.monitors.counters import HostState, Kvm
 from vbench_plugins.monitors.forwarding import Forwarding
+from vbench_plugins.monitors.warmup import WarmUp
 from vbench_plugins.reports.html import Html
+from vbench_plugins.reports.junit import JUnit
+from vbench_plugins.reports.markdown import Markdown
+from vbench_plugins.reports.pictures import Png, Svg
 from vbench_plugins.topologies.nfv import Nfv
 from vbench_plugins.tunings.batching import RxBatch
 from vbench_plugins.tunings.idle import CStates, Governor, GuestHaltPoll, HostHaltPoll
@@ -63,7 +69,7 @@ def vbench_topologies() -> list[Topology[Any]]:
 
 @hookimpl
 def vbench_monitors() -> list[Monitor[Any]]:
-    return [Forwarding()]
+    return [Cost(), Kvm(), HostState(), WarmUp(), Forwarding()]
 
 
 @hookimpl
@@ -73,4 +79,4 @@ def vbench_checks() -> list[Check]:
 
 @hookimpl
 def vbench_reports() -> list[Report]:
-    return [Html()]
+    return [Html(), Markdown(), JUnit(), Svg(), Png()]

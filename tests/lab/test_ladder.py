@@ -6,6 +6,7 @@ pytestmark = pytest.mark.full
 
 
 def test_the_ladder_over_nvme_tcp(lab, tmp_path):
+    lab.ssh("mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug")
     before = [lab.ssh("cat /proc/cmdline"), lab.dump("storage")]
     vbench(
         "run",
@@ -41,6 +42,12 @@ def test_the_ladder_over_nvme_tcp(lab, tmp_path):
         "idle governor": "haltpoll",
         "kernel argument mitigations=off": "present",
     }
+    counters = {
+        row["metric"]: float(row["value"])
+        for row in samples(tmp_path, variant="pinned", machine="vm-0")
+    }
+    assert counters["kvm_exits"] > counters["iops"]
+    assert 0 <= counters["steal"] < 1
     host = run["hosts"]["hv"]
     assert (host["guests"], host["disk test"]) == ("KVM", "NVMe/TCP from storage at 198.18.0.2")
     assert "the system's daemon" in host["libvirt"]

@@ -103,4 +103,4 @@ def test_the_schedule_is_shuffled_repeatable_and_resumable():
 def test_what_never_works_is_tried_twice():
     schedule, history = Schedule(plan("proxmox-qd1").trials, 9, seed=1), History()
     assert {iteration for iteration, *_ in drain(schedule, history, samples=())} == {1, 2}
-    assert not schedule.is_complete(history)
+    assert not schedule.outcome(history)

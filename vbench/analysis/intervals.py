@@ -17,8 +17,8 @@ class Interval:
     high: float | None = None
 
 
-@functools.cache
-def _critical(alpha: float, degrees: int) -> float:
+@functools.lru_cache(4096)
+def _critical(alpha: float, degrees: float) -> float:
     from scipy.special import stdtrit  # slow to import
 
     return float(stdtrit(degrees, 1 - alpha / 2))
@@ -44,7 +44,9 @@ def _exp(interval: Interval, offset: float = 0.0) -> Interval:
 
 def level(values: Sequence[float], alpha: float = ALPHA) -> Interval:
     """The geometric mean; or the ordinary one, if a value such as zero loss has no logarithm."""
-    if min(values) <= 0 or min(values) == max(values):
+    if min(values) == max(values):
+        return Interval(*[values[0]] * (3 if values[1:] else 1))
+    if min(values) <= 0:
         return mean_interval(values, alpha)
     return _exp(mean_interval([math.log(value) for value in values], alpha))
 
@@ -55,3 +57,28 @@ def change(pairs: Sequence[tuple[float, float]], alpha: float = ALPHA) -> Interv
         return _exp(mean_interval([math.log(of / vs) for of, vs in pairs], alpha), -1)
     base = abs(statistics.fmean(vs for _, vs in pairs))
     return mean_interval([(of - vs) / base for of, vs in pairs], alpha) if base else None
+
+
+def unpaired_change(of: Sequence[float], vs: Sequence[float], alpha: float) -> Interval | None:
+    """`of / vs - 1` for separate runs, by Welch's interval."""
+    in_logs = min(*of, *vs) > 0
+    base = 1.0 if in_logs else abs(statistics.fmean(vs))
+    if not base:
+        return None
+    sides = [[math.log(v) if in_logs else v / base for v in side] for side in (of, vs)]
+    centre = statistics.fmean(sides[0]) - statistics.fmean(sides[1])
+    interval = Interval(centre)
+    if min(len(of), len(vs)) > 1:
+        shares = [(statistics.variance(side) / len(side), len(side) - 1) for side in sides]
+        variance = sum(share for share, _ in shares)
+        degrees = variance**2 / sum(share**2 / n for share, n in shares) if variance > 1e-100 else 1
+        margin = _critical(alpha, degrees) * math.sqrt(variance)
+        interval = Interval(centre, centre - margin, centre + margin)
+    return _exp(interval, -1) if in_logs else interval
+
+
+def quantile(values: Sequence[float], fraction: float) -> float:
+    """Of sorted values, interpolated between the two nearest."""
+    below, part = divmod(fraction * (len(values) - 1), 1)
+    low = values[int(below)]
+    return low + part * (values[int(below) + 1] - low) if part else low

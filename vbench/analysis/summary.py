@@ -1,53 +1,40 @@
-"""Each variant's level, and its change against the baseline."""
+"""All the answers that a run gives."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from vbench.analysis import intervals
-from vbench.analysis.table import Column, Table
-from vbench.model.run import Comparison, Estimate, Run, Summary
+from vbench.analysis import comparisons, intervals
+from vbench.analysis.claims import judge_claims
+from vbench.analysis.comparisons import Pairing
+from vbench.analysis.table import STATISTICS, Column, Table
+from vbench.model.run import Best, Estimate, Run, Spread, Summary
 from vbench.model.samples import AGGREGATE
 
 METHOD = (
-    "Each iteration runs every variant once, in shuffled order. A change is the geometric mean of"
-    " the ratios within iterations, with a t interval on their logarithms. The intervals of one"
-    " metric hold together with 95% confidence (Bonferroni)."
+    "The iteration is the unit: each runs every variant once. A change is the geometric mean of"
+    " the ratios within iterations, with a t interval on their logarithms. The intervals are"
+    " widened so that all of a run's hold together with 95% confidence (weighted Bonferroni)."
+    " An invalid window drops its pair, and unequal numbers of them withhold the verdict."
 )
-MIN_PAIRS = 3
 
 
 def summarise(run: Run) -> Summary:
-    table = Table(sample for sample in run.samples if sample.machine == AGGREGATE)
-    columns = _in_order(list(table), run)
-    pairs = [
-        (column, other)
-        for column in columns
-        if column.variant != run.info.baseline
-        for other in table.counterparts(column, run.info.baseline)
-        if column.values.keys() & other.values.keys()
-    ]
-    family = Counter(column.quantity.metric for column, _ in pairs)
-    comparisons = [
-        _compare(of, vs, intervals.ALPHA / family[of.quantity.metric]) for of, vs in pairs
-    ]
-    return Summary(run.info.flags, METHOD, list(map(_estimate, columns)), comparisons)
-
-
-def _in_order(columns: Sequence[Column], run: Run) -> list[Column]:
-    """As the scenario lists them, whatever order they ran in."""
-    variants = {variant.name: place for place, variant in enumerate(run.info.variants)}
-    labels = {
-        axis: {label: place for place, label in enumerate(labels)}
-        for axis, labels in run.info.axes.items()
-    }
-    metrics = {m: n for n, m in enumerate(dict.fromkeys(c.quantity.metric for c in columns))}
-
-    def place(column: Column) -> tuple[object, ...]:
-        point = [places.get(column.params.get(axis, ""), -1) for axis, places in labels.items()]
-        workload, case, machine, metric = column.quantity
-        return workload, case, metrics[metric], machine, point, variants[column.variant]
-
-    return sorted(columns, key=place)
+    table, info = Table(run), run.info
+    compared = comparisons.compare_all(table, info)
+    by_guest = table.by_guest()
+    # Single guests' results are in the spreads, and hosts' counters here.
+    guests = {id(column) for members in by_guest for column in members}
+    return Summary(
+        flags=info.flags,
+        method=METHOD,
+        baseline=info.baseline,
+        headlines=table.headlines,
+        estimates=[_estimate(column) for column in table.in_order() if id(column) not in guests],
+        comparisons=[c for c in compared if c.family != "step"],
+        steps=[c for c in compared if c.family == "step"],
+        best=list(_leaders(table, comparisons.error_rate(info))),
+        spreads=list(map(_spread, by_guest)),
+        claims=judge_claims(table, info),
+    )
 
 
 def _estimate(column: Column) -> Estimate:
@@ -56,29 +43,31 @@ def _estimate(column: Column) -> Estimate:
     return Estimate(*column.series(), column.variant, level.centre, n, level.low, level.high)
 
 
-def _compare(of: Column, vs: Column, alpha: float) -> Comparison:
-    pairs = [(value, vs.values[i]) for i, value in of.values.items() if i in vs.values]
-    change = intervals.change(pairs, alpha)
-    low, high = (change.low, change.high) if change else (None, None)
-    if len(pairs) < MIN_PAIRS:
-        verdict = "too few iterations"
-    elif low is None or high is None or low <= 0 <= high:
-        verdict = "no detectable difference"
-    else:
-        verdict = "better" if (low > 0) == (of.better == "higher") else "worse"
-    return Comparison(
-        *of.quantity,
-        params={**vs.params, **of.params},
-        unit=of.unit,
-        better=of.better,
-        variant=of.variant,
-        baseline=vs.variant,
-        value=intervals.level([pair[0] for pair in pairs]).centre,
-        baseline_value=intervals.level([pair[1] for pair in pairs]).centre,
-        n=len(pairs),
-        change=change.centre if change else None,
-        low=low,
-        high=high,
-        significant=verdict in ("better", "worse"),
-        verdict=verdict,
+def _spread(members: Sequence[Column]) -> Spread:
+    first = members[0]
+    values = sorted(value for column in members for value in column.values.values())
+    figures = {name: measure(values) for name, measure in STATISTICS.items()}
+    quantity = first.quantity._replace(machine=AGGREGATE)
+    return Spread(
+        *quantity, first.params, first.unit, first.better, first.variant, len(values), figures
     )
+
+
+def _leaders(table: Table, alpha: float) -> Iterator[Best]:
+    fields: dict[tuple[object, ...], list[Column]] = {}
+    for column in table.totals():
+        fields.setdefault((column.quantity, frozenset(column.params.items())), []).append(column)
+    for rivals in (field for field in fields.values() if len(field) > 1 and field[0].better):
+        levels = {c.variant: intervals.level(list(c.values.values())).centre for c in rivals}
+        leader = (max if rivals[0].better == "higher" else min)(
+            rivals, key=lambda c: levels[c.variant]
+        )
+        # The leader was picked from the data, so every pair of variants counts as compared.
+        share = alpha / (len(rivals) * (len(rivals) - 1) / 2)
+        duels = (
+            comparisons.compare(Pairing(leader, c, "other"), share)
+            for c in rivals
+            if c is not leader
+        )
+        tied = [duel.baseline for duel in duels if duel.verdict != "better"]
+        yield Best(*leader.series(), leader.variant, levels[leader.variant], tied)

@@ -9,11 +9,14 @@ import typer
 from vbench import __version__
 from vbench.cli import (
     catalogue,
+    compare,
     doctor,
     image,
+    importing,
     lab,
     plan,
     plugin,
+    report,
     restore,
     resume,
     run,
@@ -33,6 +36,9 @@ app = typer.Typer(
 app.command()(run.run)
 app.command()(plan.plan)
 app.command()(resume.resume)
+app.command()(report.report)
+app.command()(compare.compare)
+app.command("import")(importing.import_output)
 app.command()(restore.restore)
 app.command()(doctor.doctor)
 app.command()(shell.shell)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from vbench.analysis.summary import summarise
-from vbench.cli import terminal
+from vbench.cli import options, terminal
 from vbench.cli.closing import closing_text
 from vbench.cli.progress import Progress
 from vbench.cli.request import Request, load_plugins
@@ -143,4 +143,6 @@ def _conclude(
         raise failure
     if run.info.status == "incomplete":
         progress.say("Windows that never gave a figure were not tried in every iteration.")
+    if summary.failed_gates:
+        return options.GATE_FAILED
     return int(run.info.status != "done" or not all(window.valid for window in run.windows))

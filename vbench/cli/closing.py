@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from vbench.cli import terminal
-from vbench.model.run import FLAGS, Comparison, Run, Summary
+from vbench.model.run import FLAGS, Comparison, Estimate, Run, Summary
+from vbench.model.samples import AGGREGATE
 from vbench.model.spec import describe_point
-from vbench.model.units import format_change, format_value
-
-# Of each workload. The report has the others.
-METRICS_SHOWN = 2
+from vbench.model.units import format_change, format_interval, format_value
 
 
 def closing_text(run: Run, summary: Summary) -> str:
@@ -27,33 +25,51 @@ def closing_text(run: Run, summary: Summary) -> str:
         f"{count} invalid window{'s' * (count > 1)} of {variant}: {reason}"
         for (variant, reason), count in invalid.most_common(10)
     ]
+    warnings = dict.fromkeys(
+        [*(n for v in info.variants for n in v.notes), *(n for w in run.windows for n in w.notes)]
+    )
+    remarks += [f"Note: {warning}" for warning in list(warnings)[:8]]
     return "\n".join([*parts, *([""] if remarks else []), *remarks])
 
 
 def _tables(run: Run, summary: Summary) -> Iterator[str]:
-    changes = {
-        (c.workload, c.case, c.metric, c.variant, describe_point(c.params)): c
-        for c in summary.comparisons
-    }
-    blocks: dict[tuple[str, str], dict[str, list[list[str]]]] = {}
-    for e in summary.estimates:
-        point = describe_point(e.params)
-        change = changes.get((e.workload, e.case, e.metric, e.variant, point))
-        verdict = (
-            _against(change) if change else ["", "", "baseline" * (e.variant == run.info.baseline)]
+    def key(one: Comparison | Estimate) -> tuple[str, ...]:
+        return (
+            one.workload,
+            one.case,
+            one.machine,
+            one.metric,
+            one.variant,
+            describe_point(one.params),
         )
-        row = [point, e.variant, format_value(e.value, e.unit), str(e.n), *verdict]
-        blocks.setdefault((e.workload, e.case), {}).setdefault(e.metric, []).append(row)
-    for (workload, case), metrics in blocks.items():
-        for metric, rows in list(metrics.items())[:METRICS_SHOWN]:
-            yield "\n" + " ".join(filter(None, (workload, case, metric)))
-            header = ["", "variant", "value", "n", "change", "95% interval", ""]
-            yield terminal.table([header, *rows], right=(2, 3, 4))
+
+    changes, steps = ({key(c): c for c in found} for found in (summary.comparisons, summary.steps))
+    costs = {key(c)[:4] for c in summary.comparisons if c.family == "cost"}
+    compared = {AGGREGATE, *(c.machine for c in summary.comparisons)}
+    blocks: dict[tuple[str, ...], list[list[str]]] = {}
+    for e in summary.estimates:
+        is_cost = key(e)[:4] in costs
+        if e.machine in compared and (
+            e.metric == summary.headlines[e.workload] or is_cost or not run.windows
+        ):
+            change, step = changes.get(key(e)), steps.get(key(e))
+            cells = (
+                comparison_cells(change)
+                if change
+                else ["", "", "baseline" * (e.variant == summary.baseline)]
+            )
+            against = f"vs {step.baseline}: {' '.join(comparison_cells(step)[::2])}" if step else ""
+            row = [key(e)[-1], e.variant, format_value(e.value, e.unit), str(e.n), *cells, against]
+            blocks.setdefault(key(e)[:4], []).append(row)
+    for title, rows in blocks.items():
+        yield "\n" + " ".join(word for word in title if word not in ("", AGGREGATE))
+        header = ["", "variant", "value", "n", "change", "95% interval", "", ""]
+        yield terminal.table([header, *rows], right=(2, 3, 4))
+    if summary.claims:
+        claims = ([c.verdict, c.id + " (gate)" * c.gate, c.reason] for c in summary.claims)
+        yield "\nClaims\n" + terminal.table(claims, indent="  ")
 
 
-def _against(comparison: Comparison) -> list[str]:
-    change, low, high = comparison.change, comparison.low, comparison.high
-    interval = (
-        "" if low is None or high is None else f"{format_change(low)} to {format_change(high)}"
-    )
-    return ["" if change is None else format_change(change), interval, comparison.verdict]
+def comparison_cells(comparison: Comparison) -> list[str]:
+    change = "" if comparison.change is None else format_change(comparison.change)
+    return [change, format_interval(comparison.low, comparison.high), comparison.verdict]

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+GATE_FAILED = 3
+
 ScenarioName = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A path, or the name of a bundled scenario.")
 ]

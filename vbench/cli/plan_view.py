@@ -21,11 +21,13 @@ def as_text(plan: Plan) -> str:
     time = f"about {format_duration(plan.seconds)}"
     if scenario.scale != FULL and plan.full_seconds:
         time += f" (--scale full: about {format_duration(plan.full_seconds)})"
+    rule = scenario.header.run.iterations
+    count = f"{rule.min} to {rule.max}" if rule.adaptive else str(rule.max)
     rows = [
         ["Scale", scenario.scale + (f" ({', '.join(plan.flags)})" if plan.flags else "")],
         [
             "Schedule",
-            f"{plan.iterations} iterations of {len(plan.trials)} trials, {windows} windows",
+            f"{count} iterations of {len(plan.trials)} trials, {windows} windows",
         ],
         ["Time", time],
         *([f"Sweep {axis.name}", ", ".join(axis.points)] for axis in scenario.axes),

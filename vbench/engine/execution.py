@@ -17,6 +17,8 @@ from vbench.testbed.machines import Machines, in_parallel
 HANDOVER = 1.5
 SERVER_TIMEOUT = 60.0
 MAX_READINGS = 3600
+# In a shorter window, a tool's own start would pass for a trend.
+EARLY_FROM = 10.0
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,12 @@ class Execution:
     machines: Machines
     # Patterns of the files to read at the interval's edges, by machine.
     counters: Mapping[str, Sequence[str]]
+    # Those of them to read once more, early in the interval.
+    early_counters: Mapping[str, Sequence[str]]
     attempts: list[Attempt] = field(default_factory=list)
     # For each machine, its readings in order: each a `time` and `files`.
     readings: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    early: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     _offsets: dict[str, float] = field(default_factory=dict)
 
     def run(self) -> None:
@@ -93,12 +98,15 @@ class Execution:
             begin = first + lead
             end = begin + (workloads[0].measure or 0)
             orders = {self._arm(attempt, first, begin, end): attempt for attempt in self.attempts}
-            watches = self._watch(self._moments(begin, end), end)
+            watches = self._watch(self.counters, self._moments(begin, end), end)
+            wanted = self.early_counters if end - begin >= EARLY_FROM - 1e-6 else {}
+            early = self._watch(wanted, [begin + (end - begin) / 5], end)
             succeeded = self._collect(orders, time.monotonic() + limit + LEASE / 2)
         if succeeded:
-            self._gather(watches)
+            self._gather(watches, self.readings)
+            self._gather(early, self.early)
             if workloads[0].measure is None:
-                self._gather(self._watch([time.monotonic()], 0))
+                self._gather(self._watch(self.counters, [time.monotonic()], 0), self.readings)
 
     def _prepare(self, attempt: Attempt) -> None:
         task = attempt.task
@@ -151,7 +159,9 @@ class Execution:
         steps = min(MAX_READINGS, max(1, round((end - begin) / (self.trial.series or end - begin))))
         return [begin + (end - begin) * step / steps for step in range(steps + 1)]
 
-    def _watch(self, moments: Sequence[float], quiet_until: float) -> dict[str, Future[Any]]:
+    def _watch(
+        self, counters: Mapping[str, Sequence[str]], moments: Sequence[float], quiet_until: float
+    ) -> dict[str, Future[Any]]:
         return {
             name: self.machines.agent(name).submit(
                 "window.watch",
@@ -159,13 +169,13 @@ class Execution:
                 times=[moment + self._offsets[name] for moment in moments],
                 quiet_until=quiet_until + self._offsets[name],
             )
-            for name, patterns in self.counters.items()
+            for name, patterns in counters.items()
         }
 
-    def _gather(self, watches: Mapping[str, Future[Any]]) -> None:
+    def _gather(self, watches: Mapping[str, Future[Any]], into: dict[str, list[Any]]) -> None:
         for name, future in watches.items():
             with contextlib.suppress(VbenchError):  # the trial names what has died
-                self.readings.setdefault(name, []).extend(self.machines.agent(name).wait(future))
+                into.setdefault(name, []).extend(self.machines.agent(name).wait(future))
 
     def _collect(self, orders: Mapping[Future[Any], Attempt], deadline: float) -> bool:
         """Waits for every task, or for the first failure, after which the others mean nothing."""

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from vbench.engine.verdict import Harvest, sample_row
@@ -17,14 +18,19 @@ class Monitoring:
         self._context = context
         self._monitors: list[tuple[Monitor[Any], Any, Mapping[str, Sequence[str]]]] = []
         self.counters: dict[str, list[str]] = {}
+        self.early_counters: dict[str, list[str]] = {}
+        self._early: Readings = {}
         for spec in context.trial.monitors:
             monitor: Monitor[Any] = registry.get(Monitor, spec.plugin)
             wanted = monitor.counters(spec.params, context)
             self._monitors.append((monitor, spec.params, wanted))
             for machine, patterns in wanted.items():
                 self.counters.setdefault(machine, []).extend(patterns)
+                if monitor.looks_early:
+                    self.early_counters.setdefault(machine, []).extend(patterns)
 
-    def add_to(self, found: Harvest, readings: Readings) -> None:
+    def add_to(self, found: Harvest, readings: Readings, early: Readings) -> None:
+        self._early = early
         count = min((len(readings.get(machine, ())) for machine in self.counters), default=0)
         if count < 2:
             return
@@ -58,5 +64,8 @@ class Monitoring:
             )
             for machine, own in readings.items()
         }
+        for machine, (reading,) in self._early.items() if totals else ():
+            early = reading["time"] - readings[machine][start]["time"], reading["files"]
+            spans[machine] = replace(spans[machine], early=early)
         for monitor, params, wanted in self._monitors:
             yield from monitor.derive(params, self._context, {m: spans[m] for m in wanted}, totals)

@@ -1,11 +1,13 @@
 """A whole run, which ends with restored hosts and a complete record, however it ends."""
 
 import dataclasses
+import math
 import platform
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from vbench import __version__
+from vbench.analysis.stopping import is_precise
 from vbench.engine import continuity
 from vbench.engine.events import Listener
 from vbench.engine.interrupts import Interrupts
@@ -13,7 +15,7 @@ from vbench.engine.provision import Provisioner
 from vbench.engine.trial import Trial, Workbench, now
 from vbench.image.cache import Image
 from vbench.model.errors import VbenchError
-from vbench.model.run import RunInfo, WindowRecord
+from vbench.model.run import Run, RunInfo, WindowRecord
 from vbench.model.units import format_duration
 from vbench.plan.planner import Plan
 from vbench.plan.schedule import History, Schedule
@@ -46,6 +48,7 @@ def describe_run(
         started=now(),
         command=command,
         request=request,
+        adaptive=scenario.header.run.iterations.adaptive,
         background=sorted(
             {w.name for t in plan.trials for n in t.windows for w in n.workloads if w.background}
         ),
@@ -76,13 +79,15 @@ class Runner:
         assert info.seed is not None
         self._plan = plan
         self._info = info
-        self._schedule = Schedule(plan.trials, plan.iterations, info.seed)
+        self._rule, budget = plan.scenario.header.run.iterations, plan.scenario.header.run.budget
+        enough = self._is_enough if self._rule.adaptive else None
+        self._schedule = Schedule(plan.trials, plan.iterations, info.seed, budget, enough)
         self._history = History(directory.read_windows())
         self._bench = Workbench(
             testbed, registry, directory, listener, plan.flags, keep_on_failure, self._record
         )
         self._provisioner = Provisioner(plan, testbed, registry)
-        self._began = time.monotonic()
+        self._began = self._charged = time.monotonic()
         self._planned = 0.0
         self._iteration = 1
 
@@ -132,10 +137,16 @@ class Runner:
                 time.sleep(step.trial.cooldown)
 
     def _record(self, record: WindowRecord, attempts: int) -> None:
+        before, self._charged = self._charged, time.monotonic()
+        record = dataclasses.replace(record, seconds=self._charged - before)
         self._bench.directory.append(record)
         self._history.add(record, attempts)
         self._report_progress()
         self._bench.listener.recorded(record)
+
+    def _is_enough(self, records: Sequence[WindowRecord], iterations: int) -> bool:
+        run = Run(self._info, records, [row for record in records for row in record.rows()])
+        return is_precise(run, iterations, self._rule.min, self._rule.precision)
 
     def _left(self) -> tuple[int, float]:
         """The windows still to run, and the seconds that the plan allows for them."""
@@ -148,17 +159,37 @@ class Runner:
         # The plan's estimate, corrected by how it has fared. A minute of trust damps the start.
         pace = (time.monotonic() - self._began + 60) / (self._planned - seconds + 60)
         done = len(self._history.records)
-        self._bench.listener.progress(done, done + windows, seconds * pace)
+        spent = sum(record.seconds for record in self._history.records)
+        left = min(seconds * pace, max(0.0, (self._schedule.budget or math.inf) - spent))
+        self._bench.listener.progress(done, done + windows, left)
 
     def _finish(self, failure: BaseException | None) -> None:
-        complete = self._schedule.is_complete(self._history)
+        complete = self._schedule.outcome(self._history)
+        done = self._history.records[-1].iteration if self._history.records else 0
+        precision = f"a precision of {self._rule.precision:.1%}"
+        notes = {
+            "precision": [f"Stopped after {done} iterations, having reached {precision}."],
+            "budget": [f"Stopped after {done} iterations, as another would overrun the budget."],
+            "all": [f"Stopped at the most of {done} iterations, asked for {precision}."]
+            * self._rule.adaptive,
+        }.get(complete, [])
         if failure:
             status = "interrupted" if isinstance(failure, KeyboardInterrupt) else "failed"
         else:
             status = "done" if complete else "incomplete"
-        flags = list(dict.fromkeys([*self._plan.flags, *(() if complete else ("partial",))]))
+        flags = list(
+            dict.fromkeys(
+                [*self._plan.flags, *(() if complete and done >= self._rule.min else ("partial",))]
+            )
+        )
         error = _describe(failure) if failure else ""
-        self._save(status=status, error=error, flags=flags, finished=now())
+        self._save(
+            status=status,
+            error=error,
+            flags=flags,
+            notes=[*self._info.notes, *notes],
+            finished=now(),
+        )
 
     def _save(self, **changes: object) -> None:
         self._info = dataclasses.replace(self._info, **changes)  # type: ignore[arg-type]

@@ -134,12 +134,14 @@ class Trial:
         running = {name: guest.running for name, guest in self._machines.guests.items()}
         context = MonitorContext(self._spec, window, self._bench.testbed.facts, running)
         monitoring = Monitoring(context, self._bench.registry)
-        execution = Execution(window, self._spec, self._machines, monitoring.counters)
+        execution = Execution(
+            window, self._spec, self._machines, monitoring.counters, monitoring.early_counters
+        )
         execution.run()
         self._bench.directory.keep(self._window_folder(window), raw_files(execution.attempts))
         found = harvest(window, execution.attempts, self._bench.registry)
         if not found.problems:
-            monitoring.add_to(found, execution.readings)
+            monitoring.add_to(found, execution.readings, execution.early)
         return found
 
     def _deaths(self) -> list[str]:

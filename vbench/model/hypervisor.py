@@ -73,6 +73,8 @@ class GuestFiles:
 
 class RunningGuest(ABC):
     pid: int
+    # Kernel threads that work for it outside its process, as vhost's do before Linux 6.4.
+    helpers: Sequence[int] = ()
     # The Unix socket behind the agent's virtio-serial port, and the console's log.
     channel: str
     console: str
@@ -81,7 +83,7 @@ class RunningGuest(ABC):
 
     @abstractmethod
     def thread_pattern(self, role: str) -> str:
-        """A regular expression for the names of the threads that have this role."""
+        """A regular expression for the names of the threads that have this role, or `vhost`."""
 
     @abstractmethod
     def answer(self, question: str) -> str:

@@ -8,7 +8,7 @@ from typing import ClassVar
 from vbench.model.facts import HostFacts
 from vbench.model.hypervisor import RunningGuest
 from vbench.model.plugins import P, Plugin
-from vbench.model.samples import Measurement
+from vbench.model.samples import Measurement, Metric
 from vbench.model.spec import TrialSpec, WindowSpec
 
 
@@ -27,6 +27,8 @@ class Span:
     seconds: float
     before: Mapping[str, str]
     after: Mapping[str, str]
+    # For a monitor that `looks_early`: the seconds until a reading in between, and that reading.
+    early: tuple[float, Mapping[str, str]] | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,9 @@ class Remark:
 class Monitor(Plugin[P]):
     # Whether it runs without being named under `monitors`.
     default: ClassVar[bool] = True
+    # Whether its counters are also read a fifth of the way into a window of 10 s or more.
+    looks_early: ClassVar[bool] = False
+    metrics: ClassVar[Sequence[Metric]] = ()
 
     @abstractmethod
     def counters(self, params: P, context: MonitorContext) -> Mapping[str, Sequence[str]]:

@@ -130,11 +130,14 @@ class JobContext:
 class Workload(Plugin[P]):
     """A tool: the commands that run it, and a parser of what it prints."""
 
-    # The headline metric first.
+    # All that it can measure, for checking claims. `parse` returns the headline metric first.
     metrics: ClassVar[Sequence[Metric]] = ()
 
     # True if the scenario chooses the program. On a host, that needs a grant.
     runs_anything: ClassVar[bool] = False
+
+    def metric_names(self, params: P) -> Sequence[str]:
+        return [metric.name for metric in self.metrics]
 
     def packages(self, params: P) -> Sequence[str]:
         """The packages that the image needs."""

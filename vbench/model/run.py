@@ -26,6 +26,8 @@ class WindowRecord:
     valid: bool
     reason: str = ""
     started: str = ""
+    # The time that the run spent on it, with booting and rests.
+    seconds: float = 0.0
     # Each with name, on, wanted, original, observed and ok.
     settings: Sequence[Mapping[str, Any]] = ()
     # Each with workload, case, machine, metric, value, unit and better.
@@ -84,6 +86,8 @@ class RunInfo:
     versions: Mapping[str, str] = field(default_factory=dict)
     images: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     hosts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # Whether the data decided how many iterations to run, which calls for wider intervals.
+    adaptive: bool = False
     # Workloads that only make load.
     background: Sequence[str] = ()
     # For `vbench resume`: the command's options, and digests of the files that it read.
@@ -124,7 +128,7 @@ class Estimate(Series):
 
 @dataclass(frozen=True)
 class Comparison(Series):
-    """A variant against another, paired by iteration. Changes are fractions."""
+    """A variant against another. Changes are fractions."""
 
     variant: str
     baseline: str
@@ -136,6 +140,55 @@ class Comparison(Series):
     high: float | None
     significant: bool
     verdict: str
+    # Which share of the run's error it draws on: headline, step, cost or other.
+    family: str = "headline"
+
+
+@dataclass(frozen=True)
+class Spread(Series):
+    """Every guest's result in every iteration, pooled: their mean and percentiles."""
+
+    variant: str
+    n: int
+    statistics: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Best(Series):
+    """The variant that leads at one point, and those that can't be told from it."""
+
+    variant: str
+    value: float
+    tied: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A claim at one point."""
+
+    params: Point
+    n: int
+    value: float
+    low: float | None
+    high: float | None
+    verdict: str
+
+
+@dataclass(frozen=True)
+class ClaimResult:
+    id: str
+    text: str
+    # reproduced, contradicted, inconclusive or not tested.
+    verdict: str
+    reason: str
+    gate: bool
+    # change, ratio, gap, value or rank; and the unit of the figures below.
+    kind: str
+    unit: str
+    min: float | None
+    max: float | None
+    paper: float | None
+    evidence: Sequence[Evidence]
 
 
 @dataclass(frozen=True)
@@ -144,6 +197,17 @@ class Summary:
 
     flags: Sequence[str]
     method: str
+    baseline: str
+    # Each workload's headline metric.
+    headlines: Mapping[str, str]
     estimates: Sequence[Estimate]
     comparisons: Sequence[Comparison]
-    claims: Sequence[Any] = ()
+    # Each rung of a ladder against the one before.
+    steps: Sequence[Comparison] = ()
+    best: Sequence[Best] = ()
+    spreads: Sequence[Spread] = ()
+    claims: Sequence[ClaimResult] = ()
+
+    @property
+    def failed_gates(self) -> list[ClaimResult]:
+        return [claim for claim in self.claims if claim.gate and claim.verdict != "reproduced"]

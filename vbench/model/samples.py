@@ -36,6 +36,18 @@ LATENCY_P99 = Metric("latency_p99", "s", "lower")
 LATENCY_P999 = Metric("latency_p999", "s", "lower")
 JITTER = Metric("jitter", "s", "lower")
 ELAPSED = Metric("elapsed", "s", "lower", "max")
+KNOWN = (
+    IOPS,
+    TRANSACTIONS,
+    BANDWIDTH,
+    THROUGHPUT,
+    LATENCY_MEAN,
+    LATENCY_P50,
+    LATENCY_P99,
+    LATENCY_P999,
+    JITTER,
+    ELAPSED,
+)
 PERCENTILES = {LATENCY_P50: 0.5, LATENCY_P99: 0.99, LATENCY_P999: 0.999}
 
 

@@ -97,7 +97,7 @@ def display_scale(value: float, unit: str) -> tuple[float, str]:
     """The divisor and the unit in which a value in base units reads well."""
     if unit.partition("/")[0] == "s":
         steps = [(1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n")]
-    elif unit in ("B/s", "bit/s"):
+    elif unit in ("B/s", "bit/s", "Hz"):
         steps = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")]
     elif unit == "fraction":
         return 0.01, "%"
@@ -135,3 +135,7 @@ def parse_bit_rate(value: object) -> float:
     if not match or "B" in str(value).replace("Bit", ""):
         raise ValueError(f'{value!r} is not a rate in bits; write it like "100Mbit/s"')
     return float(_number(match[1]) * 1000 ** " kmgt".index(match[2] or " "))
+
+
+def format_interval(low: float | None, high: float | None) -> str:
+    return "" if low is None or high is None else f"{format_change(low)} to {format_change(high)}"

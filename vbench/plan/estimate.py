@@ -1,5 +1,6 @@
 """How long a scenario takes, from its text alone."""
 
+import math
 from dataclasses import dataclass
 
 from vbench.model.errors import InputError
@@ -48,8 +49,9 @@ def extent(scenario: Scenario) -> Extent:
                         longest = windows.get(name, (0.0, 0.0))
                         windows[name] = max(longest[0], warmup), max(longest[1], measure or 0)
                         seconds += warmup + (measure or 0) + WINDOW_OVERHEAD
-    iterations = scenario.header.run.iterations
-    return Extent(iterations, seconds * iterations, windows)
+    iterations = scenario.header.run.iterations.max
+    budget = scenario.header.run.budget or math.inf
+    return Extent(iterations, min(seconds * iterations, budget), windows)
 
 
 def full_extent(scenario: Scenario) -> Extent | None:

@@ -19,20 +19,25 @@ def connect(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
     if len(file.networks) > len(DEFAULT_SUBNETS):
         raise InputError(f"more than {len(DEFAULT_SUBNETS)} networks", "Use fewer.", ("networks",))
     wanted = list(_guest_nics(trial, file))
-    subnets: dict[str, Subnet] = {}
-    spans = {}
-    for index, (name, table) in enumerate(file.networks.items()):
+    spans, limits = {}, {}
+    for name, table in file.networks.items():
         named = [layout.host_named(host, file, ("networks", name, "hosts")) for host in table.hosts]
         members = [trial.guests[guest].host for guest, _, network in wanted if network == name]
         spans[name] = list(dict.fromkeys([*named, *members]))
         try:
-            mtu = _check(name, table, spans[name], resolution)
+            limits[name] = _check(name, table, spans[name], resolution)
         except Unavailable as error:
             resolution.refuse(error, ("networks", name))
-            mtu, spans[name] = table.mtu or 1500, spans[name][:1]
+            spans[name] = spans[name][:1]
         except InputError as error:
             raise error.under("networks", name) from None
-        subnet = Subnet(name, index, table.subnet or DEFAULT_SUBNETS[index], mtu)
+    # One for all networks, so that no router has to fragment.
+    default_mtu = min([1500, *limits.values()])
+    subnets: dict[str, Subnet] = {}
+    for index, (name, table) in enumerate(file.networks.items()):
+        subnet = Subnet(
+            name, index, table.subnet or DEFAULT_SUBNETS[index], table.mtu or default_mtu
+        )
         if any(subnet.network.overlaps(other.network) for other in subnets.values()):
             raise InputError(
                 "it overlaps another network's", "Change it.", ("networks", name, "subnet")
@@ -111,7 +116,7 @@ def _address(
 
 
 def _check(name: str, table: NetworkTable, hosts: Sequence[str], resolution: Resolution) -> int:
-    """Returns the network's MTU."""
+    """Returns the largest MTU that the network can have."""
     limits = []
     for host in hosts:
         facts = resolution.facts[host]
@@ -144,7 +149,7 @@ def _check(name: str, table: NetworkTable, hosts: Sequence[str], resolution: Res
             f"the uplink carries an MTU of at most {min(limits)}",
             "Raise the uplink's, or lower this.",
         )
-    return table.mtu or min([1500, *limits])
+    return min(limits, default=1500)
 
 
 def _links(

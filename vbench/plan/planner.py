@@ -13,8 +13,9 @@ from vbench.model.monitors import Monitor
 from vbench.model.run import VariantInfo
 from vbench.model.settings import Boot, Caveat, Observation, Resource, Value
 from vbench.model.spec import Backing, MonitorSpec, TrialSpec, WindowSpec
-from vbench.model.units import format_size
+from vbench.model.units import format_duration, format_size
 from vbench.plan import changes, estimate, layout, networks
+from vbench.plan.claims import check_claims
 from vbench.plan.context import Grant, Obstacle, Resolution
 from vbench.plan.disks import check_disks
 from vbench.plan.files import ScenarioFiles
@@ -49,14 +50,19 @@ class Plan:
 
     @property
     def iterations(self) -> int:
-        return self.scenario.header.run.iterations
+        """The most that will run."""
+        return self.scenario.header.run.iterations.max
 
     @property
     def seconds(self) -> float:
         boots = {tuple(map(trial.boot_arguments, self.facts)) for trial in self.trials}
         reboots = self.iterations * (len(boots) - 1) + 2 * bool(self.rebooted_hosts())
-        trials = self.iterations * sum(self.cost(trial, trial.windows) for trial in self.trials)
-        return trials + reboots * estimate.REBOOT_SECONDS
+        total = self.iterations * self.iteration_seconds + reboots * estimate.REBOOT_SECONDS
+        return min(total, self.scenario.header.run.budget or total)
+
+    @property
+    def iteration_seconds(self) -> float:
+        return sum(self.cost(trial, trial.windows) for trial in self.trials)
 
     def cost(self, trial: TrialSpec, windows: Iterable[WindowSpec]) -> float:
         """Roughly how many seconds a trial takes with these windows."""
@@ -77,6 +83,13 @@ class Plan:
         return [role for role in self.facts if any(t.boot_arguments(role) for t in self.trials)]
 
     def refuse_obstacles(self) -> None:
+        budget = self.scenario.header.run.budget
+        least = sum(window.seconds for trial in self.trials for window in trial.windows)
+        if budget and least > budget:
+            message = f"one iteration takes about {format_duration(self.iteration_seconds)}"
+            raise self.scenario.document.locate(
+                InputError(message, "Allow more.", ("run", "budget"))
+            )
         if self.obstacles:
             raise InputErrors(obstacle.error for obstacle in self.obstacles)
 
@@ -113,6 +126,7 @@ def make_plan(
         for name in enabled
     }
     trials = {name: [_resolve(r) for r in group] for name, group in resolutions.items()}
+    check_claims(scenario, [trial for group in trials.values() for trial in group])
     chosen = [name for name in enabled if name in only or not only]
     variants = [_judge(name, chosen, trials, resolutions[name]) for name in chosen]
     running = [variant.name for variant in variants if not variant.skipped]

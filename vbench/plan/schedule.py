@@ -2,8 +2,9 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from vbench.model.run import WindowRecord
 from vbench.model.spec import Point, TrialSpec, WindowSpec
@@ -56,13 +57,28 @@ class History:
 @dataclass(frozen=True)
 class Schedule:
     trials: Sequence[TrialSpec]
+    # The most.
     iterations: int
     seed: int
+    budget: float | None = None
+    # Given the records of whole iterations, and how many those are: whether they are enough.
+    is_enough: Callable[[Sequence[WindowRecord], int], bool] | None = None
 
     def next(self, history: History, start: int = 1) -> Step | None:
-        return next(self.remaining(history, start), None)
+        step = next(self.remaining(history, start), None)
+        return None if step is None or self.stop_before(step.iteration, history) else step
+
+    def stop_before(self, iteration: int, history: History) -> Literal["", "precision", "budget"]:
+        """Why an iteration isn't to be begun. One that has begun is always finished."""
+        if iteration == 1 or history.records[-1].iteration >= iteration:
+            return ""
+        if self.is_enough and self.is_enough(history.records, iteration - 1):
+            return "precision"
+        spent = sum(record.seconds for record in history.records)
+        return "budget" if self.budget and spent / (iteration - 1) * iteration > self.budget else ""
 
     def remaining(self, history: History, start: int = 1) -> Iterator[Step]:
+        """All that may still run."""
         for iteration in range(start, self.iterations + 1):
             for step in self.steps(iteration):
                 missing = [
@@ -74,13 +90,18 @@ class Schedule:
                 if missing:
                     yield Step(iteration, step.trial, missing)
 
-    def is_complete(self, history: History) -> bool:
-        return all(
+    def outcome(self, history: History) -> Literal["", "all", "precision", "budget"]:
+        """Why nothing is left to do. Empty if something is."""
+        last = history.records[-1].iteration if history.records else 0
+        whole = all(
             history.has(iteration, trial, window)
-            for iteration in range(1, self.iterations + 1)
+            for iteration in range(1, last + 1)
             for trial in self.trials
             for window in trial.windows
         )
+        if not whole:
+            return ""
+        return "all" if last == self.iterations else self.stop_before(last + 1, history)
 
     def steps(self, iteration: int) -> list[Step]:
         """Shuffled, so that drift over time falls on no variant in particular."""

@@ -5,12 +5,32 @@ from pathlib import Path
 
 from vbench.model.plugins import Report
 from vbench.model.run import Run, Summary
+from vbench.model.samples import Sample
 from vbench.results import samples_csv
-from vbench.results.directory import to_json, write_atomically
+from vbench.results.directory import RunDirectory, to_json, write_atomically
+from vbench.results.foreign import read_csv
+
+
+def read_run(path: Path) -> Run:
+    """A run directory, or a bare CSV of samples."""
+    return RunDirectory(path).read() if path.is_dir() else read_csv(path)
 
 
 def write_samples(run: Run, folder: Path) -> None:
-    content = samples_csv.render(run.samples, list(run.info.axes), run.info.flags)
+    # The baseline first, and all in the scenario's order, which is how a bare CSV is read.
+    info = run.info
+    variants = {
+        v.name: n
+        for n, v in enumerate(sorted(info.variants, key=lambda v: v.name != info.baseline))
+    }
+    labels = {axis: {label: n for n, label in enumerate(own)} for axis, own in info.axes.items()}
+
+    def place(s: Sample) -> tuple[object, ...]:
+        return variants[s.variant], [own.get(s.params.get(a, ""), -1) for a, own in labels.items()]
+
+    content = samples_csv.render(
+        sorted(run.samples, key=place), list(run.info.axes), run.info.flags
+    )
     write_atomically(folder / "samples.csv", content)
 
 

@@ -134,7 +134,17 @@ def _apply(data: Table, edit: Edit) -> Path:
             raise InputError(f"there is no `{dotted(done)}` to unset", choose_from(key, table))
         if not rest:
             break
-        if not isinstance(table.get(key), dict):
+        entries = table.get(key)
+        if isinstance(entries, list) and rest[1:] and all(isinstance(e, dict) for e in entries):
+            # A list of tables, such as the claims, is entered by an entry's id.
+            by_id = {entry.get("id"): entry for entry in entries}
+            if rest[0] not in by_id:
+                raise InputError(
+                    f"`{key}` has no `{rest[0]}`", choose_from(rest[0], map(str, by_id))
+                )
+            table, done, rest = by_id[rest[0]], (*done, rest[0]), rest[1:]
+            continue
+        if not isinstance(entries, dict):
             table[key] = {}
         table = table[key]
     if edit.value is UNSET:

@@ -1,10 +1,19 @@
 """The tables of a scenario. Their docstrings are the schema's descriptions."""
 
+import re
 from ipaddress import IPv4Address, IPv4Network
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+    model_validator,
+)
 
+from vbench.model.claims import Claim
 from vbench.model.params import Count, CpuRef, Duration, Fraction, Name, Params, Size, Strings
 from vbench.model.units import format_size, parse_duration
 
@@ -83,9 +92,45 @@ class WorkloadTable(PluginTable):
         return [name for name in (self.on, self.server) if name]
 
 
+class Iterations(Params):
+    min: Annotated[Count, Field(ge=1, le=MAX_ITERATIONS)] = 5
+    """The fewest. Precision never stops a run before the fifth."""
+    max: Annotated[Count, Field(ge=1, le=MAX_ITERATIONS)] = 30
+    """The most."""
+    precision: Annotated[Fraction, Field(gt=0, lt=1)] = 0.02
+    """Stop once every headline interval reaches no further than this to either side."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_count(cls, value: object) -> object:
+        if isinstance(value, dict | cls):
+            return value
+        if (
+            isinstance(value, bool)
+            or not re.fullmatch(r"\s*\d{1,9}\s*", str(value))
+            or not 1 <= int(str(value)) <= MAX_ITERATIONS
+        ):
+            raise ValueError(f"{value!r} is no number of iterations; give 1 to {MAX_ITERATIONS}")
+        return {"min": value, "max": value}
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min > self.max:
+            raise ValueError(f"`min` is {self.min} and `max` is {self.max}; raise `max`")
+        return self
+
+    @property
+    def adaptive(self) -> bool:
+        return self.min < self.max
+
+
 class RunTable(Params):
-    iterations: Annotated[Count, Field(ge=1, le=MAX_ITERATIONS)] = 5
-    """How many times every variant is booted and measured."""
+    iterations: Annotated[Iterations, WithJsonSchema({"type": ["integer", "object"]})] = Iterations(
+        min=5, max=5
+    )
+    """How many times every variant is booted and measured: a number, or { min, max, precision }."""
+    budget: Annotated[Duration, Field(gt=0)] | None = None
+    """No iteration is begun that would end later than this."""
     warmup: Duration = 10.0
     """Load that runs before each measurement and isn't counted."""
     measure: Measure = 30.0
@@ -152,7 +197,7 @@ class NetworkTable(Params):
     uplink: Name = "data"
     """The site's NIC between the hosts."""
     mtu: Annotated[Count, Field(ge=576, le=65000)] | None = None
-    """By default 1500, or the most that the uplink can carry if that is less."""
+    """By default 1500, or the most that every uplink can carry if that is less."""
     subnet: IPv4Network | None = None
     """Where addresses come from. By default, a part of 198.19.0.0/16."""
 
@@ -259,4 +304,5 @@ class ScenarioFile(Params):
     tune: dict[str, TuningTable] = {}
     sweep: dict[Name, SweepTable] = {}
     variants: dict[str, VariantTable] = {}
+    claims: list[Claim] = []
     scales: dict[str, dict[str, Any]] = {}

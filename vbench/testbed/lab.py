@@ -123,7 +123,8 @@ def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
     options = [
         ("-name", f"vbench-lab-{role}-{home.name[-6:]}"),
         ("-machine", "q35"),
-        ("-accel", "tcg"),
+        # On several threads, QEMU now and then crashes a kernel that is patching its own code.
+        ("-accel", "tcg,thread=single"),
         # With these, the emulated CPU can itself run KVM guests.
         ("-cpu", "EPYC,+svm,+npt"),
         ("-smp", f"sockets={NODES},cores={CORES_PER_NODE},threads=1"),
@@ -132,7 +133,7 @@ def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
         ("-serial", f"file:{home}/{role}.console"),
         ("-kernel", str(image.path / KERNEL)),
         ("-initrd", str(image.path / INITRD)),
-        ("-append", "console=ttyS0 quiet net.ifnames=0 tsc=reliable"),
+        ("-append", "console=ttyS0 quiet net.ifnames=0 tsc=reliable panic=-1"),
         ("-drive", f"file={root},format=raw,if=none,id=root,snapshot=on"),
         ("-device", f"virtio-blk-pci,drive=root,serial={ROOT_SERIAL}"),
         ("-drive", f"file={home}/{role}.nvme,format=raw,if=none,id=spare"),
@@ -147,7 +148,7 @@ def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
             ("-numa", f"node,nodeid={node},memdev=node{node}"),
             ("-numa", f"cpu,node-id={node},socket-id={node}"),
         ]
-    return [QEMU, "-nodefaults", *(word for option in options for word in option)]
+    return [QEMU, "-nodefaults", "-no-reboot", *(word for option in options for word in option)]
 
 
 def _network(index: int, count: int, port: int, home: Path) -> list[str]:

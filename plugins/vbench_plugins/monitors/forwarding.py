@@ -20,6 +20,7 @@ class Forwarding(Monitor[Params]):
     """What each router on a workload's path forwarded. If nothing, the window is invalid."""
 
     name = "forwarding"
+    metrics = (PACKETS, SENT)
 
     def counters(self, params: Params, context: MonitorContext) -> Mapping[str, Sequence[str]]:
         paths = (task.server.via for task in context.window.tasks() if task.server)

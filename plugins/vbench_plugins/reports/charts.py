@@ -1,51 +1,161 @@
 """Charts, drawn by matplotlib."""
 
 import io
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+import itertools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from vbench.api import Estimate, describe_point, display_scale
+from vbench.api import Comparison, Histogram, describe_point, display_scale, format_value
+from vbench_plugins.reports.wording import TONES, grouped
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-BASELINE_COLOUR, COLOUR = "#8a919c", "#2f6fb3"
+# Blue against orange, which colour-blind readers can tell apart too.
+TONE_COLOURS = {"good": "#1463a8", "bad": "#c2500a", "plain": "#6b7280"}
+PALETTE = ("#1463a8", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#6b7280", "#d55e00", "#111111")
+WIDTH = 5.4
+STYLE: Any = {
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "legend.frameon": False,
+    # Users' names are text, even with dollar signs in them.
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "vbench",
+}
 
 
-def levels(estimates: Sequence[Estimate], baseline: str, flags: Sequence[str]) -> "Figure":
-    """One panel for each point, with a bar and its interval for each variant."""
-    from matplotlib.figure import Figure  # slow to import
+def _panels(titles: Sequence[str], heights: Sequence[float]) -> tuple["Figure", list[Any]]:
+    from matplotlib.figure import Figure
 
-    panels: dict[str, list[Estimate]] = {}
-    for estimate in estimates:
-        panels.setdefault(describe_point(estimate.params), []).append(estimate)
-    heights = [len(rows) + 2.5 for rows in panels.values()]
-    figure = Figure(figsize=(6.4, 0.25 * sum(heights) + 0.4), layout="constrained")
-    grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
-    for (axes,), (point, rows) in zip(grid, panels.items(), strict=True):
-        top = max(row.value for row in rows)
-        divisor, unit = display_scale(top, rows[0].unit)
-        for place, row in enumerate(rows):
-            colour = BASELINE_COLOUR if row.variant == baseline else COLOUR
-            axes.barh(place, row.value / divisor, 0.65, color=colour)
-            if row.low is not None and row.high is not None:
-                axes.plot([row.low / divisor, row.high / divisor], [place] * 2, "|-", color="#111")
-        axes.set_yticks(range(len(rows)), [row.variant for row in rows], parse_math=False)
-        axes.invert_yaxis()
-        axes.set_xlim(0, min(axes.get_xlim()[1], 2 * top / divisor) or 1)
-        axes.set_title(point, loc="left", fontsize=10, parse_math=False)
-        axes.set_xlabel(f"{rows[0].metric} ({unit}), {rows[0].better} is better", parse_math=False)
-        axes.spines[["top", "right"]].set_visible(False)
-    if flags:
-        figure.suptitle(", ".join(flags), x=0.99, ha="right", fontsize=9, color="#9a4b00")
+    figure = Figure(figsize=(WIDTH, sum(heights) + 0.5), layout="constrained")
+    grid = figure.subplots(len(titles), squeeze=False, height_ratios=heights)
+    for (axes,), title in zip(grid, titles, strict=True):
+        axes.set_title(title)
+    return figure, [axes for (axes,) in grid]
+
+
+def _rows(axes: Any, names: Sequence[str]) -> None:
+    axes.set_yticks(
+        range(len(names)), [name if len(name) < 28 else name[:26] + "…" for name in names]
+    )
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+
+
+def changes(comparisons: Sequence[Comparison]) -> "Figure":
+    """Each change and its interval. One that leaves the panel is cut, with an arrowhead."""
+    points = grouped(
+        (c for c in comparisons if c.change is not None), lambda c: describe_point(c.params)
+    )
+    figure, panels = _panels(list(points), [0.24 * len(rows) + 0.5 for rows in points.values()])
+    centres = [100 * (c.change or 0) for c in comparisons]
+    ends = [100 * end for c in comparisons for end in (c.low, c.high) if end is not None]
+    reach = max(10.0, *map(abs, centres))
+    left = max(min(0, *centres, *ends), min(0, *centres) - reach) - 0.05 * reach
+    right = min(max(0, *centres, *ends), max(0, *centres) + reach) + 0.05 * reach
+    for axes, rows in zip(panels, points.values(), strict=True):
+        axes.axvline(0, color="#111", linewidth=0.8)
+        for place, c in enumerate(rows):
+            colour = TONE_COLOURS[TONES.get(c.verdict, "plain")]
+            if c.low is not None and c.high is not None:
+                low, high = max(100 * c.low, left), min(100 * c.high, right)
+                axes.plot([low, high], [place] * 2, color=colour, linewidth=2)
+                for end, edge, marker in ((low, left, "<"), (high, right, ">")):
+                    axes.plot(
+                        [end] * (end == edge),
+                        [place] * (end == edge),
+                        marker,
+                        color=colour,
+                        clip_on=False,
+                    )
+            face = colour if c.significant else "white"
+            axes.plot(100 * (c.change or 0), place, "o", color=colour, markerfacecolor=face)
+        _rows(axes, [c.variant for c in rows])
+        axes.set_xlim(left, right)
+        axes.xaxis.set_major_formatter(lambda value, _: f"{value:+g}%" if value else "0")
+        axes.locator_params(axis="x", nbins=6)
+        axes.grid(axis="x", color="#e5e7eb")
+    first = comparisons[0]
+    sense = f"\n{first.better} is better" if first.better else ""
+    panels[-1].set_xlabel(f"change in {first.metric} against {first.baseline}{sense}")
     return figure
 
 
-def to_bytes(figure: "Figure", kind: str) -> bytes:
+def distributions(points: Mapping[str, Mapping[str, Histogram]]) -> "Figure":
+    """For each latency, the share of operations that took longer, which shows the tail."""
+    figure, panels = _panels(list(points), [2.3] * len(points))
+    lines = {}
+    for axes, variants in zip(panels, points.values(), strict=True):
+        for n, (variant, histogram) in enumerate(variants.items()):
+            total = sum(histogram.values())
+            slower = [
+                1 - (seen - count) / total
+                for seen, count in zip(
+                    itertools.accumulate(histogram.values()), histogram.values(), strict=True
+                )
+            ]
+            style = {
+                "color": PALETTE[n % len(PALETTE)],
+                "linestyle": "-" if n < len(PALETTE) else "--",
+            }
+            (lines[variant],) = axes.loglog(list(histogram), slower, linewidth=1.4, **style)
+        axes.set_ylim(max(axes.get_ylim()[0], 1e-5), 1.5)
+        axes.xaxis.set_major_formatter(lambda value, _: format_value(value, "s"))
+        axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
+        axes.minorticks_off()
+        axes.grid(color="#e5e7eb")
+        axes.set_ylabel("took this long or longer")
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=3)
+    return figure
+
+
+def costs(points: Mapping[str, Mapping[str, Mapping[str, float]]], unit: str) -> "Figure":
+    """Stacked bars, by point, variant and part."""
+    figure, panels = _panels(list(points), [0.24 * len(rows) + 0.9 for rows in points.values()])
+    bars = {}
+    for axes, variants in zip(panels, points.values(), strict=True):
+        divisor, shown = display_scale(
+            max(sum(parts.values()) for parts in variants.values()), unit
+        )
+        for place, parts in enumerate(variants.values()):
+            start = 0.0
+            for (part, value), colour in zip(parts.items(), itertools.cycle(PALETTE)):
+                bars[part] = axes.barh(place, value / divisor, 0.7, start, color=colour)
+                start += value / divisor
+        _rows(axes, list(variants))
+        axes.set_xlabel(f"host CPU, {shown}")
+    figure.legend(bars.values(), bars, loc="outside lower center", ncols=3)
+    return figure
+
+
+def timeline(lines: Sequence[tuple[str, Sequence[Sequence[float]]]], label: str) -> "Figure":
+    figure, (axes,) = _panels([""], [2.2])
+    colours: dict[str, str] = {}
+    drawn = {}
+    for variant, points in lines:
+        colour = colours.setdefault(variant, PALETTE[len(colours) % len(PALETTE)])
+        (drawn[variant],) = axes.plot(*zip(*points, strict=True), color=colour, linewidth=1)
+    axes.set(xlabel="seconds into the window", ylabel=label)
+    figure.legend(drawn.values(), drawn, loc="outside lower center", ncols=3)
+    return figure
+
+
+def render(draw: Callable[[], "Figure"], flags: Sequence[str], kind: str) -> bytes:
+    """A chart may travel alone, so it carries the run's flags."""
     import matplotlib
 
     output = io.BytesIO()
     metadata = dict.fromkeys(("Date", "Creator", "Format", "Type")) if kind == "svg" else None
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "vbench"}):
-        figure.savefig(output, format=kind, dpi=150, metadata=metadata)
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = draw()
+        if flags:
+            figure.suptitle(", ".join(flags), x=0.99, ha="right", fontsize=9, color="#9a4b00")
+        figure.savefig(output, format=kind, dpi=160, metadata=metadata)
     return output.getvalue()

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from vbench import api
-from vbench.api import Estimate, Report, Run, Summary
+from vbench.api import FLAGS, Report, Run, Summary
 from vbench_plugins.reports import charts
+from vbench_plugins.reports.blocks import Chart
+from vbench_plugins.reports.outline import outline, subtitle
 
 
 class Html(Report):
@@ -17,22 +18,22 @@ class Html(Report):
         import jinja2
         from markupsafe import Markup
 
-        series: dict[tuple[str, str, str], list[Estimate]] = {}
-        for estimate in summary.estimates:
-            key = (estimate.workload, estimate.case, estimate.metric)
-            series.setdefault(key, []).append(estimate)
-
-        def chart(estimates: list[Estimate]) -> Markup:
-            svg = charts.to_bytes(
-                charts.levels(estimates, run.info.baseline, run.info.flags), "svg"
-            )
-            return Markup(svg[svg.index(b"<svg") :].decode())
+        def svg(chart: Chart) -> Markup:
+            text = charts.render(chart.draw, run.info.flags, "svg").decode()
+            return Markup(text[text.index("<svg") :])  # matplotlib has escaped the names in it
 
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__),
             autoescape=True,
             undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
         )
-        page = environment.get_template("report.html")
-        text = page.render(run=run, summary=summary, series=series, chart=chart, api=api)
+        text = environment.get_template("report.html").render(
+            title=run.info.title,
+            subtitle=subtitle(run),
+            flags={flag: FLAGS.get(flag, "") for flag in run.info.flags},
+            sections=outline(run, summary),
+            svg=svg,
+            kind=lambda block: type(block).__name__,
+        )
         return {"report.html": text.encode()}

@@ -77,6 +77,9 @@ class AnyCommand(Workload[CommandParams]):
                 raise InputError(f"`{package}` is not a package's name", "Check it.", ("packages",))
         return params.packages
 
+    def metric_names(self, params: CommandParams) -> Sequence[str]:
+        return list(params.metrics)
+
     def job(self, params: CommandParams, context: JobContext) -> Job:
         env = {"VBENCH_MACHINE": context.machine, "VBENCH_INDEX": str(context.index)}
         if context.server or params.serve:

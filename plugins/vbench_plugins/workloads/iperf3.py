@@ -48,7 +48,7 @@ class Iperf3(Workload[Iperf3Params]):
 
     name = "iperf3"
     params = Iperf3Params
-    metrics = (THROUGHPUT, JITTER, LOSS)
+    metrics = (THROUGHPUT, JITTER, LOSS, SENT, RETRANSMITS)
 
     def packages(self, params: Iperf3Params) -> Sequence[str]:
         return ["iperf3"]
@@ -93,7 +93,8 @@ def _measurements(end: Mapping[str, Any]) -> list[Measurement]:
         raise ToolError(f"nothing was received, of {sent['bytes']} bytes sent")
     found = [Measurement(THROUGHPUT, rate)]
     if "jitter_ms" in received:
-        found.append(Measurement(JITTER, received["jitter_ms"] / 1000))
+        # At a fixed rate, it is the jitter that is news.
+        found.insert(0, Measurement(JITTER, received["jitter_ms"] / 1000))
         found.append(Measurement(LOSS, received["lost_percent"] / 100, weight=sent["packets"]))
     if "retransmits" in sent:
         found.append(Measurement(RETRANSMITS, sent["retransmits"] / sent["seconds"]))

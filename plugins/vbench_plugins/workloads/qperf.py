@@ -9,6 +9,7 @@ from pydantic import Field
 from vbench.api import (
     LATENCY_MEAN,
     THROUGHPUT,
+    TRANSACTIONS,
     Command,
     Job,
     JobContext,
@@ -39,7 +40,7 @@ class Qperf(Workload[QperfParams]):
 
     name = "qperf"
     params = QperfParams
-    metrics = (THROUGHPUT, LATENCY_MEAN)
+    metrics = (THROUGHPUT, LATENCY_MEAN, TRANSACTIONS)
 
     def packages(self, params: QperfParams) -> Sequence[str]:
         return ["qperf"]
@@ -82,7 +83,12 @@ class Qperf(Workload[QperfParams]):
                     " ", ""
                 )
             found.append(_measurement(name, fields, case))
-        return ToolResult(found)
+        round_trips = (
+            Measurement(TRANSACTIONS, 0.5 / m.value, m.case)
+            for m in found
+            if m.metric == LATENCY_MEAN
+        )
+        return ToolResult([*found, *round_trips])
 
 
 def _measurement(name: str, fields: dict[str, str], case: str) -> Measurement:

@@ -13,6 +13,7 @@ THREADS = {
     "all": r"",
     "vcpu": r"^CPU \d+/",
     "iothread": r"^IO iothread",
+    "vhost": r"^vhost-",
     # Workers inherit the affinity of the thread that made them, which may be an IOThread.
     "emulator": r"^(?!CPU \d+/|IO iothread|worker|iou-|kvm-|vhost-)",
 }
@@ -33,6 +34,11 @@ class Domain(RunningGuest):
         if not pids:
             raise VbenchError("QEMU ended at once")
         self.pid = pids[0]
+        if guest.nics and host.facts.accelerated:
+            names = host.read_files("/proc/[0-9]*/comm").items()
+            self.helpers = [
+                int(path.split("/")[2]) for path, name in names if name == f"vhost-{self.pid}\n"
+            ]
 
     def thread_pattern(self, role: str) -> str:
         kind, _, number = role.partition(":")

@@ -60,7 +60,15 @@ class Fio(Workload[FioParams]):
 
     name = "fio"
     params = FioParams
-    metrics = (LATENCY_MEAN, IOPS, BANDWIDTH, LATENCY_P50, LATENCY_P99, LATENCY_P999)
+    metrics = (
+        LATENCY_MEAN,
+        IOPS,
+        BANDWIDTH,
+        LATENCY_P50,
+        LATENCY_P99,
+        LATENCY_P999,
+        parser.CLAT_MEAN,
+    )
 
     def packages(self, params: FioParams) -> Sequence[str]:
         return ["fio"]

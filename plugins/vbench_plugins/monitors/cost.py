@@ -1,0 +1,127 @@
+"""What a result costs its hosts in CPU time."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from vbench.api import (
+    AGGREGATE,
+    Figure,
+    Measurement,
+    Metric,
+    Monitor,
+    MonitorContext,
+    Params,
+    Remark,
+    RunningGuest,
+    Span,
+)
+from vbench_plugins.monitors import proc
+
+BUSY = Metric("cpu_busy", "CPUs", "lower")
+# For the workload's metric of that name: the cost, and how much of the metric is one unit of work.
+COSTS = {
+    "iops": (Metric("cpu_per_io", "s/op", "lower"), 1.0),
+    "transactions": (Metric("cpu_per_transaction", "s/op", "lower"), 1.0),
+    "throughput": (Metric("cpu_per_gigabit", "s/Gbit", "lower"), 1e9),
+}
+THREAD_PARTS = ("vcpu", "iothread", "vhost")
+
+
+class CostParams(Params):
+    busy: float = 0.5
+    """Warn when work outside the guests keeps more than this many of a host's CPUs busy."""
+
+
+def _machines(context: MonitorContext) -> dict[str, list[str]]:
+    """The roles that share each kernel, by the first of them. Their CPUs count once."""
+    roles: dict[str, list[str]] = {}
+    for role in context.trial.hosts:
+        roles.setdefault(context.facts[role].machine or role, []).append(role)
+    return {sharing[0]: sharing for sharing in roles.values()}
+
+
+def _guests(roles: Sequence[str], context: MonitorContext) -> list[RunningGuest]:
+    return [guest for name, guest in context.guests.items() if context.trial.host_of(name) in roles]
+
+
+def split(span: Span, guests: Sequence[RunningGuest]) -> dict[str, float]:
+    """CPU seconds by part. `other` is the rest of the host, with any tool that runs there."""
+    spent = proc.cpu_spent(span)
+    seconds = dict.fromkeys((*THREAD_PARTS, "emulator"), 0.0)
+    by_pid = {str(guest.pid): guest for guest in guests}
+    for path, text in span.after.items():
+        thread = re.fullmatch(r"/proc/(\d+)/task/\d+/stat", path)
+        if thread and thread[1] in by_pid:
+            patterns = {part: by_pid[thread[1]].thread_pattern(part) for part in THREAD_PARTS}
+            for part in (
+                part for part in patterns if re.search(patterns[part], proc.task(text)[0])
+            ):
+                seconds[part] += proc.task_spent(span, path)
+    # From the processes' totals, which keep the time of workers that have come and gone.
+    whole = sum(proc.task_spent(span, f"/proc/{guest.pid}/stat") for guest in guests)
+    seconds["emulator"] = max(0.0, whole - sum(seconds.values()))
+    seconds["vhost"] += sum(
+        proc.task_spent(span, f"/proc/{pid}/stat") for g in guests for pid in g.helpers
+    )
+    seconds["interrupts"] = spent["irq"] + spent["softirq"]
+    busy = sum(spent[name] for name in ("user", "nice", "system", "irq", "softirq"))
+    return seconds | {"other": max(0.0, busy - sum(seconds.values()))}
+
+
+class Cost(Monitor[CostParams]):
+    """Host CPU for each I/O, transaction or gigabit, split by the threads that spent it."""
+
+    name = "cost"
+    params = CostParams
+    metrics = (BUSY, *(metric for metric, _ in COSTS.values()))
+
+    def counters(self, params: CostParams, context: MonitorContext) -> Mapping[str, Sequence[str]]:
+        return {
+            host: [
+                "/proc/stat",
+                *(f"/proc/{guest.pid}/task/*/stat" for guest in _guests(roles, context)),
+                *(
+                    f"/proc/{pid}/stat"
+                    for g in _guests(roles, context)
+                    for pid in (g.pid, *g.helpers)
+                ),
+            ]
+            for host, roles in _machines(context).items()
+        }
+
+    def derive(
+        self,
+        params: CostParams,
+        context: MonitorContext,
+        spans: Mapping[str, Span],
+        totals: Sequence[Measurement],
+    ) -> Iterator[Figure | Remark]:
+        working = {machine for task in context.window.tasks() for machine in task.machines}
+        busy: dict[str, dict[str, float]] = {}
+        for host, roles in _machines(context).items():
+            span = spans[host]
+            busy[host] = {
+                p: s / span.seconds for p, s in split(span, _guests(roles, context)).items()
+            }
+            yield Figure(host, Measurement(BUSY, sum(busy[host].values())))
+            if busy[host]["other"] > params.busy and not working.intersection(roles):
+                yield Remark(
+                    f"{host} was busy: work outside the guests kept over {params.busy:g} CPUs"
+                    " going. Unless that is the test's own storage or network, stop it."
+                )
+        # A tool that runs its parts one after another is read during only the first.
+        if any(task.job.phases > 1 for task in context.window.tasks()):
+            return
+        for name, (metric, unit) in COSTS.items():
+            work = sum(one.value for one in totals if one.metric.name == name) / unit
+            if work:
+                yield Figure(
+                    AGGREGATE,
+                    Measurement(metric, sum(sum(p.values()) for p in busy.values()) / work),
+                )
+                for host, parts in busy.items():
+                    yield from (
+                        Figure(host, Measurement(metric, cpus / work, part))
+                        for part, cpus in parts.items()
+                    )
+                return

@@ -1,0 +1,71 @@
+"""What a report is made of, whatever its format. All text in them is plain."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Items:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`tone` is good, bad or plain."""
+
+    text: str
+    tone: str = "plain"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+    # The columns that hold figures.
+    numeric: Sequence[int] = ()
+
+    def columns(self) -> list[int]:
+        """Those that have anything in them."""
+        return [n for n in range(len(self.header)) if any(row[n] for row in self.rows)]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    draw: Callable[[], "Figure"]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Detail that a reader can open."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = Heading | Text | Items | Code | Table | Chart | Fold
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block] = field(default_factory=list)

@@ -1,0 +1,255 @@
+"""The sections of a report that say what was found."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from vbench.api import (
+    AGGREGATE,
+    Comparison,
+    Estimate,
+    Histogram,
+    Run,
+    Summary,
+    describe_point,
+    format_change,
+    format_interval,
+    format_value,
+    merge_histograms,
+)
+from vbench_plugins.reports import charts, wording
+from vbench_plugins.reports.blocks import Block, Cell, Chart, Fold, Heading, Items, Table, Text
+from vbench_plugins.reports.wording import TONES, grouped, title
+
+# Beyond this many panels or rows, a chart says less than its table.
+MAX_PANELS, MAX_CHART_ROWS = 12, 150
+
+
+def verdict(text: str) -> Cell:
+    return Cell(text, TONES.get(text, "plain"))
+
+
+def answer(run: Run, summary: Summary) -> Iterator[Block]:
+    if not summary.estimates:
+        yield Text("This run has no valid measurement.")
+    for heading, lines in wording.answers(run, summary):
+        yield Heading(heading)
+        yield Items(lines)
+    tally = Counter(claim.verdict for claim in summary.claims)
+    remarks = ["Claims: " + ", ".join(f"{n} {word}" for word, n in tally.items()) + "."] * bool(
+        tally
+    )
+    if invalid := sum(not window.valid for window in run.windows):
+        remarks.append(f"{invalid} of {len(run.windows)} windows were invalid.")
+    if run.info.status not in ("done", "imported"):
+        remarks.append(f"The run's status is {run.info.status}. {run.info.error}")
+    yield from map(Text, [*remarks, *run.info.notes])
+
+
+def claims(run: Run, summary: Summary) -> Iterator[Block]:
+    if not summary.claims:
+        return
+    rows: list[list[str | Cell]] = [
+        [
+            (claim.text or claim.id) + " (gate)" * claim.gate,
+            Cell(
+                claim.verdict + f"\n{claim.reason}" * bool(claim.reason),
+                TONES.get(claim.verdict, "plain"),
+            ),
+            "" if claim.paper is None else wording.figure(claim, claim.paper),
+            "\n".join(wording.measured(claim, one) for one in claim.evidence),
+            wording.bounds(claim),
+        ]
+        for claim in summary.claims
+    ]
+    yield Table(["claim", "verdict", "the paper", "this run", "needs"], rows, (2, 3))
+    if source := run.info.scenario.get("source"):
+        keys = ("CPU", "topology", "memory", "guests")
+        here = (
+            f"{role}: " + "; ".join(host[k] for k in keys if k in host)
+            for role, host in run.info.hosts.items()
+        )
+        yield Table(
+            ["", "hardware"],
+            [[source["title"], source.get("hardware", "")], ["This run", "\n".join(here)]],
+        )
+        assumed = source.get("assumed")
+        if assumed:
+            yield Fold(
+                "What the paper leaves unsaid",
+                [Items([assumed] if isinstance(assumed, str) else assumed)],
+            )
+
+
+def _against(comparison: Comparison | None, is_baseline: bool = False) -> list[str | Cell]:
+    if comparison is None:
+        return ["", "", "baseline" * is_baseline]
+    change = "" if comparison.change is None else format_change(comparison.change)
+    return [change, format_interval(comparison.low, comparison.high), verdict(comparison.verdict)]
+
+
+def _table(
+    estimates: Sequence[Estimate], comparisons: Sequence[Comparison], baseline: str
+) -> Table:
+    changes = {(c.variant, describe_point(c.params)): c for c in comparisons}
+    rows: list[list[str | Cell]] = []
+    for e in estimates:
+        point = describe_point(e.params)
+        change = _against(changes.get((e.variant, point)), e.variant == baseline)
+        rows.append([point, e.variant, format_value(e.value, e.unit), *change, str(e.n)])
+    return Table(
+        ["", "variant", "value", "change", "95% interval", "verdict", "n"], rows, (2, 3, 4, 6)
+    )
+
+
+def _compared(summary: Summary) -> dict[str, tuple[list[Estimate], list[Comparison]]]:
+    changes = grouped(summary.comparisons, title)
+    levels = grouped(
+        (e for e in summary.estimates if e.machine == AGGREGATE or title(e) in changes), title
+    )
+    return {name: (estimates, changes.get(name, [])) for name, estimates in levels.items()}
+
+
+def results(run: Run, summary: Summary) -> Iterator[Block]:
+    steps, folded = grouped(summary.steps, title), list[Block]()
+    for name, (estimates, changes) in _compared(summary).items():
+        if estimates[0].unit.startswith("s/"):
+            continue
+        table = _table(estimates, changes, summary.baseline)
+        if estimates[0].metric != summary.headlines[estimates[0].workload]:
+            folded += [Heading(name), table]
+            continue
+        yield Heading(name)
+        if any(c.change is not None for c in changes) and len(changes) <= MAX_CHART_ROWS:
+            yield Chart(name, partial(charts.changes, changes))
+        yield table
+        if name in steps:
+            rows: list[list[str | Cell]] = [
+                [describe_point(c.params), c.variant, c.baseline, *_against(c)] for c in steps[name]
+            ]
+            yield Heading("Each rung against the one before")
+            yield Table(["", "rung", "before", "change", "95% interval", "verdict"], rows, (3, 4))
+    if folded:
+        yield Fold("The other metrics", folded)
+
+
+def guests(run: Run, summary: Summary) -> Iterator[Block]:
+    """For runs with groups of guests, or with pairs of them."""
+    iterations = max((estimate.n for estimate in summary.estimates), default=0)
+    if "topology" not in run.info.scenario and all(s.n <= iterations for s in summary.spreads):
+        return
+    yield Text(
+        "Every guest's result in every iteration, pooled."
+        " The leading figure of each row is marked, which is no test."
+    )
+    for name, spreads in grouped(summary.spreads, title).items():
+        first = spreads[0]
+        variants = list(dict.fromkeys(spread.variant for spread in spreads))
+        rows: list[list[str | Cell]] = []
+        for statistic in ("mean", "p50", "p90", "p95", "p99"):
+            for point, alike in grouped(spreads, lambda s: describe_point(s.params)).items():
+                values = {spread.variant: spread.statistics[statistic] for spread in alike}
+                lead = (max if first.better == "higher" else min)(values.values())
+                cells = {
+                    v: Cell(format_value(x, first.unit), "good" if x == lead else "plain")
+                    for v, x in values.items()
+                }
+                rows.append([statistic, point, *(cells.get(variant, "") for variant in variants)])
+        table = Table(["", "", *variants], rows, range(2, 2 + len(variants)))
+        is_headline = first.metric == summary.headlines[first.workload]
+        blocks: list[Block] = [Heading(name), table] if is_headline else [Fold(name, [table])]
+        yield from blocks
+    leaders = [
+        [
+            title(b),
+            describe_point(b.params),
+            b.variant,
+            format_value(b.value, b.unit),
+            ", ".join(b.tied),
+        ]
+        for b in summary.best
+    ]
+    if leaders:
+        yield Heading("The best variant for each metric")
+        yield Table(["metric", "", "leads", "aggregate", "can't be told from"], leaders, (3,))
+
+
+def distributions(run: Run, summary: Summary) -> Iterator[Block]:
+    found: dict[str, dict[str, dict[str, list[Histogram]]]] = {}
+    order = {variant.name: place for place, variant in enumerate(run.info.variants)}
+    # The estimates come in the scenario's order, and the windows in none.
+    places = {
+        point: n
+        for n, point in enumerate(
+            dict.fromkeys(describe_point(e.params) for e in summary.estimates)
+        )
+    }
+    valid = (window for window in run.windows if window.valid)
+    for window in sorted(
+        valid, key=lambda w: (places.get(describe_point(w.params), 0), order[w.variant])
+    ):
+        for one in window.histograms:
+            points = found.setdefault(f"{one['workload']} {one['case']} latency", {})
+            variants = points.setdefault(describe_point(window.params), {})
+            variants.setdefault(window.variant, []).append(dict(one["bins"]))
+    for name, points in found.items():
+        merged = {
+            p: {v: merge_histograms(parts) for v, parts in own.items()}
+            for p, own in list(points.items())[:MAX_PANELS]
+        }
+        yield Heading(name)
+        yield Chart(name, partial(charts.distributions, merged))
+
+
+def cost(run: Run, summary: Summary) -> Iterator[Block]:
+    for name, (estimates, changes) in _compared(summary).items():
+        first = estimates[0]
+        if not first.unit.startswith("s/"):
+            continue
+        points: dict[str, dict[str, dict[str, float]]] = {}
+        for e in summary.estimates:
+            if (e.workload, e.metric) == (first.workload, first.metric) and e.case:
+                parts = points.setdefault(describe_point(e.params), {}).setdefault(e.variant, {})
+                parts[e.case] = parts.get(e.case, 0) + e.value
+        yield Heading(name)
+        if 0 < len(points) <= MAX_PANELS:
+            yield Chart(name, partial(charts.costs, points, first.unit))
+        yield _table(estimates, changes, summary.baseline)
+    yield from _counters(run, summary)
+
+
+def _counters(run: Run, summary: Summary) -> Iterator[Block]:
+    shown = _compared(summary)
+    counters = (
+        e for e in summary.estimates if title(e) not in shown and not e.unit.startswith("s/")
+    )
+    variants = [variant.name for variant in run.info.variants if not variant.skipped]
+    rows = []
+    for (name, point), alike in grouped(
+        counters, lambda e: (title(e), describe_point(e.params))
+    ).items():
+        values = {e.variant: format_value(e.value, e.unit) for e in alike}
+        rows.append([name, point, *(values.get(variant, "") for variant in variants)])
+    if rows:
+        yield Fold("Counters", [Table(["", "", *variants], rows, range(2, 2 + len(variants)))])
+    lines = (
+        (w, one)
+        for w in run.windows
+        if w.valid
+        for one in w.series
+        if one["machine"] in run.info.hosts
+    )
+    timelines: list[Block] = []
+    for name, found in grouped(
+        lines,
+        lambda x: f"{x[0].window} {describe_point(x[0].params)} {x[1]['machine']} {x[1]['metric']}",
+    ).items():
+        if any(value for _, one in found for _, value in one["points"]):
+            draw = partial(
+                charts.timeline,
+                [(w.variant, one["points"]) for w, one in found],
+                found[0][1]["unit"],
+            )
+            timelines += [Heading(name), Chart(name, draw)]
+    if timelines:
+        yield Fold("Time series", timelines[: 4 * MAX_PANELS])

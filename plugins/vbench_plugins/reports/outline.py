@@ -1,0 +1,110 @@
+"""A report's sections in order, and those that say how the run was made."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from vbench.api import Run, Summary, describe_point
+from vbench_plugins.reports import findings
+from vbench_plugins.reports.blocks import Block, Code, Fold, Heading, Items, Section, Table, Text
+from vbench_plugins.reports.wording import grouped
+
+
+def outline(run: Run, summary: Summary) -> list[Section]:
+    writers = {
+        "The answer": findings.answer,
+        "Claims": findings.claims,
+        "Results": findings.results,
+        "Across guests": findings.guests,
+        "Latency distributions": findings.distributions,
+        "Cost": findings.cost,
+        "What each variant changed": _variants,
+        "Warnings and invalid windows": _troubles,
+        "Environment": _environment,
+        "Method": _method,
+    }
+    sections = (Section(title, list(write(run, summary))) for title, write in writers.items())
+    return [section for section in sections if section.blocks]
+
+
+def subtitle(run: Run) -> str:
+    info, iterations = run.info, len({sample.iteration for sample in run.samples})
+    parts = [
+        info.started[:10],
+        info.scale and f"scale {info.scale}",
+        f"{iterations} iteration{'s' * (iterations != 1)}",
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def _variants(run: Run, summary: Summary) -> Iterator[Block]:
+    if not run.info.scenario:
+        return
+    rows = []
+    for variant in run.info.variants:
+        lines = [*variant.changes, *(f"Lacks {lack}" for lack in variant.lacks), *variant.notes]
+        changes = f"Not run: {variant.skipped}" if variant.skipped else "\n".join(lines)
+        rows.append([variant.name, variant.description, variant.parent or "", changes])
+    yield Table(["variant", "", "from", "changes"], rows)
+    last = {window.variant: window for window in run.windows if window.valid}
+    proofs = Counter(
+        (variant.name, s["name"], s["original"] or "", s["observed"])
+        for variant in run.info.variants
+        if variant.name in last
+        for s in last[variant.name].settings
+    )
+    if proofs:
+        table = Table(
+            ["variant", "setting", "was", "read back as", "machines"],
+            [[*k, str(n)] for k, n in proofs.items()],
+            (4,),
+        )
+        yield Fold("Settings, as read back after a window", [table])
+
+
+def _troubles(run: Run, summary: Summary) -> Iterator[Block]:
+    noted = grouped(
+        ((note, w.variant) for w in run.windows for note in w.notes), lambda pair: pair[0]
+    )
+    if noted:
+        yield Items(
+            [
+                f"{note} ({len(own)} windows of {', '.join(dict.fromkeys(v for _, v in own))})"
+                for note, own in noted.items()
+            ]
+        )
+    invalid = [
+        [w.variant, f"{w.window} {describe_point(w.params)}", str(w.iteration), w.reason]
+        for w in run.windows
+        if not w.valid
+    ]
+    if invalid:
+        yield Table(["variant", "window", "iteration", "why it is invalid"], invalid, (2,))
+    elif run.windows:
+        yield Text(f"All {len(run.windows)} windows were valid.")
+    elif count := sum(not sample.valid for sample in run.samples):
+        yield Text(f"{count} samples are marked invalid, and were left out.")
+
+
+def _environment(run: Run, summary: Summary) -> Iterator[Block]:
+    for role, host in run.info.hosts.items():
+        yield Heading(f"Host {role}")
+        yield Table(["", ""], list(host.items()))
+    for label, image in run.info.images.items():
+        packages = ", ".join(f"{name} {version}" for name, version in image["packages"].items())
+        yield Fold(
+            f"Image {label}: {image['digest']}, built {image['built'][:10]}", [Text(packages)]
+        )
+
+
+def _method(run: Run, summary: Summary) -> Iterator[Block]:
+    yield Text(summary.method)
+    timed = [w.timing for w in run.windows if w.timing.get("skew")]
+    if timed:
+        skew, overlap = max(t["skew"] for t in timed), min(t["overlap"] for t in timed)
+        yield Text(
+            f"Tools that shared a window started within {skew:.2g} s of one another,"
+            f" and overlapped for at least {overlap:.1%} of it."
+        )
+    if run.info.command:
+        yield Text(f"To repeat this run, with vbench {run.info.versions['vbench']}:")
+        yield Code(run.info.command)

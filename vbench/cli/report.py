@@ -1,0 +1,62 @@
+"""vbench report."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vbench.cli import options, terminal
+
+
+def report(
+    source: Annotated[
+        Path, typer.Argument(metavar="DIR|SAMPLES.csv", help="A run, or bare samples.")
+    ],
+    baseline: Annotated[
+        str | None, typer.Option(metavar="VARIANT", help="Compare with this one.")
+    ] = None,
+    formats: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--format", metavar="F", help="html (the default), markdown, junit, svg or png."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to write. By default, beside the input."),
+    ] = None,
+    plugins: options.Plugins = None,
+) -> None:
+    """Analyse a run again, and write summary.json and reports."""
+    from dataclasses import replace
+
+    from vbench.analysis.summary import summarise
+    from vbench.cli.closing import closing_text
+    from vbench.cli.request import load_plugins
+    from vbench.model.errors import InputError, choose_from
+    from vbench.model.plugins import Report
+    from vbench.results import derived
+    from vbench.results.directory import INFO
+
+    registry = load_plugins(plugins)
+    names = [name.strip().lower() for text in formats or () for name in text.split(",")]
+    reports = [registry.get(Report, "markdown" if n == "md" else n) for n in names if n != "json"]
+    reports += [] if names else [one for one in registry.all(Report).values() if one.default]
+    run = derived.read_run(source)
+    if out is None and not source.is_dir():
+        # A run's own report says more than its samples can, so it isn't replaced.
+        out = source.parent / (f"{source.stem}-report" if (source.parent / INFO).exists() else "")
+    if out is None:
+        derived.write_samples(run, source)
+    if baseline is not None:
+        ran = [variant.name for variant in run.info.variants if not variant.skipped]
+        if baseline not in ran:
+            raise InputError(
+                f"--baseline {baseline}: no such variant ran", choose_from(baseline, ran)
+            )
+        run = replace(run, info=replace(run.info, baseline=baseline))
+    summary = summarise(run)
+    written = derived.write_reports(run, summary, reports, out or source)
+    print(closing_text(run, summary))
+    terminal.say("\nWrote " + ", ".join(map(str, written)))
+    raise typer.Exit(options.GATE_FAILED if summary.failed_gates else 0)

@@ -1,0 +1,55 @@
+"""Refuses a claim that no run of this scenario could test, before a week is spent on one."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from vbench.model.claims import Claim
+from vbench.model.errors import InputError, Key, choose_from
+from vbench.model.monitors import Monitor
+from vbench.model.plugins import Workload
+from vbench.model.spec import TrialSpec
+from vbench.scenario.loader import Scenario, located
+
+
+def check_claims(scenario: Scenario, trials: Sequence[TrialSpec]) -> None:
+    if not scenario.header.claims:
+        return
+    workloads: dict[str, Workload[Any]] = scenario.registry.all(Workload)
+    monitors: dict[str, Monitor[Any]] = scenario.registry.all(Monitor)
+    watched = {metric.name for monitor in monitors.values() for metric in monitor.metrics}
+    # Empty for a workload that is switched off, or that doesn't say what it measures.
+    metrics: dict[str, set[str]] = {
+        name: set() for name in scenario.source.data.get("workloads", {})
+    }
+    for spec in (w for trial in trials for window in trial.windows for w in window.workloads):
+        names = workloads[spec.plugin].metric_names(spec.params)
+        metrics.setdefault(spec.name, set()).update({*names, *watched} if names else ())
+    seen = set()
+    with located(scenario.document):
+        for index, claim in enumerate(scenario.header.claims):
+            if claim.id in seen:
+                raise InputError(
+                    "another claim has this id", "Rename one.", ("claims", index, "id")
+                )
+            seen.add(claim.id)
+            try:
+                _check(claim, scenario, metrics)
+            except InputError as error:
+                raise error.under("claims", index) from None
+
+
+def _check(claim: Claim, scenario: Scenario, metrics: Mapping[str, set[str]]) -> None:
+    def need(name: str, valid: Collection[str], what: str, key: Key) -> None:
+        if name not in valid:
+            raise InputError(f"there is no {what} `{name}`", choose_from(name, valid), key)
+
+    if claim.workload is None and len(metrics) > 1:
+        raise InputError("say which workload", choose_from("", metrics), ("workload",))
+    workload = claim.workload or next(iter(metrics))
+    need(workload, metrics, "workload", ("workload",))
+    need(claim.metric, metrics[workload] or [claim.metric], "metric", ("metric",))
+    for side, selector in (("of", claim.of), ("vs", claim.vs)):
+        if selector and selector.variant:
+            need(selector.variant, scenario.variants, "variant", (side, "variant"))
+        for axis in selector.at if selector else ():
+            need(axis, scenario.header.sweep, "sweep axis", (side, "at", axis))

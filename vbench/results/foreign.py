@@ -1,0 +1,177 @@
+"""Reads a samples CSV, from vbench or from elsewhere, as a run."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from vbench.model.errors import InputError
+from vbench.model.run import FLAGS, Run, RunInfo, VariantInfo
+from vbench.model.samples import AGGREGATE, COLUMNS, KNOWN, Sample
+from vbench.results.numbers import decimal_mark, read_number
+from vbench.results.samples_csv import FORMULA
+from vbench.textfile import read_text
+
+REQUIRED = ("variant", "iteration", "metric", "value")
+MAX_SIZE, MAX_PREAMBLE = 512 << 20, 50
+# As spreadsheets of several languages spell them.
+TRUTH = dict.fromkeys(("", "true", "1", "yes", "wahr", "vrai", "verdadero", "vero", "waar"), True)
+TRUTH |= dict.fromkeys(("false", "0", "no", "falsch", "faux", "falso", "onwaar"), False)
+METRICS = {metric.name: metric for metric in KNOWN}
+Row = tuple[int, dict[str, str]]
+
+
+def read_csv(path: Path) -> Run:
+    lines = read_text(path, MAX_SIZE).split("\n")
+    start, delimiter, header = _find_header(lines, path)
+    rows, notes = [], []
+    for number, row in _rows(lines, start, delimiter, header, path):
+        if row["iteration"] or row["metric"]:
+            rows.append((number, row))
+        else:
+            notes.append(f"Line {number} has no iteration and no metric, and was left out.")
+    if not rows:
+        raise InputError(f"{path}: there are no samples below the header")
+    mark = decimal_mark((row["value"] for _, row in rows), delimiter)
+    if mark is None:
+        number, row = next(found for found in rows if "," in found[1]["value"])
+        message = f"{path}:{number}: the comma in {row['value']} could mark decimals or thousands"
+        raise InputError(
+            message, "Save the file without separators between thousands, and with a decimal point."
+        )
+    extra = [name for name in header if name and name not in COLUMNS]
+    samples = [_sample(row, extra, mark, f"{path}:{number}") for number, row in rows]
+    axes = _axes(samples, extra)
+    notes += [
+        f"The column {name} tells no samples apart, and was left out."
+        for name in extra
+        if name not in axes
+    ]
+    if axes != extra:
+        samples = [
+            replace(s, params={a: s.params[a] for a in axes if a in s.params}) for s in samples
+        ]
+    _refuse_clashes(samples, [number for number, _ in rows], path)
+    variants = list(dict.fromkeys(sample.variant for sample in samples))
+    marked = {word for _, row in rows for word in re.findall(r"\w+", row.get("flags", "").lower())}
+    info = RunInfo(
+        title="Imported samples",
+        baseline=variants[0],
+        variants=[VariantInfo(name) for name in variants],
+        status="imported",
+        flags=[flag for flag in FLAGS if flag in marked],
+        axes={a: list(dict.fromkeys(s.params[a] for s in samples if a in s.params)) for a in axes},
+        notes=notes,
+    )
+    return Run(info, (), samples)
+
+
+def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
+    """It may lie below a title, and it shows the delimiter."""
+    nearest: set[str] = set()
+    for index, line in enumerate(lines[:MAX_PREAMBLE]):
+        for delimiter in ",;\t|":
+            cells = next(
+                csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []
+            )
+            names = [n.lower() if n.lower() in COLUMNS else n for n in map(_text, cells)]
+            nearest = max(nearest, set(REQUIRED) & set(names), key=len)
+            if len(nearest) < len(REQUIRED):
+                continue
+            for name in (name for name in names if name and names.count(name) > 1):
+                raise InputError(
+                    f"{path}:{index + 1}: two columns are called {name}", "Remove one."
+                )
+            return index, delimiter, names
+    missing = ", ".join(name for name in REQUIRED if name not in nearest)
+    raise InputError(f"{path}: no column for {missing}", f"The header needs {', '.join(REQUIRED)}.")
+
+
+def _text(cell: str) -> str:
+    """Takes off the apostrophe that keeps a spreadsheet from running a name as a formula."""
+    cell = cell.strip()
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def _rows(
+    lines: Sequence[str], start: int, delimiter: str, header: list[str], path: Path
+) -> Iterator[Row]:
+    body = io.StringIO("\n".join(lines[start + 1 :]))
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            number, texts = start + 1 + reader.line_num, list(map(_text, cells))
+            if any(texts[len(header) :]):
+                hint = "If its numbers have decimal commas, save it with semicolons."
+                raise InputError(f"{path}:{number}: more cells than the header has columns", hint)
+            row = dict.fromkeys(header, "") | dict(zip(header, texts, strict=False))
+            if any(texts) and row["iteration"].lower() != "iteration":
+                yield number, row
+    except csv.Error as error:
+        raise InputError(f"{path}:{start + 1 + reader.line_num}: {error}") from None
+
+
+def _sample(row: dict[str, str], extra: Sequence[str], mark: str, place: str) -> Sample:
+    def refuse(column: str, wanted: str) -> InputError:
+        return InputError(f"{place}: {column} is `{row[column]:.40}`", f"It must be {wanted}.")
+
+    value, iteration = (
+        read_number(row["value"], mark),
+        re.fullmatch(r"(\d{1,9})([.,]0{1,2})?", row["iteration"]),
+    )
+    valid, better = TRUTH.get(row.get("valid", "").lower()), row.get("better", "").lower()
+    if valid is None:
+        raise refuse("valid", "true or false")
+    if value is None and valid:
+        raise refuse("value", f"a number, here with `{mark}` before the decimals")
+    if not iteration:
+        raise refuse("iteration", "a whole number")
+    if better not in ("", "higher", "lower"):
+        raise refuse("better", "higher or lower")
+    for column in (column for column in ("variant", "metric") if not row[column]):
+        raise refuse(column, "a name")
+    known = METRICS.get(row["metric"])
+    return Sample(
+        variant=row["variant"],
+        iteration=int(iteration[1]),
+        workload=row.get("workload", ""),
+        case=row.get("case", ""),
+        machine=row.get("machine") or AGGREGATE,
+        metric=row["metric"],
+        value=value or 0.0,
+        unit=row.get("unit", ""),
+        better=better or (known.better if known else ""),
+        valid=valid,
+        params={name: row[name] for name in extra if row[name]},
+    )
+
+
+def _identity(s: Sample, axes: Sequence[str]) -> tuple[object, ...]:
+    return s.variant, s.iteration, s.workload, s.case, s.machine, s.metric, *map(s.params.get, axes)
+
+
+def _axes(samples: Sequence[Sample], extra: Sequence[str]) -> list[str]:
+    """A column of remarks or times is no axis: as one, it would leave nothing to pair."""
+    labels = {name: len({sample.params.get(name) for sample in samples}) for name in extra}
+    axes = list(extra)
+    for name in sorted(extra, key=lambda name: -labels[name]):
+        without = [axis for axis in axes if axis != name]
+        if labels[name] > 1 and len({_identity(s, without) for s in samples}) == len(samples):
+            axes = without
+    return axes
+
+
+def _refuse_clashes(samples: Sequence[Sample], numbers: Sequence[int], path: Path) -> None:
+    seen: dict[object, int] = {}
+    units: dict[tuple[str, str], str] = {}
+    for sample, number in zip(samples, numbers, strict=True):
+        first = seen.setdefault((_identity(sample, ()), *sample.params.items()), number)
+        if first != number:
+            hint = "Number the iterations apart, or add a column that says how they differ."
+            raise InputError(f"{path}:{number}: the same sample as on line {first}", hint)
+        unit = units.setdefault((sample.workload, sample.metric), sample.unit)
+        if unit != sample.unit:
+            message = f"{path}:{number}: the unit is `{sample.unit}` here, and `{unit}` above"
+            raise InputError(message, "Convert them to one unit.")
