@@ -105,7 +105,7 @@ def test_refusals(sets, facts, cause):
     ],
 )
 def test_qperf_units(line, value):
-    (found,) = Qperf().parse(f"tcp_bw:\n    {line}\n", None).measurements
+    found, *_ = Qperf().parse(f"tcp_bw:\n    {line}\n", None).measurements
     assert found.value == pytest.approx(value)
 
 

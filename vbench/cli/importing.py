@@ -36,7 +36,8 @@ def import_output(
             continue
         for note in result.notes:
             terminal.say(f"{path}: {note}")
-        rows = (sample_row(tool, AGGREGATE, one) for one in result.measurements)
+        parts = {AGGREGATE: result, **result.parts}.items()
+        rows = (sample_row(tool, name, one) for name, part in parts for one in part.measurements)
         samples += [Sample(variant, iteration, **row, valid=True, params={}) for row in rows]
     if faults:
         raise InputErrors(faults)

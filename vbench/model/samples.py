@@ -72,6 +72,8 @@ class ToolResult:
     measurements: Sequence[Measurement]
     histograms: Mapping[str, Histogram] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    # Where one output covers several jobs: each one's own result, which `vbench import` lists.
+    parts: Mapping[str, "ToolResult"] = field(default_factory=dict)
 
 
 def merge_histograms(histograms: Iterable[Histogram]) -> Histogram:

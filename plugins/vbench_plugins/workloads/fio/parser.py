@@ -47,10 +47,22 @@ def parse(text: str) -> ToolResult:
         total = combine([_one(case, side) for case, sides in cases.items() for side in sides])
         quantiles = [m for case, sides in cases.items() for m in _percentiles(case, sides)]
         fresh = [m for m in quantiles if m.case not in total.histograms or "clat" in m.metric.name]
+        parts = {
+            f"job-{number}": combine(
+                [
+                    _one(case, sides[number])
+                    for case, sides in cases.items()
+                    if number < len(sides) > 1
+                ]
+            )
+            for number in range(max(map(len, cases.values())))
+        }
         notes = [note for job in jobs for note in _depth_notes(job, document)]
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise ToolError(f"this is not fio's JSON as we know it ({error!r})") from None
-    return ToolResult([*total.measurements, *fresh], total.histograms, list(dict.fromkeys(notes)))
+    return ToolResult(
+        [*total.measurements, *fresh], total.histograms, list(dict.fromkeys(notes)), parts
+    )
 
 
 def _find_json(text: str) -> Json:
