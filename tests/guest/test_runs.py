@@ -39,6 +39,12 @@ def test_the_qd1_ladder(tmp_path):
     observed = {setting["name"]: setting["observed"] for setting in pinned["settings"]}
     assert (observed["aio of disk test"], observed["iothread of disk test"]) == ("native", "on")
     assert observed["affinity of vcpu 0"].isdigit()
+    spent = {
+        row["case"]: float(row["value"])
+        for row in samples(tmp_path, variant="pinned", iteration="1", metric="cpu_per_io")
+    }
+    assert min(spent["vcpu"], spent["iothread"]) > 0
+    assert spent.pop("") == pytest.approx(sum(spent.values()))
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert all(c["low"] <= c["change"] <= c["high"] for c in summary["comparisons"])
     page = (tmp_path / "report.html").read_text()
@@ -58,7 +64,10 @@ def test_two_guests_with_virtio_blk_and_a_job_file(tmp_path):
         MINIMAL + 'job_file = "j.fio"\n[tune.iothread]\naio = "threads"\n[tune.pin]\nemulator = "0"'
     )
     sets = ["--set", "guests.vm.count=2", "--set", "guests.vm.disks.test.bus=virtio"]
+    sets += ["--set", "run.min_overlap=0", "--set", "run.series=250ms"]
     vbench("run", write(tmp_path, text), "--out", tmp_path / "out", *BRIEF, *sets)
+    assert {len(line["points"]) for line in windows(tmp_path / "out")[0]["series"]} == {4}
+    assert "Time series" in (tmp_path / "out/report.html").read_text()
     for case in ("read", "write"):
         rows = samples(tmp_path / "out", metric="iops", case=case, valid="true")
         iops = {row["machine"]: float(row["value"]) for row in rows}
@@ -129,3 +138,29 @@ def copy_of_vbench(home, environment):
     subprocess.run(["chmod", "-R", "a+rX", home / "lib"], check=True)
     environment["PYTHONPATH"] = str(home / "lib")
     return [os.path.realpath(sys.executable), "-m", "vbench"]
+
+
+def test_an_adaptive_run_with_a_gate(tmp_path):
+    text = """
+        [run]
+        iterations = { min = 5, max = 9, precision = "40%" }
+        warmup = 0
+        measure = "completion"
+        [workloads.command]
+        run = "sleep 0.2"
+        [variants.old]
+        [variants.new]
+        set."workloads.command.run" = "sleep 0.5"
+        [[claims]]
+        id = "no-slower"
+        metric = "elapsed"
+        of.variant = "new"
+        change.max = "5%"
+        gate = true
+    """
+    out = tmp_path / "out"
+    done = vbench("run", write(tmp_path, text), "--tune-host", "--out", out, status=3)
+    assert "Stopped after 5 iterations, having reached a precision of 40.0%" in done.stdout
+    assert json.loads((out / "summary.json").read_text())["claims"][0]["verdict"] == "contradicted"
+    assert vbench("report", out, "--format", "junit", status=3).stdout == done.stdout
+    assert 'failures="1"' in (out / "junit.xml").read_text()

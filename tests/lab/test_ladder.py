@@ -1,6 +1,6 @@
 import pytest
 
-from tests.helpers import BRIEF, info, samples, vbench, windows
+from tests.helpers import BRIEF, info, samples, traces, vbench, windows, write
 
 pytestmark = pytest.mark.full
 
@@ -66,3 +66,12 @@ def test_doctor(lab):
     assert "e1000e, 1000 Mbit/s, NUMA node 1, local CPUs 2-3" in said
     assert "runs, without cstates" in said
     assert "Core-to-core latency on hv (emulated)" in said
+
+
+def test_lab_makes_its_own_hosts_and_removes_them(tmp_path):
+    before = traces()
+    text = '[hosts.hv]\ndisks.test.size = "4MiB"\ntune.sysctl.values."vm.swappiness" = 3\n[workloads.fio]'
+    vbench("run", write(tmp_path, text), "--lab", "--out", tmp_path / "out", *BRIEF)
+    assert info(tmp_path / "out")["hosts"]["hv"]["hostname"] == "lab-hv"
+    assert samples(tmp_path / "out", valid="true", flags="emulated shortened")
+    assert traces() <= before

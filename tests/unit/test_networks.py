@@ -142,4 +142,4 @@ def test_command_metrics():
 
 def test_a_command_on_a_host_needs_the_grant():
     with pytest.raises(InputError, match="needs the grant `tune`"):
-        plan('[workloads.command]\nrun = "true"\n').refuse_obstacles()
+        plan('[workloads.command]\nrun = "true"\nmeasure = "completion"\n').refuse_obstacles()

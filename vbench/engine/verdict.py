@@ -3,13 +3,13 @@
 import math
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vbench.engine.execution import Attempt, Output
 from vbench.model.errors import ToolError
 from vbench.model.plugins import Workload
-from vbench.model.samples import AGGREGATE, Measurement, ToolResult, combine
+from vbench.model.samples import AGGREGATE, ELAPSED, Measurement, ToolResult, combine
 from vbench.model.spec import WindowSpec, WorkloadSpec
 from vbench.registry import Registry
 
@@ -110,10 +110,12 @@ def _parse(attempt: Attempt, plugin: Workload[Any]) -> ToolResult:
         result = plugin.parse(output.stdout, workload.params)
     except ToolError as error:
         raise ToolError(f"{who}: {error.message}") from None
+    took = output.ended - output.started
+    if workload.measure is None and all(one.metric != ELAPSED for one in result.measurements):
+        result = replace(result, measurements=[*result.measurements, Measurement(ELAPSED, took)])
     is_empty = not result.measurements and not workload.background
     if is_empty or not all(math.isfinite(m.value) for m in result.measurements):
         raise ToolError(f"{who} gave no usable figure")
-    took = output.ended - output.started
     expected = (workload.measure or 0) + (0 if attempt.task.job.warmup else workload.warmup)
     if workload.measure and took < MIN_DURATION * expected:
         raise ToolError(f"{who} ended after {took:.1f} s of its {expected:g} s")

@@ -98,6 +98,8 @@ class JobContext:
     # Reads a text file that the scenario names, relative to its folder.
     read_file: Callable[[str], str]
     server: Endpoint | None = None
+    # It only makes load, so it need measure nothing.
+    background: bool = False
 
     def endpoint(self) -> Endpoint:
         if self.server is None:

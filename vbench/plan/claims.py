@@ -7,6 +7,7 @@ from vbench.model.claims import Claim
 from vbench.model.errors import InputError, Key, choose_from
 from vbench.model.monitors import Monitor
 from vbench.model.plugins import Workload
+from vbench.model.samples import ELAPSED
 from vbench.model.spec import TrialSpec
 from vbench.scenario.loader import Scenario, located
 
@@ -22,7 +23,8 @@ def check_claims(scenario: Scenario, trials: Sequence[TrialSpec]) -> None:
         name: set() for name in scenario.source.data.get("workloads", {})
     }
     for spec in (w for trial in trials for window in trial.windows for w in window.workloads):
-        names = workloads[spec.plugin].metric_names(spec.params)
+        names = [*workloads[spec.plugin].metric_names(spec.params)]
+        names += [ELAPSED.name] * (spec.measure is None)
         metrics.setdefault(spec.name, set()).update({*names, *watched} if names else ())
     seen = set()
     with located(scenario.document):

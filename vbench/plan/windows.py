@@ -124,7 +124,10 @@ def _workload(
             disks = {disk: Disk(f"{DISKS}/{disk}", b.size) for disk, b in backings.items()}
             on_host, read = machine in trial.hosts, resolution.files.read
             job = plugin.job(
-                params, JobContext(machine, index, on_host, warmup, measure, disks, read, server)
+                params,
+                JobContext(
+                    machine, index, on_host, warmup, measure, disks, read, server, table.background
+                ),
             )
             cpus = _cpus(name, table.cpus, machine, trial, resolution)
             tasks.append(Task(machine, job, cpus, {} if job.diskless else backings, server))

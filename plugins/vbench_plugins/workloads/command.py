@@ -81,6 +81,9 @@ class AnyCommand(Workload[CommandParams]):
         return list(params.metrics)
 
     def job(self, params: CommandParams, context: JobContext) -> Job:
+        if context.measure and not params.metrics and not context.background:
+            hint = 'Add `metrics`, or time it with measure = "completion".'
+            raise InputError("it would measure nothing", hint, ("metrics",))
         env = {"VBENCH_MACHINE": context.machine, "VBENCH_INDEX": str(context.index)}
         if context.server or params.serve:
             server = context.endpoint()

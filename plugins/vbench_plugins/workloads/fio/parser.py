@@ -35,13 +35,16 @@ PERCENTILES = {
 def parse(text: str) -> ToolResult:
     document = _find_json(text)
     try:
-        # In client/server mode, "All clients" repeats the others.
+        # In client/server mode, "All clients" is the others' total, and must not be added to them.
         listed = document.get("jobs") or document.get("client_stats") or []
         jobs = [job for job in listed if job["jobname"] != "All clients"]
         for job in jobs:
             if job.get("error"):
                 raise ToolError(f"the job {job['jobname']} ended with error {job['error']}")
         cases = _cases(jobs)
+        totals = [job for job in listed if job["jobname"] == "All clients"]
+        if totals and not any("/" in case for case in cases):
+            cases = _cases(totals[-1:])
         if not cases:
             raise ToolError("fio did no I/O")
         total = combine([_one(case, side) for case, sides in cases.items() for side in sides])
