@@ -190,3 +190,14 @@ def test_a_slow_start_is_noticed(early, warns):
         )
         == warns
     )
+
+
+def test_rows_that_are_no_samples_and_likely_slips_are_named(tmp_path):
+    text = "variant,iteration,metric,value\n,-,,[1/s]\na,1,m,1\n\x1b[32ma\x1b[0m,2,m,2\nA,3,m,3\nTotal,6,,6\n"
+    run = read_csv(write(tmp_path, text, "s.csv"))
+    assert [(sample.variant, sample.value) for sample in run.samples] == [
+        ("a", 1),
+        ("a", 2),
+        ("A", 3),
+    ]
+    assert [note[:6] for note in run.info.notes] == ["Line 2", "Line 6", "`a` an"]

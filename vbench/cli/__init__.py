@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -65,6 +66,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal may have no µ
     try:
         app(prog_name="vbench")
     except (VbenchError, OSError) as error:

@@ -63,7 +63,7 @@ def _hosts(plan: Plan) -> Iterator[list[str]]:
         if facts.memory is not None:
             memory += f" ({format_size(facts.memory)} available)"
         kind = "KVM" if facts.accelerated else "emulated"
-        needs = f"up to {guests} guests ({kind}), {memory}, {format_size(disks)} of test disks"
+        needs = f"guests: up to {guests} ({kind}), {memory}, {format_size(disks)} of test disks"
         yield [f"Host {name}", needs]
         for label, cpus in plan.cpu_sets.get(name, {}).items():
             if "." in label:

@@ -2,33 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 from vbench.image.recipe import Recipe
 from vbench.model.errors import InputError, InputErrors, Unavailable, choose_from
-from vbench.model.facts import Core, HostFacts
-from vbench.model.hypervisor import Hypervisor
-from vbench.model.monitors import Monitor
+from vbench.model.facts import HostFacts
 from vbench.model.run import VariantInfo
-from vbench.model.settings import Boot, Caveat, Observation, Resource, Value
-from vbench.model.spec import Backing, MonitorSpec, TrialSpec, WindowSpec
+from vbench.model.spec import Backing, TrialSpec, WindowSpec
 from vbench.model.units import format_duration, format_size
-from vbench.plan import changes, estimate, layout, networks
+from vbench.plan import estimate, layout
 from vbench.plan.claims import check_claims
 from vbench.plan.context import Grant, Obstacle, Resolution
-from vbench.plan.disks import check_disks
 from vbench.plan.files import ScenarioFiles
 from vbench.plan.images import Images
-from vbench.plan.placement import Placement
-from vbench.plan.tunings import apply_tunings
-from vbench.plan.windows import plan_windows
+from vbench.plan.resolver import resolve
+from vbench.plan.variants import judge
 from vbench.registry import Registry
-from vbench.scenario.loader import Scenario, located
-from vbench.scenario.models import PluginTable
-from vbench.scenario.plugins import configure
+from vbench.scenario.loader import Scenario
 from vbench.scenario.site import Site
-from vbench.scenario.variants import own_edits
 
 
 @dataclass(frozen=True)
@@ -125,10 +116,10 @@ def make_plan(
         ]
         for name in enabled
     }
-    trials = {name: [_resolve(r) for r in group] for name, group in resolutions.items()}
+    trials = {name: [resolve(r) for r in group] for name, group in resolutions.items()}
     check_claims(scenario, [trial for group in trials.values() for trial in group])
     chosen = [name for name in enabled if name in only or not only]
-    variants = [_judge(name, chosen, trials, resolutions[name]) for name in chosen]
+    variants = [judge(name, chosen, trials, resolutions[name]) for name in chosen]
     running = [variant.name for variant in variants if not variant.skipped]
     if not running:
         reasons = "; ".join(f"{variant.name}: {variant.skipped}" for variant in variants)
@@ -162,143 +153,6 @@ def make_plan(
         texts=files.texts,
         full_seconds=full.seconds if full else None,
     )
-
-
-def _resolve(resolution: Resolution) -> TrialSpec:
-    cell = resolution.cell
-    with located(cell.document):
-        trial = layout.lay_out(resolution.scenario, cell, resolution.images)
-        resolution.placements = _place(trial, resolution)
-        trial = networks.connect(trial, resolution)
-        trial = apply_tunings(trial, resolution)
-        _check_hypervisors(trial, resolution)
-        monitors = _monitors(resolution)
-    run = cell.file.run
-    windows = plan_windows(trial, resolution)
-    trial = replace(
-        trial, windows=windows, monitors=monitors, series=run.series, cooldown=run.cooldown
-    )
-    check_disks(trial, resolution)
-    return trial
-
-
-def _place(trial: TrialSpec, resolution: Resolution) -> dict[str, Placement]:
-    file = resolution.cell.file
-    for name, table in file.cpus.items():
-        if table.host:
-            layout.host_named(table.host, file, ("cpus", name, "host"))
-    placements = {}
-    claimed: dict[str, set[Core]] = {}
-    for host in trial.hosts:
-        facts, reserved = resolution.facts[host], resolution.site.host(host).reserve
-        tables = {name: table for name, table in file.cpus.items() if table.host in (None, host)}
-        near = {name: _near(table.near, host, resolution) for name, table in tables.items()}
-        on_machine = claimed.setdefault(facts.machine or host, set())
-        placements[host] = Placement(host, tables, facts, reserved, near, on_machine)
-    return placements
-
-
-def _near(name: str | None, host: str, resolution: Resolution) -> list[int]:
-    """The CPUs on a NIC's NUMA node. Where the site has no such NIC, any will do."""
-    facts = resolution.facts[host]
-    if (
-        not name
-        or not facts.nics
-        or name.removeprefix("nics.") not in resolution.site.host(host).nics
-    ):
-        return []
-    return list(facts.nics[facts.ports(resolution.nics(name, host))[0]].local_cpus)
-
-
-def _monitors(resolution: Resolution) -> list[MonitorSpec]:
-    monitors: dict[str, Monitor[Any]] = resolution.registry.all(Monitor)
-    defaults = (name for name, monitor in monitors.items() if monitor.default)
-    tables = {name: PluginTable() for name in defaults} | resolution.cell.file.monitors
-    specs = []
-    for name, table in tables.items():
-        try:
-            plugin, params = configure(resolution.registry, Monitor, name, table)
-        except InputError as error:
-            raise error.under("monitors", name) from None
-        specs += [MonitorSpec(plugin.name, params)] * table.enabled
-    return specs
-
-
-def _check_hypervisors(trial: TrialSpec, resolution: Resolution) -> None:
-    for name, host in trial.hosts.items():
-        try:
-            hypervisor = resolution.registry.get(Hypervisor, host.hypervisor)
-        except InputError as error:
-            raise error.under("hosts", name, "hypervisor") from None
-        for guest in (guest for guest in trial.guests.values() if guest.host == name):
-            for feature in hypervisor.unsupported(guest, resolution.facts[name]):
-                problem = Unavailable(f"{hypervisor.name} on {name} can't provide {feature}")
-                resolution.refuse(problem, ("guests", guest.group))
-
-
-def _judge(
-    name: str,
-    chosen: Sequence[str],
-    trials: Mapping[str, Sequence[TrialSpec]],
-    resolutions: Sequence[Resolution],
-) -> VariantInfo:
-    """Describes a variant against its parent, and skips it if it would only repeat that one."""
-    scenario, facts = resolutions[0].scenario, resolutions[0].facts
-    table = scenario.variants[name]
-    parents = [parent for parent in table.extends if parent in trials]
-    if not parents and name != scenario.baseline:
-        parents = [scenario.baseline]
-    own = trials[name][0]
-    lacks = {what: why for resolution in resolutions for what, why in resolution.lacks.items()}
-    jobs = (task.job for w in own.windows for workload in w.workloads for task in workload.tasks)
-    notes = [*own.notes, *(note for job in jobs for note in job.notes)]
-    before = (
-        trials[parents[0]][0]
-        if parents
-        else replace(
-            own, settings=[s for s in own.settings if isinstance(s, Resource) or s.on in own.guests]
-        )
-    )
-    edits = own_edits(name, table)
-    described = changes.describe(before, own)
-    described += [
-        f"{'.'.join(edit.path[1:])} = {edit.value}"
-        for edit in edits
-        if edit.path[0] == "workloads" and isinstance(edit.value, str | int | float)
-    ]
-    effect = _effect(trials[name], facts)
-    twin = next((parent for parent in parents if _effect(trials[parent], facts) == effect), None)
-    skipped = ""
-    if twin and edits and name != scenario.baseline:
-        cause = "; ".join(why for what, why in lacks.items() if what in table.tune)
-        if scenario.header.run.unavailable == "skip" and (cause or twin in chosen):
-            skipped = cause or f"on this host it is the same as {twin}"
-        else:
-            notes.append(f"Changes nothing on this host: it is the same as {twin}.")
-    return VariantInfo(
-        name=name,
-        description=table.description,
-        parent=parents[0] if parents else None,
-        changes=described,
-        lacks=[f"{what}: {why}" for what, why in lacks.items()],
-        notes=list(dict.fromkeys(notes)),
-        skipped=skipped,
-    )
-
-
-def _effect(trials: Sequence[TrialSpec], facts: Mapping[str, HostFacts]) -> list[object]:
-    """What trials really do, which leaves out the values that a host has anyway."""
-
-    def changes_something(setting: object) -> bool:
-        if isinstance(setting, Value | Boot) and setting.on in facts:
-            probe = facts[setting.on].probe(setting.knob, setting.value)
-            return not probe.known or not all(reading.agrees for reading in probe.readings)
-        return not isinstance(setting, Observation | Caveat)
-
-    return [
-        replace(t, variant="", notes=(), settings=tuple(filter(changes_something, t.settings)))
-        for t in trials
-    ]
 
 
 def _memory(trial: TrialSpec, host: str) -> int:

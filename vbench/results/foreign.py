@@ -19,6 +19,7 @@ MAX_SIZE, MAX_PREAMBLE = 512 << 20, 50
 # As spreadsheets of several languages spell them.
 TRUTH = dict.fromkeys(("", "true", "1", "yes", "wahr", "vrai", "verdadero", "vero", "waar"), True)
 TRUTH |= dict.fromkeys(("false", "0", "no", "falsch", "faux", "falso", "onwaar"), False)
+UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
 METRICS = {metric.name: metric for metric in KNOWN}
 Row = tuple[int, dict[str, str]]
 
@@ -26,12 +27,12 @@ Row = tuple[int, dict[str, str]]
 def read_csv(path: Path) -> Run:
     lines = read_text(path, MAX_SIZE).split("\n")
     start, delimiter, header = _find_header(lines, path)
-    rows, notes = [], []
-    for number, row in _rows(lines, start, delimiter, header, path):
-        if row["iteration"] or row["metric"]:
-            rows.append((number, row))
-        else:
-            notes.append(f"Line {number} has no iteration and no metric, and was left out.")
+    rows, notes = list(_rows(lines, start, delimiter, header, path)), list[str]()
+    # A row of units below the header, and totals or remarks at the foot.
+    while rows and not re.search(r"\d", rows[0][1]["iteration"] + rows[0][1]["value"]):
+        notes.append(f"Line {rows.pop(0)[0]} holds no figure, and was left out.")
+    while rows and not rows[-1][1]["metric"]:
+        notes.append(f"Line {rows.pop()[0]} names no metric, and was left out.")
     if not rows:
         raise InputError(f"{path}: there are no samples below the header")
     mark = decimal_mark((row["value"] for _, row in rows), delimiter)
@@ -55,6 +56,11 @@ def read_csv(path: Path) -> Run:
         ]
     _refuse_clashes(samples, [number for number, _ in rows], path)
     variants = list(dict.fromkeys(sample.variant for sample in samples))
+    for column in ("variant", "workload", "metric"):
+        spellings: dict[str, str] = {}
+        for name in dict.fromkeys(getattr(sample, column) for sample in samples):
+            if (first := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
+                notes.append(f"`{first}` and `{name}` count as two {column}s. Is one a slip?")
     marked = {word for _, row in rows for word in re.findall(r"\w+", row.get("flags", "").lower())}
     info = RunInfo(
         title="Imported samples",
@@ -91,7 +97,7 @@ def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]
 
 def _text(cell: str) -> str:
     """Takes off the apostrophe that keeps a spreadsheet from running a name as a formula."""
-    cell = cell.strip()
+    cell = (cell if cell.isprintable() else " ".join(UNPRINTABLE.sub("", cell).split())).strip()
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 

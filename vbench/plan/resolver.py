@@ -1,0 +1,91 @@
+"""Resolves one cell into its trial."""
+
+from dataclasses import replace
+from typing import Any
+
+from vbench.model.errors import InputError, Unavailable
+from vbench.model.facts import Core
+from vbench.model.hypervisor import Hypervisor
+from vbench.model.monitors import Monitor
+from vbench.model.spec import MonitorSpec, TrialSpec
+from vbench.plan import layout, networks
+from vbench.plan.context import Resolution
+from vbench.plan.disks import check_disks
+from vbench.plan.placement import Placement
+from vbench.plan.tunings import apply_tunings
+from vbench.plan.windows import plan_windows
+from vbench.scenario.loader import located
+from vbench.scenario.models import PluginTable
+from vbench.scenario.plugins import configure
+
+
+def resolve(resolution: Resolution) -> TrialSpec:
+    cell = resolution.cell
+    with located(cell.document):
+        trial = layout.lay_out(resolution.scenario, cell, resolution.images)
+        resolution.placements = _place(trial, resolution)
+        trial = networks.connect(trial, resolution)
+        trial = apply_tunings(trial, resolution)
+        _check_hypervisors(trial, resolution)
+        monitors = _monitors(resolution)
+    run = cell.file.run
+    windows = plan_windows(trial, resolution)
+    trial = replace(
+        trial, windows=windows, monitors=monitors, series=run.series, cooldown=run.cooldown
+    )
+    check_disks(trial, resolution)
+    return trial
+
+
+def _place(trial: TrialSpec, resolution: Resolution) -> dict[str, Placement]:
+    file = resolution.cell.file
+    for name, table in file.cpus.items():
+        if table.host:
+            layout.host_named(table.host, file, ("cpus", name, "host"))
+    placements = {}
+    claimed: dict[str, set[Core]] = {}
+    for host in trial.hosts:
+        facts, reserved = resolution.facts[host], resolution.site.host(host).reserve
+        tables = {name: table for name, table in file.cpus.items() if table.host in (None, host)}
+        near = {name: _near(table.near, host, resolution) for name, table in tables.items()}
+        on_machine = claimed.setdefault(facts.machine or host, set())
+        placements[host] = Placement(host, tables, facts, reserved, near, on_machine)
+    return placements
+
+
+def _near(name: str | None, host: str, resolution: Resolution) -> list[int]:
+    """The CPUs on a NIC's NUMA node. Where the site has no such NIC, any will do."""
+    facts = resolution.facts[host]
+    if (
+        not name
+        or not facts.nics
+        or name.removeprefix("nics.") not in resolution.site.host(host).nics
+    ):
+        return []
+    return list(facts.nics[facts.ports(resolution.nics(name, host))[0]].local_cpus)
+
+
+def _monitors(resolution: Resolution) -> list[MonitorSpec]:
+    monitors: dict[str, Monitor[Any]] = resolution.registry.all(Monitor)
+    defaults = (name for name, monitor in monitors.items() if monitor.default)
+    tables = {name: PluginTable() for name in defaults} | resolution.cell.file.monitors
+    specs = []
+    for name, table in tables.items():
+        try:
+            plugin, params = configure(resolution.registry, Monitor, name, table)
+        except InputError as error:
+            raise error.under("monitors", name) from None
+        specs += [MonitorSpec(plugin.name, params)] * table.enabled
+    return specs
+
+
+def _check_hypervisors(trial: TrialSpec, resolution: Resolution) -> None:
+    for name, host in trial.hosts.items():
+        try:
+            hypervisor = resolution.registry.get(Hypervisor, host.hypervisor)
+        except InputError as error:
+            raise error.under("hosts", name, "hypervisor") from None
+        for guest in (guest for guest in trial.guests.values() if guest.host == name):
+            for feature in hypervisor.unsupported(guest, resolution.facts[name]):
+                problem = Unavailable(f"{hypervisor.name} on {name} can't provide {feature}")
+                resolution.refuse(problem, ("guests", guest.group))

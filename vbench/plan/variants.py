@@ -1,0 +1,77 @@
+"""Describes a variant against its parent, and finds those that would change nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from vbench.model.facts import HostFacts
+from vbench.model.run import VariantInfo
+from vbench.model.settings import Boot, Caveat, Observation, Resource, Value
+from vbench.model.spec import TrialSpec
+from vbench.plan import changes
+from vbench.plan.context import Resolution
+from vbench.scenario.variants import own_edits
+
+
+def judge(
+    name: str,
+    chosen: Sequence[str],
+    trials: Mapping[str, Sequence[TrialSpec]],
+    resolutions: Sequence[Resolution],
+) -> VariantInfo:
+    """Describes a variant against its parent, and skips it if it would only repeat that one."""
+    scenario, facts = resolutions[0].scenario, resolutions[0].facts
+    table = scenario.variants[name]
+    parents = [parent for parent in table.extends if parent in trials]
+    if not parents and name != scenario.baseline:
+        parents = [scenario.baseline]
+    own = trials[name][0]
+    lacks = {what: why for resolution in resolutions for what, why in resolution.lacks.items()}
+    jobs = (task.job for w in own.windows for workload in w.workloads for task in workload.tasks)
+    notes = [*own.notes, *(note for job in jobs for note in job.notes)]
+    before = (
+        trials[parents[0]][0]
+        if parents
+        else replace(
+            own, settings=[s for s in own.settings if isinstance(s, Resource) or s.on in own.guests]
+        )
+    )
+    edits = own_edits(name, table)
+    described = changes.describe(before, own)
+    described += [
+        f"{'.'.join(edit.path[1:])} = {edit.value}"
+        for edit in edits
+        if edit.path[0] == "workloads" and isinstance(edit.value, str | int | float)
+    ]
+    effect = _effect(trials[name], facts)
+    twin = next((parent for parent in parents if _effect(trials[parent], facts) == effect), None)
+    skipped = ""
+    if twin and edits and name != scenario.baseline:
+        cause = "; ".join(why for what, why in lacks.items() if what in table.tune)
+        if scenario.header.run.unavailable == "skip" and (cause or twin in chosen):
+            skipped = cause or f"on this host it is the same as {twin}"
+        else:
+            notes.append(f"Changes nothing on this host: it is the same as {twin}.")
+    return VariantInfo(
+        name=name,
+        description=table.description,
+        parent=parents[0] if parents else None,
+        changes=described,
+        lacks=[f"{what}: {why}" for what, why in lacks.items()],
+        notes=list(dict.fromkeys(notes)),
+        skipped=skipped,
+    )
+
+
+def _effect(trials: Sequence[TrialSpec], facts: Mapping[str, HostFacts]) -> list[object]:
+    """What trials really do, which leaves out the values that a host has anyway."""
+
+    def changes_something(setting: object) -> bool:
+        if isinstance(setting, Value | Boot) and setting.on in facts:
+            probe = facts[setting.on].probe(setting.knob, setting.value)
+            return not probe.known or not all(reading.agrees for reading in probe.readings)
+        return not isinstance(setting, Observation | Caveat)
+
+    return [
+        replace(t, variant="", notes=(), settings=tuple(filter(changes_something, t.settings)))
+        for t in trials
+    ]
