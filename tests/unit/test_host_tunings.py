@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import MINIMAL, machine, plan, trial
+from tests.helpers import MINIMAL, builtin_plugins, load, machine, plan, trial
 from vbench.api import InputError, Nic, Probe, Reading
+from vbench.model.facts import Device
+from vbench.plan.planner import make_plan
 from vbench.plan.schedule import Schedule
 from vbench.scenario.site import Site
 from vbench.scenario.source import Source
@@ -113,3 +115,16 @@ def test_bad_sites(text, place):
 def test_a_role_that_the_site_lacks_never_falls_to_this_machine():
     with pytest.raises(InputError, match="needs a host `peer`"):
         SITE.roles_for(["hv", "peer"])
+
+
+def test_a_device_with_a_signature_is_not_even_exported():
+    text = """
+        hosts.hv = { tune = true, disks.test.nvme_tcp = { host = "store", address = "198.18.0.2" } }
+        hosts.store = { tune = true, disks.test = { path = "/dev/x", destroy_data = true } }
+    """
+    facts = machine(
+        devices={"/dev/x": Device(1 << 30, 512, "s", "m", "it holds a signature (LVM2)")}
+    )
+    made = make_plan(load(MINIMAL), site(text), {"hv": facts, "store": facts}, builtin_plugins())
+    with pytest.raises(InputError, match="will not be exported"):
+        made.refuse_obstacles()

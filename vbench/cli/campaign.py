@@ -110,8 +110,9 @@ def _announce(plan: Plan, progress: Progress) -> None:
     running = sum(not variant.skipped for variant in plan.variants)
     windows = plan.iterations * sum(len(trial.windows) for trial in plan.trials)
     progress.say(
-        f"{scenario.header.title or scenario.name}, scale {scenario.scale}: {running} variants,"
-        f" {windows} windows, about {format_duration(plan.seconds)}"
+        f"{scenario.header.title or scenario.name}, scale {scenario.scale}: {running} variant{'s' * (running > 1)},"
+        f" {'up to ' * scenario.header.run.iterations.adaptive}{windows} windows,"
+        f" about {format_duration(plan.seconds)}"
     )
     if scenario.scale != FULL and plan.full_seconds:
         progress.say(f"--scale full would take about {format_duration(plan.full_seconds)}")

@@ -26,6 +26,7 @@ def _check(
     disk = resolution.site.host(host).disks.get(source)
     if disk is None:
         return
+    is_served = bool(disk.nvme_tcp and disk.nvme_tcp.host)
     if disk.nvme_tcp:
         resolution.require(host, "tune", "connecting to an NVMe/TCP target", host_wide=True)
         if disk.nvme_tcp.host:
@@ -49,5 +50,8 @@ def _check(
     device = resolution.facts[host].devices.get(disk.path or "")
     if isinstance(device, str):
         raise InputError(device, "Check the path. A device can be opened only by root.")
+    # The initiator's udev could assemble an array or replay a journal on what it finds there.
+    if is_served and device and device.hazard:
+        raise InputError(f"it will not be exported, because {device.hazard}", "Serve another.")
     if fault := device_fault(disk, device, max(backing.size for backing in backings), writes):
         raise fault

@@ -29,7 +29,9 @@ def read_csv(path: Path) -> Run:
     start, delimiter, header = _find_header(lines, path)
     rows, notes = list(_rows(lines, start, delimiter, header, path)), list[str]()
     # A row of units below the header, and totals or remarks at the foot.
-    while rows and not any(re.match(r"[+-]?\d[^/]*$", rows[0][1][c]) for c in ("iteration", "value")):
+    while rows and not any(
+        re.match(r"[+-]?\d[^/]*$", rows[0][1][c]) for c in ("iteration", "value")
+    ):
         notes.append(f"Line {rows.pop(0)[0]} holds no figure, and was left out.")
     while rows and not rows[-1][1]["metric"]:
         notes.append(f"Line {rows.pop()[0]} names no metric, and was left out.")

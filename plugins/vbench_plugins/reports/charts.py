@@ -30,10 +30,12 @@ STYLE: Any = {
 }
 
 
-def _panels(titles: Sequence[str], heights: Sequence[float]) -> tuple["Figure", list[Any]]:
+def _panels(
+    titles: Sequence[str], heights: Sequence[float], legend: int = 0
+) -> tuple["Figure", list[Any]]:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(WIDTH, sum(heights) + 0.5), layout="constrained")
+    figure = Figure(figsize=(WIDTH, sum(heights) + 0.5 + 0.08 * legend), layout="constrained")
     grid = figure.subplots(len(titles), squeeze=False, height_ratios=heights)
     for (axes,), title in zip(grid, titles, strict=True):
         axes.set_title(title)
@@ -89,7 +91,7 @@ def changes(comparisons: Sequence[Comparison]) -> "Figure":
 
 def distributions(points: Mapping[str, Mapping[str, Histogram]]) -> "Figure":
     """For each latency, the share of operations that took longer, which shows the tail."""
-    figure, panels = _panels(list(points), [2.3] * len(points))
+    figure, panels = _panels(list(points), [2.3] * len(points), max(map(len, points.values())))
     lines = {}
     for axes, variants in zip(panels, points.values(), strict=True):
         for n, (variant, histogram) in enumerate(variants.items()):
@@ -108,6 +110,10 @@ def distributions(points: Mapping[str, Mapping[str, Histogram]]) -> "Figure":
         axes.set_ylim(max(axes.get_ylim()[0], 1e-5), 1.5)
         axes.xaxis.set_major_formatter(lambda value, _: format_value(value, "s"))
         axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
+        low, high = axes.get_xlim()
+        if high / low < 100:
+            ticks = (step * 10.0**power for power in range(-9, 3) for step in (1, 2, 5))
+            axes.set_xticks([tick for tick in ticks if low <= tick <= high])
         axes.minorticks_off()
         axes.grid(color="#e5e7eb")
         axes.set_ylabel("took this long or longer")
@@ -117,7 +123,7 @@ def distributions(points: Mapping[str, Mapping[str, Histogram]]) -> "Figure":
 
 def costs(points: Mapping[str, Mapping[str, Mapping[str, float]]], unit: str) -> "Figure":
     """Stacked bars, by point, variant and part."""
-    figure, panels = _panels(list(points), [0.24 * len(rows) + 0.9 for rows in points.values()])
+    figure, panels = _panels(list(points), [0.24 * len(rows) + 0.9 for rows in points.values()], 6)
     bars = {}
     for axes, variants in zip(panels, points.values(), strict=True):
         divisor, shown = display_scale(
