@@ -109,9 +109,10 @@ def _announce(plan: Plan, progress: Progress) -> None:
     scenario = plan.scenario
     running = sum(not variant.skipped for variant in plan.variants)
     windows = plan.iterations * sum(len(trial.windows) for trial in plan.trials)
+    most = "up to " * scenario.header.run.iterations.adaptive
     progress.say(
-        f"{scenario.header.title or scenario.name}, scale {scenario.scale}: {running} variant{'s' * (running > 1)},"
-        f" {'up to ' * scenario.header.run.iterations.adaptive}{windows} windows,"
+        f"{scenario.header.title or scenario.name}, scale {scenario.scale}:"
+        f" {running} variant{'s' * (running > 1)}, {most}{windows} windows,"
         f" about {format_duration(plan.seconds)}"
     )
     if scenario.scale != FULL and plan.full_seconds:
