@@ -193,3 +193,17 @@ def test_tunings_can_be_switched_off_and_renamed():
         """
     )
     assert [t.guests["vm-0"].disks["test"].iothread for t in made.trials] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("good", "key"), [('"8GiB"', "guests.vm.memory"), ('bs = "4k"', "workloads.qd1.bs")]
+)
+def test_a_bad_value_is_refused_even_where_the_scale_hides_it(good, key):
+    text = load("proxmox-qd1").source.text.replace(good, good[:-1] + 'x"', 1)
+    with pytest.raises(InputError, match=f"{key}: .* is not a size"):
+        load(text)
+
+
+def test_a_fault_of_a_whole_tuning_points_at_its_table():
+    with pytest.raises(InputError, match=r"^s\.toml:8: variants\.a\.tune\.pin: nothing to pin"):
+        plan(MINIMAL + '[variants.a]\ntune.pin = { on = "vm" }')

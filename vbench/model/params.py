@@ -69,6 +69,7 @@ Strings = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), _ONE_OR_MORE
 ]
 
+MISSING = "this key is required"
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -87,7 +88,7 @@ def _explain(model: type[BaseModel], fault: ErrorDetails, also: tuple[str, ...])
         valid = _keys_at(model, key[:-1]) + list(also if len(key) == 1 else ())
         return InputError("unknown key", choose_from(str(key[-1]), valid), key)
     if fault["type"] == "missing":
-        return InputError("this key is required", f"Add `{key[-1]} = ...`.", key)
+        return InputError(MISSING, f"Add `{key[-1]} = ...`.", key)
     if fault["type"] == "value_error":
         message, _, remedy = fault["msg"].removeprefix("Value error, ").partition("; ")
         return InputError(message, remedy and f"{remedy[0].upper()}{remedy[1:]}.", key)

@@ -90,8 +90,8 @@ class RunDirectory:
                 (self.path / folder / name).write_text(text, encoding="utf-8")
 
     def read(self) -> Run:
-        windows = self.read_windows()
-        return Run(self.read_info(), windows, [row for w in windows for row in w.rows()])
+        info, windows = self.read_info(), self.read_windows()
+        return Run(info, windows, [row for w in windows for row in w.rows()])
 
     def read_info(self) -> RunInfo:
         path = self.path / INFO

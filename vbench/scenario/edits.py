@@ -107,14 +107,17 @@ class Document:
         for length in range(len(key), 0, -1):
             part = key[:length]
             in_file = contains(self.source.data, part)
-            for index, edit in reversed(list(enumerate(self.history))):
-                wrote = starts_with(part, edit.path) or (
-                    not in_file and starts_with(edit.path, part)
-                )
-                if wrote and edit.value is not UNSET:
-                    earlier = replace(self, history=self.history[:index])
-                    place = earlier._origin(edit.origin)
-                    return place if length == len(key) else f"{place}: {dotted(key)}"
+            edits = [(n, e) for n, e in enumerate(self.history) if e.value is not UNSET]
+            # The edit that wrote this key; or else, for a new table, one that wrote into it.
+            writers = [
+                (n, e)
+                for n, e in edits
+                if e.path == part or (e.value != {} and starts_with(part, e.path))
+            ] or [(n, e) for n, e in edits if not in_file and starts_with(e.path, part)]
+            if writers:
+                index, edit = writers[-1]
+                place = replace(self, history=self.history[:index])._origin(edit.origin)
+                return place if length == len(key) else f"{place}: {dotted(key)}"
             if in_file:
                 break
         return self.source.where(key)

@@ -15,7 +15,7 @@ from vbench.registry import Registry
 from vbench.scenario import variants
 from vbench.scenario.edits import UNSET, Document, Edit, flatten, merged, parse_assignment
 from vbench.scenario.models import ScenarioFile, VariantTable
-from vbench.scenario.plugins import configure
+from vbench.scenario.plugins import check_as_written, configure
 from vbench.scenario.source import Source, Table, contains
 from vbench.scenario.sweeps import Axis, axes_of, points_of
 
@@ -74,6 +74,8 @@ class Scenario:
         self.sets = tuple(sets)
         overrides = [edit for text in sets for edit in parse_assignment(text)]
         document = Document(source, source.data)
+        with located(document):
+            check_as_written(source.data, registry)
         unscaled = _read_header(document)
         self.scale = scale or unscaled.default_scale
         self.scales = [FULL, *unscaled.scales]

@@ -1,12 +1,13 @@
 """From a table of a scenario to its plugin and that plugin's parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from vbench.model.errors import InputError
-from vbench.model.params import validate
+from vbench.model.errors import InputError, InputErrors
+from vbench.model.params import MISSING, validate
+from vbench.model.plugins import Workload
 from vbench.registry import Registry
-from vbench.scenario.models import PluginTable
+from vbench.scenario.models import PluginTable, ScenarioFile
 
 
 def configure(
@@ -18,3 +19,22 @@ def configure(
         raise error.under(*(("use",) if table.use else ())) from None
     reserved = tuple(field.alias or key for key, field in type(table).model_fields.items())
     return plugin, validate(plugin.params, table.model_extra or {}, reserved)
+
+
+def check_as_written(data: Mapping[str, Any], registry: Registry) -> None:
+    """Refuses a bad value even where a scale or a sweep hides it. They may supply missing ones."""
+    faults: list[InputError] = []
+    try:
+        file = validate(ScenarioFile, data)
+    except InputError as error:
+        faults.append(error)
+    else:
+        for name, table in file.workloads.items():
+            try:
+                if table.use or name in registry.all(Workload):
+                    configure(registry, Workload, name, table)
+            except InputError as error:
+                faults.append(error.under("workloads", name))
+    problems = [p for fault in faults for p in fault.problems() if p.message != MISSING]
+    if problems:
+        raise InputErrors(problems)
