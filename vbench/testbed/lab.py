@@ -2,6 +2,7 @@
 
 import contextlib
 import platform
+import re
 import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -94,7 +95,12 @@ def lab(hosts: Mapping[str, LabHost], say: Callable[[str], None]) -> Iterator[La
         made = Lab(site_file, owner)
         for role in hosts:
             _await_ssh(role, made.site, local, home)
-        yield made
+        try:
+            yield made
+        finally:
+            for role in hosts:
+                if not local.agent.lost and not _is_running(role, local, home):
+                    say(f"The lab host {role} has crashed: {_last_words(role, home)}")
 
 
 def _free_port() -> int:
@@ -185,14 +191,22 @@ def _spawn(local: Host, role: str, argv: list[str], home: Path) -> None:
     local.create(Resource(name, "lab", Exists.process(marker), [spawn], [Op.kill(marker)], "run"))
 
 
+def _is_running(role: str, local: Host, home: Path) -> bool:
+    return bool(local.find_processes(owned_by(f"{home.name}-{role}")))
+
+
+def _last_words(role: str, home: Path) -> str:
+    files = (home / f"{role}.{kind}" for kind in ("log", "console"))
+    said = "".join(file.read_text(errors="replace") for file in files if file.exists())
+    cause = re.search(r"Oops.*|Kernel panic.*", said)
+    return cause[0].strip() if cause else said[-300:].strip()
+
+
 def _await_ssh(role: str, site: Site, local: Host, home: Path) -> None:
     deadline = time.monotonic() + BOOT_TIMEOUT
-    while time.monotonic() < deadline and local.find_processes(owned_by(f"{home.name}-{role}")):
+    while time.monotonic() < deadline and _is_running(role, local, home):
         with contextlib.suppress(ConnectionLost):
             Link(role, route_to(role, site).argv).close()
             return
         time.sleep(1)
-    said = "".join(
-        (home / f"{role}.{kind}").read_text(errors="replace") for kind in ("log", "console")
-    )
-    raise VbenchError(f"the lab host {role} did not come up: {said[-600:].strip()}")
+    raise VbenchError(f"the lab host {role} did not come up: {_last_words(role, home)}")

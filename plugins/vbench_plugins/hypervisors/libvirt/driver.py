@@ -39,9 +39,12 @@ class LibvirtDriver(Driver):
         console = f"{daemon.logs}/{name}.console"
         channel = f"{daemon.logs}/{unique.hex[:12]}.sock" if daemon.is_private else None
         identity = domain.Identity(name, str(unique), console, channel)
-        for log in (console, *([] if daemon.is_private else [f"{daemon.logs}/{name}.log"])):
+        # The system's libvirt leaves these behind, even for a transient domain.
+        profile = f"/etc/apparmor.d/libvirt/libvirt-{unique}"
+        litter = [f"{daemon.logs}/{name}.log", profile, f"{profile}.files"]
+        for path in (console, *([] if daemon.is_private else litter)):
             leftover = Resource(
-                log, host.name, Exists.path(log), [], [Op.remove(log)], durable=True
+                path, host.name, Exists.path(path), [], [Op.remove(path)], durable=True
             )
             host.create(leftover)
         # Transient, and known by a UUID of our own making: no other domain can be mistaken for it.
