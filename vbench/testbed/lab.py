@@ -129,7 +129,8 @@ def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
     options = [
         ("-name", f"vbench-lab-{role}-{home.name[-6:]}"),
         ("-machine", "q35"),
-        ("-accel", "tcg"),
+        # On several threads, QEMU often crashes a kernel that patches its own code.
+        ("-accel", "tcg,thread=single"),
         # With these, the emulated CPU can itself run KVM guests.
         ("-cpu", "EPYC,+svm,+npt"),
         ("-smp", f"sockets={NODES},cores={CORES_PER_NODE},threads=1"),
@@ -138,8 +139,7 @@ def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
         ("-serial", f"file:{home}/{role}.console"),
         ("-kernel", str(image.path / KERNEL)),
         ("-initrd", str(image.path / INITRD)),
-        # QEMU now and then crashes a kernel that patches its own code while other CPUs run it.
-        # That is mostly at boot, so the image brings the other CPUs up afterwards.
+        # The image brings the other CPUs up later, as waiting on them would slow the boot.
         ("-append", "console=ttyS0 quiet net.ifnames=0 tsc=reliable panic=-1 maxcpus=1"),
         ("-drive", f"file={root},format=raw,if=none,id=root,snapshot=on"),
         ("-device", f"virtio-blk-pci,drive=root,serial={ROOT_SERIAL}"),
