@@ -71,7 +71,7 @@ def trial(made, variant):
 def vbench(*arguments, status=0, command=VBENCH, **options):
     argv = [*command, *map(str, arguments)]
     done = subprocess.run(argv, capture_output=True, text=True, timeout=3000, **options)
-    assert "Traceback" not in done.stderr, done.stderr
+    assert "Traceback" not in done.stderr and "Warning:" not in done.stderr, done.stderr
     assert status is None or done.returncode == status, done.stderr + done.stdout
     return done
 

@@ -199,3 +199,9 @@ def test_the_schedule_stops_between_iterations(options, ending):
             )
         )
     assert (len(history.records), schedule.outcome(history)) == (6, ending)
+
+
+def test_an_untested_claim_keeps_its_unit():
+    claim = {"id": "c", "metric": "latency", "of": {"variant": "absent"}, "gap": {"max": "15us"}}
+    (result,) = summarise(run_of(SWEPT, scenario={"claims": [claim]})).claims
+    assert (result.verdict, result.max, result.unit) == ("not tested", 15e-6, "s")

@@ -36,9 +36,10 @@ def _judge(claim: Claim, table: Table, info: RunInfo) -> ClaimResult:
         )
     is_papers = claim.bounds.paper is not None or ("source" in info.scenario and not claim.gate)
     if not evidence:
-        verdict, reason = NOT_TESTED, "this run has no valid samples for it"
+        verdict, reason = NOT_TESTED, "no valid samples"
     elif is_papers and info.flags:
-        verdict, reason = NOT_TESTED, f"the run is {' and '.join(info.flags)}"
+        verdict, reason = NOT_TESTED, f"the run is flagged: {', '.join(info.flags)}"
+    units = (column.unit for column in table if column.quantity.metric == claim.metric)
     unit = {"change": "fraction", "ratio": "", "rank": ""}.get(claim.kind)
     return ClaimResult(
         id=claim.id,
@@ -47,7 +48,7 @@ def _judge(claim: Claim, table: Table, info: RunInfo) -> ClaimResult:
         reason=reason,
         gate=claim.gate,
         kind=claim.kind,
-        unit=next((column.unit for column in columns), "") if unit is None else unit,
+        unit=next(units, "") if unit is None else unit,
         min=claim.bounds.min,
         max=claim.bounds.max,
         paper=claim.bounds.paper,

@@ -69,13 +69,8 @@ def changes(comparisons: Sequence[Comparison]) -> "Figure":
                 low, high = max(100 * c.low, left), min(100 * c.high, right)
                 axes.plot([low, high], [place] * 2, color=colour, linewidth=2)
                 for end, edge, marker in ((low, left, "<"), (high, right, ">")):
-                    axes.plot(
-                        [end] * (end == edge),
-                        [place] * (end == edge),
-                        marker,
-                        color=colour,
-                        clip_on=False,
-                    )
+                    if end == edge:
+                        axes.plot(end, place, marker, color=colour, clip_on=False)
             face = colour if c.significant else "white"
             axes.plot(100 * (c.change or 0), place, "o", color=colour, markerfacecolor=face)
         _rows(axes, [c.variant for c in rows])
