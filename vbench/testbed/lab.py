@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vbench import process
-from vbench.image.builder import INITRD, KERNEL, ROOT
+from vbench.image.builder import INITRD, KERNEL, ROOT, TREE
 from vbench.image.cache import Image, ImageCache
 from vbench.image.recipe import bundled_recipes
 from vbench.model.errors import ConnectionLost, VbenchError
@@ -24,7 +24,6 @@ from vbench.testbed.link import Link
 from vbench.testbed.route import route_to
 from vbench.testbed.testbed import Testbed
 
-QEMU = "qemu-system-x86_64"
 NODES, CORES_PER_NODE = 2, 2
 OWN_MEMORY = 2 << 30
 BOOT_TIMEOUT = 400.0
@@ -77,8 +76,6 @@ def lab(hosts: Mapping[str, LabHost], say: Callable[[str], None]) -> Iterator[La
     with ImageCache() as cache, Testbed(Site(), ["lab"], say) as owner:
         owner.reserve("a lab")
         local = owner.hosts["lab"]
-        if not local.which(QEMU):
-            raise VbenchError(f"{QEMU} is not installed", "Run `make setup`.")
         image = cache.obtain("lab", bundled_recipes()["lab"], say)
         home = Path(f"/tmp/vbench-{local.token}")
         local.create(directory("lab", str(home), "run"))
@@ -121,6 +118,16 @@ def _write_access(home: Path, ports: Mapping[str, int]) -> None:
     )
 
 
+def _qemu(image: Image) -> list[str]:
+    """The image's own. Debian 12's often crashes a kernel that patches its code on several CPUs."""
+    usr = image.path / TREE / "usr"
+    libraries = usr / "lib/x86_64-linux-gnu"
+    loader = [f"{libraries}/ld-linux-x86-64.so.2", "--library-path", str(libraries)]
+    firmware = ["-L", f"{usr}/share/qemu", "-L", f"{usr}/share/seabios"]
+    modules = f"QEMU_MODULE_DIR={libraries}/qemu"
+    return ["env", modules, *loader, f"{usr}/bin/qemu-system-x86_64", "-no-user-config", *firmware]
+
+
 def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
     per_node = (OWN_MEMORY + host.memory) // NODES >> 20
     root = str(image.path / ROOT).replace(",", ",,")
@@ -129,8 +136,7 @@ def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
     options = [
         ("-name", f"vbench-lab-{role}-{home.name[-6:]}"),
         ("-machine", "q35"),
-        # On several threads, QEMU often crashes a kernel that patches its own code.
-        ("-accel", "tcg,thread=single"),
+        ("-accel", "tcg"),
         # With these, the emulated CPU can itself run KVM guests.
         ("-cpu", "EPYC,+svm,+npt"),
         ("-smp", f"sockets={NODES},cores={CORES_PER_NODE},threads=1"),
@@ -155,7 +161,12 @@ def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
             ("-numa", f"node,nodeid={node},memdev=node{node}"),
             ("-numa", f"cpu,node-id={node},socket-id={node}"),
         ]
-    return [QEMU, "-nodefaults", "-no-reboot", *(word for option in options for word in option)]
+    return [
+        *_qemu(image),
+        "-nodefaults",
+        "-no-reboot",
+        *(word for option in options for word in option),
+    ]
 
 
 def _network(index: int, count: int, port: int, home: Path) -> list[str]:
