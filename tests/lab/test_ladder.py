@@ -6,7 +6,8 @@ pytestmark = pytest.mark.full
 
 
 def test_the_ladder_over_nvme_tcp(lab, tmp_path):
-    lab.ssh("mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug")
+    # For KVM's counters. It takes effect at the run's first reboot.
+    lab.ssh("rm -f /etc/systemd/system/sys-kernel-debug.mount")
     before = [lab.ssh("cat /proc/cmdline"), lab.dump("storage")]
     vbench(
         "run",
