@@ -8,6 +8,9 @@ import time
 from functools import cache
 from pathlib import Path
 
+from lxml import etree
+
+from vbench.cli import plan_view
 from vbench.model.facts import Core, HostFacts
 from vbench.plan.planner import host_roles, make_plan
 from vbench.registry import Registry
@@ -118,6 +121,21 @@ def traces():
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             words = (process / "cmdline").read_bytes() + (process / "environ").read_bytes()
-            if re.search(rb"guest=vbench-|VBENCH_OWNER=|'FDS'", words):
+            if re.search(rb"guest=vbench-|VBENCH_OWNER=|'FDS'|/run/vbench/work", words):
                 found.add(f"{process.name} {(process / 'comm').read_text().strip()}")
     return found
+
+
+def valid_domain(text):
+    """Parses a domain, once libvirt's own schema has accepted it."""
+    schema = next(Path("/usr/share/libvirt/schemas").glob("domain.rng"))
+    done = subprocess.run(
+        ["xmllint", "--noout", "--relaxng", schema, "-"], input=text, text=True, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr + text
+    return etree.fromstring(text)
+
+
+def domains(made):
+    texts = plan_view.domains(made, builtin_plugins()).split("</domain>")[:-1]
+    return [valid_domain(text.strip() + "</domain>") for text in texts]

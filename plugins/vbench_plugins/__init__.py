@@ -4,6 +4,7 @@ from typing import Any
 
 from vbench.api import Check, Hypervisor, Monitor, Report, Topology, Tuning, Workload, hookimpl
 from vbench_plugins.checks.hardware import Cpus, Nics
+from vbench_plugins.checks.platform import Firmware, Pcie
 from vbench_plugins.checks.virtualization import Virtualization
 from vbench_plugins.hypervisors.libvirt import Libvirt
 from vbench_plugins.monitors.cost import Cost
@@ -15,6 +16,7 @@ from vbench_plugins.reports.junit import JUnit
 from vbench_plugins.reports.markdown import Markdown
 from vbench_plugins.reports.pictures import Png, Svg
 from vbench_plugins.topologies.nfv import Nfv
+from vbench_plugins.tunings.adapters import Offload, Qeth
 from vbench_plugins.tunings.batching import RxBatch
 from vbench_plugins.tunings.idle import CStates, Governor, GuestHaltPoll, HostHaltPoll
 from vbench_plugins.tunings.interrupts import Coalesce, Irq
@@ -23,10 +25,15 @@ from vbench_plugins.tunings.kernel import KernelArguments, Sysctl, Sysfs
 from vbench_plugins.tunings.memory import Ksm, L3Cache
 from vbench_plugins.tunings.pin import Pin, Reserve
 from vbench_plugins.tunings.priority import Ionice, Renice
+from vbench_plugins.tunings.smc import Smc
 from vbench_plugins.workloads.command import AnyCommand
 from vbench_plugins.workloads.fio import Fio
 from vbench_plugins.workloads.iperf3 import Iperf3
+from vbench_plugins.workloads.iscsi import Iscsi
+from vbench_plugins.workloads.netperf import Netperf
 from vbench_plugins.workloads.qperf import Qperf
+from vbench_plugins.workloads.transfer import Transfer
+from vbench_plugins.workloads.uperf import Uperf
 
 
 @hookimpl
@@ -54,12 +61,15 @@ def vbench_tunings() -> list[Tuning[Any]]:
         Ksm(),
         L3Cache(),
         RxBatch(),
+        Smc(),
+        Offload(),
+        Qeth(),
     ]
 
 
 @hookimpl
 def vbench_workloads() -> list[Workload[Any]]:
-    return [Fio(), Qperf(), Iperf3(), AnyCommand()]
+    return [Fio(), Qperf(), Iperf3(), AnyCommand(), Uperf(), Netperf(), Transfer(), Iscsi()]
 
 
 @hookimpl
@@ -74,7 +84,7 @@ def vbench_monitors() -> list[Monitor[Any]]:
 
 @hookimpl
 def vbench_checks() -> list[Check]:
-    return [Virtualization(), Cpus(), Nics()]
+    return [Virtualization(), Cpus(), Nics(), Pcie(), Firmware()]
 
 
 @hookimpl

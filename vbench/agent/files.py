@@ -2,7 +2,6 @@
 
 import glob
 import os
-import shutil
 from typing import Dict, List
 
 from .session import Session
@@ -47,7 +46,8 @@ def publish(session: Session, source: str, path: str) -> None:
 
 def fill(session: Session, path: str, size: int) -> None:
     """Makes a file of random data: holes and zeros would read back faster than any disk."""
-    room = shutil.disk_usage(os.path.dirname(path)).free
+    status = os.statvfs(os.path.dirname(path))
+    room = status.f_bavail * status.f_frsize
     if room < size:
         raise AgentError(f"{path} needs {size >> 20} MiB, and {room >> 20} MiB are free")
     with session.changing():

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import socket
 import time
 from typing import Callable, Dict, Optional
 
@@ -15,26 +14,38 @@ from .wire import AgentError, Message
 DEVICE_WAIT = 30.0
 
 
-def set_up(session: Session, name: str, disks: Dict[str, str], nics: Dict[str, Message]) -> None:
+def set_up(
+    session: Session, name: str, disks: Dict[str, str], nics: Dict[str, Message], pci: bool
+) -> None:
     """Names the guest and its NICs, and links each disk where workloads expect it."""
-    socket.sethostname(name)
-    _load_drivers()
+    with open("/proc/sys/kernel/hostname", "w") as file:
+        file.write(name)
+    _load_drivers(pci)
     os.makedirs(DISKS, exist_ok=True)
     for disk, serial in disks.items():
         os.symlink(_wait_for("disk " + disk, _disk_with, serial), os.path.join(DISKS, disk))
     # By way of other names, in case the scenario's are the kernel's in another order.
     found = [_wait_for("NIC " + nic, _nic_with, spec["mac"]) for nic, spec in nics.items()]
     orders = ["link set lo up"] + [f"link set {nic} name new.{n}" for n, nic in enumerate(found)]
+    wired = []
     for number, (nic, spec) in enumerate(nics.items()):
+        if spec["attach"] in ("vf", "pci"):
+            wired.append(nic)
         orders.append("link set new.{} name {} mtu {} up".format(number, nic, spec["mtu"]))
         orders.append("address add {} dev {}".format(spec["address"], nic))
     for nic, spec in nics.items():
         orders += [f"route add {to} via {via} dev {nic}" for to, via in spec["routes"].items()]
     processes.check(["ip", "-batch", "-"], "\n".join(orders) + "\n")
+    for nic in wired:
+        _wait_for("a link on " + nic, _linked, nic)
 
 
-def _load_drivers() -> None:
-    devices = glob.glob("/sys/bus/virtio/devices/*")
+def _linked(nic: str) -> Optional[str]:
+    return nic if read_text(f"/sys/class/net/{nic}/operstate") == "up" else None
+
+
+def _load_drivers(pci: bool) -> None:
+    devices = glob.glob("/sys/bus/virtio/devices/*") + glob.glob("/sys/bus/pci/devices/*") * pci
     aliases = {read_text(d + "/modalias") for d in devices if not os.path.exists(d + "/driver")}
     if any(alias.startswith("virtio:d00000008") for alias in aliases):
         aliases.add("sd_mod")  # the disks behind a SCSI controller

@@ -1,6 +1,7 @@
 """Values that can be read, written and compared. Each kind resolves a knob into targets."""
 
 import glob
+import importlib
 import os
 import re
 import signal
@@ -123,13 +124,21 @@ KINDS: Dict[str, Kind] = {
 }
 
 
+# Imported when first used, which in most guests is never.
+ELSEWHERE = {
+    "thread": ("threads", "Thread"),
+    "coalesce": ("nics", "Coalesce"),
+    "irq": ("nics", "Irq"),
+    "pci": ("pci", "Driver"),
+    "smc": ("smc", "Smc"),
+}
+
+
 def kind_of(knob: Message) -> Kind:
     if knob["kind"] not in KINDS:
-        from . import nics, threads  # which most guests never need
-
-        KINDS.setdefault("thread", threads.Thread())
-        KINDS.setdefault("coalesce", nics.Coalesce())
-        KINDS.setdefault("irq", nics.Irq())
+        module, name = ELSEWHERE[knob["kind"]]
+        kind = getattr(importlib.import_module("." + module, __package__), name)
+        KINDS.setdefault(knob["kind"], kind())
     return KINDS[knob["kind"]]
 
 

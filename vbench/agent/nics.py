@@ -152,14 +152,17 @@ def describe(session: Session) -> Dict[str, Message]:
     addresses = re.findall(r"^\d+:\s+(\S+)\s+inet ([\d.]+)", listing, re.MULTILINE)
     found = {}
     for nic in (name for name in os.listdir(NET) if os.path.isdir(NET + name)):
+        device = _bus_device(nic)
         found[nic] = {
             "beneath": beneath(nic),
             "ports": ports([nic]),
             "master": os.path.basename(os.path.realpath(NET + nic + "/master"))
             if os.path.exists(NET + nic + "/master")
             else "",
+            "mac": _attribute(NET + nic + "/address"),
+            "pci": os.path.basename(device) if os.path.exists(device + "/config") else "",
             "is_hardware": os.path.exists(NET + nic + "/device"),
-            "local_cpus": expand_cpus(_attribute(_bus_device(nic) + "/local_cpulist")),
+            "local_cpus": expand_cpus(_attribute(device + "/local_cpulist")),
             "addresses": [address for name, address in addresses if name == nic],
             "details": _details(nic),
         }

@@ -5,7 +5,6 @@ They are data, so that a journal restores a host without the plugin that wrote i
 
 import functools
 import os
-import shutil
 import subprocess
 import threading
 import time
@@ -54,6 +53,8 @@ def _remove(path: str) -> None:
             for directory in directories:
                 if os.path.ismount(os.path.join(parent, directory)):
                     raise AgentError(os.path.join(parent, directory) + " is still mounted")
+        import shutil  # slow to load
+
         shutil.rmtree(path)
     elif os.path.lexists(path):
         os.unlink(path)

@@ -3,16 +3,31 @@
 import contextlib
 import os
 import re
+import resource
 import shlex
 import signal
 import subprocess
 import time
+import zlib
 from typing import List, Optional, Sequence
 
 from .wire import AgentError, Message
 
 # Set in the environment of all that the agent starts, so that daemons and forks are found too.
 OWNER = "VBENCH_OWNER"
+# sshd, PostgreSQL and others write over their environment. This limit, which the kernel has long
+# ignored, is inherited too, and stays.
+RLIMIT_LOCKS = 10
+
+
+def _tag(owner: str) -> int:
+    return 1 << 62 | zlib.crc32(owner.encode()) << 30 | zlib.crc32(owner[::-1].encode()) >> 2
+
+
+def mark(owner: str) -> None:
+    """Tags this process and all that descends from it."""
+    with contextlib.suppress(ValueError, OSError):  # someone has lowered the hard limit
+        resource.setrlimit(RLIMIT_LOCKS, (_tag(owner), resource.getrlimit(RLIMIT_LOCKS)[1]))
 
 
 def capture(argv: Sequence[str], stdin: Optional[str] = None, timeout: float = 120) -> Message:
@@ -50,14 +65,25 @@ def quote(argv: Sequence[str]) -> str:
 def find(marker: Sequence[str]) -> List[int]:
     """Live processes whose arguments or environment hold these whole words in a row."""
     needle = ("\0" + "\0".join(marker) + "\0").encode()
+    name, _, owner = marker[0].partition("=")
+    tag = f" {_tag(owner)} ".encode() if name == OWNER else None
     found = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
-        for part in ("cmdline", "environ"):
-            with contextlib.suppress(OSError), open(f"/proc/{pid}/{part}", "rb") as file:
-                if needle in b"\0" + file.read():
-                    found.append(int(pid))
-                    break
+        with contextlib.suppress(OSError):
+            arguments = _read(pid, "cmdline")  # which zombies and kernel threads lack
+            if arguments and (
+                needle in arguments
+                or (tag and tag in _read(pid, "limits"))
+                or needle in _read(pid, "environ")
+            ):
+                found.append(int(pid))
     return found
+
+
+def _read(pid: str, part: str) -> bytes:
+    with open(f"/proc/{pid}/{part}", "rb") as file:
+        text = file.read()
+    return text and b"\0" + text
 
 
 def kill(marker: Sequence[str], grace: float = 0) -> None:

@@ -7,7 +7,6 @@ import select
 import signal
 import sys
 import time
-import traceback
 from threading import Thread
 from typing import Optional
 
@@ -22,10 +21,12 @@ CALLABLE_MODULES = (
 
 def serve(source: int, sink: int) -> None:
     # A dropped SSH session must not end the agent before it has restored the host.
-    signal.signal(signal.SIGHUP, lambda *_: None)
+    for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
     wake, waker = os.pipe()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: os.write(waker, b"x"))
+    # Another thread may get the signal, and then no handler runs until `select` returns.
+    os.set_blocking(waker, False)
+    signal.set_wakeup_fd(waker)
     os.environ["PATH"] = os.environ.get("PATH", "/usr/bin:/bin") + ":/usr/sbin:/sbin"
     os.environ["LC_ALL"] = "C"
     session = Session(sink)
@@ -45,8 +46,10 @@ def _listen(session: Session, source: int, wake: int) -> None:
     while True:
         wait = None if deadline is None else max(0.0, deadline - time.monotonic())
         ready = select.select([source, wake], [], [], wait)[0]
-        if wake in ready or not ready:
+        if not ready or (wake in ready and set(os.read(wake, 64)) != {signal.SIGHUP}):
             return
+        if source not in ready:
+            continue
         try:
             data = os.read(source, 1 << 20)
         except ConnectionError:
@@ -77,5 +80,7 @@ def _answer(session: Session, request: wire.Message, blob: bytes) -> None:
     except (wire.AgentError, OSError) as error:
         reply["error"] = str(error)
     except Exception:
+        import traceback  # slow to load
+
         reply["error"] = "the agent failed:\n" + traceback.format_exc()
     session.send(0, reply)

@@ -4,7 +4,6 @@ import functools
 import os
 import re
 import subprocess
-import tempfile
 import threading
 import time
 from typing import IO, Dict, List, Optional
@@ -44,9 +43,17 @@ class Job:
             binds[WORK] = directory
             self._enter = functools.partial(namespaces.enter_image, image, WORK, binds)
 
+    def _in_child(self) -> None:
+        processes.mark(self.name)
+        if self._enter:
+            self._enter()
+
     def _capture(self) -> IO[bytes]:
         """A file, since nobody would be draining a pipe."""
-        return tempfile.TemporaryFile(dir=self.directory)
+        path = os.path.join(self.directory, ".output")
+        file = open(path, "x+b")  # noqa: SIM115
+        os.unlink(path)
+        return file
 
     def start(self, command: Message) -> "Process":
         if self._cpus:
@@ -62,7 +69,7 @@ class Job:
                 cwd=self.directory,
                 env={**environment, processes.OWNER: self.name},
                 start_new_session=True,
-                preexec_fn=self._enter,
+                preexec_fn=self._in_child,
             )
         except FileNotFoundError:
             raise AgentError(command["argv"][0] + " is not in the image") from None
@@ -150,10 +157,14 @@ def run(session: Session, name: str, steps: List[Message], quiet_until: float) -
     return [process.result() for process in finished]
 
 
-def serve(session: Session, name: str, command: Message, port: int, timeout: float) -> None:
+def serve(
+    session: Session, name: str, command: Message, port: Optional[int], timeout: float
+) -> None:
     """Starts a server, and waits until it listens. Connecting to find out could use it up."""
     with session.changing():
         server = session.jobs[name].server = session.jobs[name].start(command)
+    if port is None:
+        return
     listening = re.compile(f":{port:04X} [0:]+ 0[A7] ")
     deadline = time.monotonic() + timeout
     while not any(map(listening.search, files.read(session, ["/proc/net/[tu][cd]p*"]).values())):
@@ -165,6 +176,10 @@ def serve(session: Session, name: str, command: Message, port: int, timeout: flo
         if time.monotonic() > deadline:
             raise AgentError(f"the server did not listen on port {port} within {timeout:g} s")
         time.sleep(0.05)
+
+
+def failed(session: Session, name: str) -> bool:
+    return bool(session.jobs[name].server.child.poll())
 
 
 def stop(session: Session, name: str) -> Message:

@@ -1,12 +1,15 @@
 """All the answers that a run gives."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from vbench.analysis import comparisons, intervals
 from vbench.analysis.claims import judge_claims
 from vbench.analysis.comparisons import Pairing
 from vbench.analysis.table import STATISTICS, Column, Table
-from vbench.model.run import Best, Estimate, Run, Spread, Summary
+from vbench.model.claims import Selector
+from vbench.model.params import validate
+from vbench.model.run import Best, Estimate, Run, RunInfo, Spread, Summary
 from vbench.model.samples import AGGREGATE
 
 METHOD = (
@@ -34,7 +37,26 @@ def summarise(run: Run) -> Summary:
         best=list(_leaders(table, comparisons.error_rate(info))),
         spreads=list(map(_spread, by_guest)),
         claims=judge_claims(table, info),
+        normalised=list(_normalised(table, info)),
     )
+
+
+def _normalised(table: Table, info: RunInfo) -> Iterator[Estimate]:
+    given = info.scenario.get("report", {}).get("relative_to")
+    if given is None:
+        return
+    anchor = validate(Selector, given)
+    at = {axis: str(label) for axis, label in anchor.at.items()}
+    for column in table.totals():
+        if column.quantity.metric != table.headlines[
+            column.quantity.workload
+        ] and not column.unit.startswith("s/"):
+            continue
+        there = replace(column, params={a: at.get(a, label) for a, label in column.params.items()})
+        for other in table.counterparts(there, anchor.variant or info.baseline)[:1]:
+            ratios = [own / theirs for own, theirs in column.pairs(other) if theirs]
+            if ratios:
+                yield _estimate(replace(column, unit="", values=dict(enumerate(ratios))))
 
 
 def _estimate(column: Column) -> Estimate:

@@ -120,7 +120,7 @@ def _scenarios(request: Request, testbed: Testbed, registry: Registry) -> Iterat
         for scale in dict.fromkeys((source.data.get("default_scale", FULL), FULL)):
             try:
                 scenario = Scenario(source, registry, scale)
-                if testbed.site.source:
+                if testbed.site.hosts:
                     testbed.site.roles_for(host_roles(scenario))
                     plan = make_plan(scenario, testbed.site, testbed.facts, registry)
                 else:

@@ -49,7 +49,8 @@ def as_text(plan: Plan) -> str:
 def _workloads(plan: Plan) -> Iterator[list[str]]:
     specs = (w for trial in plan.trials for window in trial.windows for w in window.workloads)
     for name, plugin, warmup, measure in dict.fromkeys(
-        (spec.name, spec.plugin, spec.warmup, spec.measure) for spec in specs
+        (s.name, s.plugin + (s.instead_of and f" in place of {s.instead_of}"), s.warmup, s.measure)
+        for s in specs
     ):
         length = f"for {format_duration(measure)}" if measure else "to completion"
         yield [f"Workload {name}", f"{plugin}, {length} after {format_duration(warmup)} of warm-up"]
@@ -117,6 +118,7 @@ def domains(plan: Plan, registry: Registry) -> str:
             disks = {name: DiskFile(f"/DISKS/{d.backing.slot}") for name, d in guest.disks.items()}
             kernel, initrd, root = boot
             hypervisor = registry.get(Hypervisor, trial.hosts[guest.host].hypervisor)
-            files = GuestFiles(kernel, initrd, root, disks)
+            functions = {n: f"0000:00:00.{nic.function % 8}" for n, nic in guest.nics.items()}
+            files = GuestFiles(kernel, initrd, root, disks, functions)
             texts.append(hypervisor.render(guest, files, plan.facts[guest.host]))
     return "\n".join(dict.fromkeys(texts))

@@ -68,7 +68,7 @@ class Request:
         needs = lab_hosts(scenario) if scenario else {"hv": labs.LabHost()}
         with labs.lab(needs, say) if self.lab else contextlib.nullcontext() as lab:
             site = lab.site if lab else Site.read(self.site) if self.site else Site()
-            if scenario and not site.source and needs_namespaces(scenario):
+            if scenario and not site.hosts and needs_namespaces(scenario):
                 site = site.in_namespaces()
             yield self._grant(site), lab
 

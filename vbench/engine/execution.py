@@ -32,6 +32,16 @@ class Output:
     stdout: str
     stderr: str
 
+    @property
+    def cause(self) -> str:
+        """The lines that best say why it failed."""
+        for text in (self.stderr, self.stdout):
+            lines = [line.strip() for line in text.splitlines() if line.strip()]
+            telling = [line for line in lines if "err" in line.lower() and text is self.stdout]
+            if lines:
+                return f"{'; '.join(list(dict.fromkeys(telling or lines))[:3]):.300}"
+        return "it printed nothing"
+
 
 @dataclass
 class Attempt:
@@ -44,6 +54,10 @@ class Attempt:
     # Why there is no output: the machine is gone, or the tool could not be started.
     error: str = ""
     server_said: str = ""
+    secret: str = field(default_factory=secrets.token_hex)
+
+    def order(self, command: Command) -> dict[str, Any]:
+        return {"argv": command.argv, "env": {**command.env, "VBENCH_SECRET": self.secret}}
 
     @property
     def commands(self) -> list[Command]:
@@ -53,7 +67,8 @@ class Attempt:
     @property
     def lead(self) -> float:
         """How long before the measured interval its first command starts."""
-        return self.workload.warmup + (HANDOVER if self.task.job.warmup else 0)
+        job = self.task.job
+        return self.workload.warmup + (HANDOVER if job.warmup else 0) + job.head_start
 
 
 @dataclass
@@ -109,18 +124,60 @@ class Execution:
                 self._gather(self._watch(self.counters, [time.monotonic()], 0), self.readings)
 
     def _prepare(self, attempt: Attempt) -> None:
-        task = attempt.task
+        task, job = attempt.task, attempt.task.job
         self._open_job(task.machine, attempt.job, task)
-        if task.server and task.job.server:
-            far = Task(task.server.machine, task.job)
-            self._open_job(far.machine, f"{attempt.job}-server", far)
-            self.machines.agent(far.machine).call(
+        if task.server and job.server:
+            far, name = task.server.machine, f"{attempt.job}-server"
+            self._open_job(far, name, Task(far, job))
+            self._set_up(attempt, far, name, job.server_setup, "the server's set-up")
+            self.machines.agent(far).call(
                 "window.serve",
-                name=f"{attempt.job}-server",
-                command=vars(task.job.server),
-                port=task.server.port,
+                name=name,
+                command=attempt.order(job.server),
+                port=None if job.ready else task.server.port,
                 timeout=SERVER_TIMEOUT,
             )
+        self._set_up(attempt, task.machine, attempt.job, job.ready, "the readiness test", True)
+        self._set_up(attempt, task.machine, attempt.job, job.setup, "the set-up")
+
+    def _set_up(
+        self,
+        attempt: Attempt,
+        machine: str,
+        name: str,
+        command: Command | None,
+        what: str,
+        again: bool = False,
+    ) -> None:
+        if command is None:
+            return
+        agent, limit = self.machines.agent(machine), attempt.task.job.setup_timeout
+        deadline = time.monotonic() + limit
+        while True:
+            step = {**attempt.order(command), "at": 0, "timeout": deadline - time.monotonic()}
+            order = agent.submit("window.run", name=name, steps=[step], quiet_until=0)
+            output = Output(**agent.wait(order, limit + LEASE)[0])
+            if not output.status:
+                return
+            is_late = output.timed_out or time.monotonic() + 1 > deadline
+            if is_late or not again or self._server_has_ended(attempt):
+                break
+            time.sleep(0.5)
+        how = f"did not succeed within {limit:g} s" if is_late else "failed"
+        message = f"{what} of {attempt.workload.name} on {machine} {how}: {output.cause}"
+        if again and attempt.task.job.server:
+            self._stop_server(attempt)
+            message += f"; the server said: {attempt.server_said.strip()[-300:]}"
+        raise VbenchError(message)
+
+    def _server_has_ended(self, attempt: Attempt) -> bool:
+        server = attempt.task.job.server and attempt.task.server
+        return bool(
+            server
+            and self.machines.agent(server.machine).call(
+                "window.failed", name=f"{attempt.job}-server"
+            )
+        )
 
     def _open_job(self, machine: str, name: str, task: Task) -> None:
         place: dict[str, Any] = {"parent": None, "image": None, "disks": {}}
@@ -147,7 +204,7 @@ class Execution:
         offset = self._offsets[machine]
         starts = (first if workload.background else begin - attempt.lead, begin)
         steps = [
-            {**vars(command), "at": at + offset, "timeout": workload.timeout}
+            {**attempt.order(command), "at": at + offset, "timeout": workload.timeout}
             for command, at in zip(attempt.commands, starts, strict=False)
         ]
         agent = self.machines.agent(machine)

@@ -117,11 +117,14 @@ class Trial:
         proofs = self._enforcer.prove()
         found = Harvest(problems=self._deaths() or [p.complaint for p in proofs if not p.ok])
         if not found.problems:
+            counted: list[Proof] = []
             try:
+                counts = self._enforcer.count(window.machines())
                 found = self._execute(window)
+                counted = self._enforcer.prove_counts(counts)
             except VbenchError as error:
                 found.problems.append(error.message)
-            proofs = self._enforcer.prove()
+            proofs = [*self._enforcer.prove(), *counted]
             found.problems = self._deaths() or [
                 *found.problems,
                 *(f"after the window, {proof.complaint}" for proof in proofs if not proof.ok),
@@ -149,8 +152,6 @@ class Trial:
         return [f"the guest {guest.spec.name} has stopped; {guest.last_words()}" for guest in dead]
 
     def _end_jobs(self, window: WindowSpec) -> None:
-        working = {machine for task in window.tasks() for machine in task.machines}
-
         def end(name: str) -> None:
             if name in self._spec.hosts:
                 self._bench.testbed.hosts[name].unwind("window")
@@ -158,7 +159,7 @@ class Trial:
             with contextlib.suppress(ConnectionLost):  # the next window will name it
                 self._machines.agent(name).call("settings.unwind", scopes=["window"])
 
-        in_parallel(end, working)
+        in_parallel(end, window.machines())
 
     def _unless_fatal(self, error: VbenchError | None) -> None:
         """A lost host ends the run, and is no fault of the window, which stays to be done."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from vbench.engine.execution import Attempt, Output
+from vbench.engine.execution import Attempt
 from vbench.model.errors import ToolError
 from vbench.model.plugins import Workload
 from vbench.model.samples import AGGREGATE, ELAPSED, Measurement, ToolResult, combine
@@ -105,7 +105,7 @@ def _parse(attempt: Attempt, plugin: Workload[Any]) -> ToolResult:
         raise ToolError(f"{who} did not end within {workload.timeout:g} s (`timeout`)")
     if output.status:
         how = f"status {output.status}" if output.status > 0 else f"signal {-output.status}"
-        raise ToolError(f"{who} failed with {how}: {_cause(output)}")
+        raise ToolError(f"{who} failed with {how}: {output.cause}")
     try:
         result = plugin.parse(output.stdout, workload.params)
     except ToolError as error:
@@ -120,15 +120,6 @@ def _parse(attempt: Attempt, plugin: Workload[Any]) -> ToolResult:
     if workload.measure and took < MIN_DURATION * expected:
         raise ToolError(f"{who} ended after {took:.1f} s of its {expected:g} s")
     return result
-
-
-def _cause(output: Output) -> str:
-    for text in (output.stderr, output.stdout):
-        lines = [line.strip() for line in text.splitlines() if line.strip()]
-        telling = [line for line in lines if "err" in line.lower()] if text is output.stdout else []
-        if lines:
-            return f"{'; '.join(list(dict.fromkeys(telling or lines))[:3]):.300}"
-    return "it printed nothing"
 
 
 def _rows(workload: WorkloadSpec, machine: str, result: ToolResult) -> Iterator[dict[str, Any]]:

@@ -7,32 +7,35 @@ from pathlib import Path
 
 from vbench import process
 from vbench.image import mkosi
-from vbench.image.recipe import Recipe, is_executable, walk
+from vbench.image.recipe import LAYER, Recipe, is_executable, walk
 
 KERNEL, INITRD, ROOT, TREE, DISK = "kernel", "initrd", "root.img", "tree", "disk.raw"
 
 
 def build(
-    recipe: Recipe, tools: Path | None, scratch: Path, result: Path, log: Path
+    recipe: Recipe, tools: Path | None, beneath: Path | None, scratch: Path, result: Path, log: Path
 ) -> dict[str, str]:
     """Fills the directory `result`, and returns the version of each package in the image."""
     for name, source in recipe.definitions().items():
         _copy(source, scratch / "images" / name)
-    definition = scratch / "images" / recipe.base
+    definition = scratch / "images" / (LAYER if beneath else recipe.base)
     for target, source in recipe.files:
         _copy(source, definition / "mkosi.extra" / target.lstrip("/"))
     options = [f"--profile={profile}" for profile in recipe.profiles]
+    options = [f"--base-tree={beneath / TREE}"] if beneath else options
     options += [f"--package={package}" for package in recipe.packages]
     options += [f"--tools-tree={tools / TREE}"] if tools else []
     output = mkosi.build(definition, options, scratch, log)
-
     if (output / "image.raw").exists():
         (output / "image.raw").rename(result / DISK)
     else:
         tree = (output / "image").rename(result / TREE)
-        if (tree / "usr/lib/vbench" / KERNEL).exists():
+        if beneath or (tree / "usr/lib/vbench" / KERNEL).exists():
             for name in (KERNEL, INITRD):
-                shutil.move(tree / "usr/lib/vbench" / name, result / name)
+                if beneath:
+                    (result / name).hardlink_to(beneath / name)
+                else:
+                    shutil.move(tree / "usr/lib/vbench" / name, result / name)
             _make_filesystem(tree, result / ROOT, recipe.room)
     manifest = json.loads((output / "image.manifest").read_text())
     return {package["name"]: package["version"] for package in manifest["packages"]}

@@ -56,10 +56,12 @@ class ImageCache(contextlib.ExitStack):
         path = self.root / recipe.key()
         if not (path / RECORD).exists():
             tools = self.obtain("tools", recipe.tools, say).path if recipe.tools else None
+            base = recipe.beneath
+            beneath = self.obtain("-".join(base.profiles) or base.base, base, say) if base else None
             with self._building(say):
                 if not (path / RECORD).exists():
                     say(f"Building the image {name} with mkosi; it is kept for later runs")
-                    self._build(name, recipe, tools, path)
+                    self._build(name, recipe, tools, beneath, path)
         fcntl.flock(self.enter_context((path / RECORD).open()), fcntl.LOCK_SH)
         (path / RECORD).touch()
         return Image.at(path)
@@ -88,7 +90,9 @@ class ImageCache(contextlib.ExitStack):
                 fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
-    def _build(self, name: str, recipe: Recipe, tools: Path | None, path: Path) -> None:
+    def _build(
+        self, name: str, recipe: Recipe, tools: Path | None, beneath: Image | None, path: Path
+    ) -> None:
         scratch, log = locations.cache() / "scratch", locations.cache() / "build.log"
         for leftover in (scratch, path):
             _remove_tree(leftover)
@@ -97,7 +101,9 @@ class ImageCache(contextlib.ExitStack):
         result = scratch / "result"
         result.mkdir()
         try:
-            packages = builder.build(recipe, tools, scratch, result, log)
+            packages = dict(beneath.packages) if beneath else {}
+            base = beneath.path if beneath else None
+            packages |= builder.build(recipe, tools, base, scratch, result, log)
             built = datetime.now(UTC).isoformat(timespec="seconds")
             record = {"name": name, "built": built, "packages": packages}
             (result / RECORD).write_text(json.dumps(record, indent=1))

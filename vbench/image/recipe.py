@@ -15,6 +15,9 @@ LAYOUT = 1
 
 # Definitions that others include.
 SHARED = ("direct-boot",)
+LAYER = "layer"
+# The guest images that a scenario can name, with their profiles of `images/guest`.
+GUESTS = {"guest": (), "smc-lo": ("smc-lo",), "fedora": ("fedora",)}
 
 
 def walk(root: Path) -> Iterator[Path]:
@@ -45,8 +48,19 @@ class Recipe:
     def definition(self) -> Path:
         return bundled("images") / self.base
 
+    @property
+    def beneath(self) -> "Recipe | None":
+        """The image that this one only adds to, which is far quicker than building it anew."""
+        can_add = not self.tools and "fedora" not in self.profiles
+        return replace(self, packages=(), files=()) if can_add and self.adds else None
+
+    @property
+    def adds(self) -> bool:
+        return bool(self.packages or self.files)
+
     def definitions(self) -> dict[str, Path]:
-        return {name: bundled("images") / name for name in (self.base, *SHARED)}
+        names = (self.base, *SHARED, *[LAYER] * bool(self.beneath))
+        return {name: bundled("images") / name for name in names}
 
     def _is_other_profile(self, path: Path) -> bool:
         profiles = self.definition / "mkosi.profiles"
@@ -84,7 +98,7 @@ def bundled_recipes() -> dict[str, Recipe]:
     itself = {f"{site}/vbench": package, f"{site}/vbench_plugins": plugins / "vbench_plugins"}
     itself |= {f"{site}/vbench/_bundled/{name}": bundled(name) for name in ("images", "scenarios")}
     return {
-        "guest": Recipe("guest"),
+        **{name: Recipe("guest", profiles) for name, profiles in GUESTS.items()},
         "host": Recipe("host", ("appliance",), files=(*itself.items(),), tools=Recipe("tools")),
         "lab": Recipe("host", ("lab",), room=8 << 30),
     }

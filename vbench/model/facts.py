@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from vbench.model.settings import Knob, Reading
+from vbench.model.settings import Knob, Reading, Resource, kernel_module
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ class Nic:
     details: Mapping[str, str]
     # The bridge or bond that it is a port of.
     master: str = ""
+    mac: str = ""
+    # The address of its PCI device.
+    pci: str = ""
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,8 @@ class HostFacts:
     # True where guests run on the CPU, False where they are emulated.
     accelerated: bool
     privileged: bool = True
+    # The host's own CPU is emulated, as a lab's is.
+    emulated: bool = False
     # The same for roles that share a running kernel.
     machine: str = ""
     # The role is a network namespace of vbench's own, so networks there concern nobody else.
@@ -87,6 +92,13 @@ class HostFacts:
     environment: Mapping[str, str] = field(default_factory=dict)
     # Reads a knob once and remembers the answer, so that planning stays repeatable.
     probe: Callable[[Knob, str | None], Probe] = unknown
+
+    def modules(self, host: str, *names: str) -> list[Resource]:
+        """Loads those that aren't loaded, so that the others are never unloaded."""
+        states = {
+            name: self.probe(Knob.file(f"/sys/module/{name}/initstate"), None) for name in names
+        }
+        return [kernel_module(host, name) for name, state in states.items() if not state.value]
 
     def ports(self, nics: Sequence[str]) -> list[str]:
         """The hardware beneath these interfaces, such as the ports of a bond."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from vbench.model.facts import HostFacts
@@ -13,6 +13,11 @@ from vbench.model.spec import GuestSpec
 
 AGENT_CHANNEL = "org.vbench.agent"
 ROOT_SERIAL = "vbench-root"
+# Self-tests, tracing and write protection, which take an emulated kernel seconds to set up.
+HASTY_BOOT = (
+    "rodata=off cryptomgr.notests"
+    " initcall_blacklist=trace_eval_init,tracer_init_tracefs,jent_mod_init,cec_init"
+)
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,8 @@ class GuestFiles:
     initrd: str
     root: str
     disks: Mapping[str, DiskFile]
+    # For each NIC that is a virtual function, its PCI address.
+    functions: Mapping[str, str] = field(default_factory=dict)
 
 
 class RunningGuest(ABC):

@@ -14,6 +14,8 @@ from vbench.model.samples import Metric, ToolResult
 from vbench.model.spec import Cpus, Endpoint, GuestSpec, Job, TrialSpec
 
 P = TypeVar("P", bound=Params)
+# Where a tool that is a whole folder lies in an image, under its name.
+TOOL_FOLDERS = "/opt"
 
 
 class Plugin(ABC, Generic[P]):
@@ -100,6 +102,10 @@ class JobContext:
     server: Endpoint | None = None
     # It only makes load, so it need measure nothing.
     background: bool = False
+    # The host that the machine is, or runs on.
+    host: HostFacts | None = None
+    # None on a host.
+    guest: GuestSpec | None = None
 
     def endpoint(self) -> Endpoint:
         if self.server is None:
@@ -137,6 +143,14 @@ class Workload(Plugin[P]):
 
     # True if the scenario chooses the program. On a host, that needs a grant.
     runs_anything: ClassVar[bool] = False
+
+    def tools(self, params: P) -> Sequence[str]:
+        """Programs that Debian lacks. The site's `tools` or the image must supply them."""
+        return ()
+
+    def stand_in(self, params: P) -> tuple[str, Mapping[str, Any]] | None:
+        """Another workload and its parameters, for runs that skip what is unavailable."""
+        return None
 
     def metric_names(self, params: P) -> Sequence[str]:
         return [metric.name for metric in self.metrics]

@@ -207,6 +207,8 @@ class Summary:
     best: Sequence[Best] = ()
     spreads: Sequence[Spread] = ()
     claims: Sequence[ClaimResult] = ()
+    # Headline and cost figures as multiples of the scenario's `report.relative_to`.
+    normalised: Sequence[Estimate] = ()
 
     @property
     def failed_gates(self) -> list[ClaimResult]:

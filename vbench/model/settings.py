@@ -45,6 +45,19 @@ class Knob:
         return cls({"kind": "irq", "nics": list(nics)})
 
     @classmethod
+    def pci_driver(cls, addresses: Sequence[str] = (), functions_of: str = "") -> "Knob":
+        """The driver of PCI devices, or of each virtual function of an interface."""
+        return cls({"kind": "pci", "addresses": list(addresses), "functions_of": functions_of})
+
+    @classmethod
+    def smc(cls, field: str) -> "Knob":
+        """SMC's `receive` or `send` buffer in bytes, or whether our `eid` is `present`.
+
+        Or one of the kernel's counters: `connections`, `bytes` or `fallbacks`.
+        """
+        return cls({"kind": "smc", "field": field})
+
+    @classmethod
     def daemon(cls, name: str) -> "Knob":
         """Whether the processes of this name, if any, are `running` or `paused`."""
         return cls({"kind": "daemon", "name": name})
@@ -116,6 +129,10 @@ class Resource:
     remove: Sequence[Operation]
     scope: Scope = "trial"
     durable: bool = False
+    # Made before the trial's other settings, and removed after them.
+    first: bool = False
+    # As for a value.
+    disrupts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -147,7 +164,19 @@ class Caveat:
     warning: str
 
 
-Setting = Value | Observation | Resource | Boot | Caveat
+@dataclass(frozen=True)
+class Tally:
+    """A counter that must rise, or else must not, in each window in which its machine works."""
+
+    name: str
+    on: str
+    knob: Knob
+    rises: bool
+
+
+Setting = Value | Observation | Resource | Boot | Caveat | Tally
+# The kinds that change nothing.
+Passive = Observation | Caveat | Tally
 
 
 class Op:
@@ -236,7 +265,8 @@ def directory(on: str, path: str, scope: Scope, mode: int = 0o700) -> Resource:
 def kernel_module(on: str, name: str, scope: Scope = "trial") -> Resource:
     """Loads a module. It is unloaded afterwards, unless something else has begun to use it."""
     unload = Op.run("modprobe", "--remove", name, accept=(0, 1))
-    return Resource(f"the module {name}", on, None, [Op.run("modprobe", name)], [unload], scope)
+    load = Op.run("modprobe", name)
+    return Resource(f"the module {name}", on, None, [load], [unload], scope, first=True)
 
 
 @dataclass(frozen=True)

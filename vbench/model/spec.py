@@ -33,6 +33,16 @@ class DiskSpec:
 
 
 @dataclass(frozen=True)
+class PciDevice:
+    """A host's device that a guest gets to itself."""
+
+    address: str
+    # What an s390x guest knows it by. None leaves them to the hypervisor.
+    uid: int | None = None
+    fid: int | None = None
+
+
+@dataclass(frozen=True)
 class NicSpec:
     network: str
     # The bridge on the guest's host.
@@ -45,6 +55,18 @@ class NicSpec:
     routes: Mapping[str, str] = field(default_factory=dict)
     # Frames that the host gathers before it passes them on.
     rx_frames: int | None = None
+    attach: Literal["tap", "macvtap", "vf", "pci"] = "tap"
+    # The host's interface beneath a macvtap or a virtual function.
+    uplink: str = ""
+    # A macvtap's name on the host. The hypervisor makes it, unless it is `premade`.
+    macvtap: str = ""
+    premade: bool = False
+    # Which of the uplink's virtual functions.
+    function: int = 0
+    device: PciDevice | None = None
+    queues: int = 1
+    # None: vhost-net where the host has it.
+    vhost: bool | None = None
 
     @property
     def ip(self) -> str:
@@ -71,6 +93,11 @@ class GuestSpec:
     pins: Mapping[str, Cpus] = field(default_factory=dict)
     # For what has no field here: fragments in a hypervisor's own format, by its name.
     native: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    devices: Mapping[str, PciDevice] = field(default_factory=dict)
+
+    @property
+    def has_host_devices(self) -> bool:
+        return bool(self.devices) or any(n.attach in ("vf", "pci") for n in self.nics.values())
 
     def serial(self, disk: str) -> str:
         """The serial number by which the guest finds one of its disks."""
@@ -100,7 +127,8 @@ class Job:
     """What one machine runs for one workload. Commands start in a directory that holds `files`.
 
     With a `warmup` command, that runs first and its output is dropped. Without one, `measure`
-    must warm up by itself, and leave that time out of its figures.
+    must warm up by itself, and leave that time out of its figures. Both ends find the same
+    $VBENCH_SECRET, which is new for each window and is never recorded.
     """
 
     measure: Command
@@ -115,6 +143,15 @@ class Job:
     notes: Sequence[str] = ()
     # Runs on the workload's `server` for the whole window, and must listen on the context's port.
     server: Command | None = None
+    # Before each window, and not measured: on the server before it starts, and then here.
+    server_setup: Command | None = None
+    setup: Command | None = None
+    # Tried here until it succeeds, before `setup`. With it, the server may listen on any port.
+    ready: Command | None = None
+    # For each of those three.
+    setup_timeout: float = 600.0
+    # The seconds that `measure` needs before it begins to warm up, as for connecting.
+    head_start: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -156,6 +193,8 @@ class WorkloadSpec:
     timeout: float
     # It only makes load, from before the others start until after they end.
     background: bool = False
+    # The plugin that the scenario names, if this one stands in for it.
+    instead_of: str = ""
 
     @property
     def seconds(self) -> float:
@@ -177,6 +216,9 @@ class WindowSpec:
 
     def tasks(self) -> list[Task]:
         return [task for workload in self.workloads for task in workload.tasks]
+
+    def machines(self) -> set[str]:
+        return {machine for task in self.tasks() for machine in task.machines}
 
 
 @dataclass(frozen=True)
@@ -200,6 +242,12 @@ class TrialSpec:
     cooldown: float = 0.0
     # Facts that a reader of the results should know.
     notes: Sequence[str] = ()
+    # For each machine, the words to put before its workloads' commands.
+    wrappers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def with_wrapper(self, machine: str, *words: str) -> "TrialSpec":
+        own = (*self.wrappers.get(machine, ()), *words)
+        return replace(self, wrappers={**self.wrappers, machine: own})
 
     def with_guests(self, *guests: GuestSpec) -> "TrialSpec":
         return replace(self, guests={**self.guests, **{guest.name: guest for guest in guests}})

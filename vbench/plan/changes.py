@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from vbench.model.settings import Caveat, Observation, Resource
+from vbench.model.settings import Passive, Resource
 from vbench.model.spec import TrialSpec
 from vbench.model.units import format_cpu_list, format_size
 
@@ -42,7 +42,7 @@ def describe(before: TrialSpec, after: TrialSpec) -> list[str]:
         changed.setdefault((after.guests[name].group, path), []).append(_show(path, value))
     known = set(map(repr, before.settings))
     for setting in after.settings:
-        if repr(setting) not in known and not isinstance(setting, Observation | Caveat):
+        if repr(setting) not in known and not isinstance(setting, Passive):
             owner = after.guests[setting.on].group if setting.on in after.guests else setting.on
             shown = "present" if isinstance(setting, Resource) else setting.value
             changed.setdefault((owner, setting.name), []).append(shown)

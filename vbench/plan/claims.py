@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from vbench.model.claims import Claim
+from vbench.model.claims import Claim, Selector
 from vbench.model.errors import InputError, Key, choose_from
 from vbench.model.monitors import Monitor
 from vbench.model.plugins import Workload
@@ -13,6 +13,9 @@ from vbench.scenario.loader import Scenario, located
 
 
 def check_claims(scenario: Scenario, trials: Sequence[TrialSpec]) -> None:
+    if anchor := scenario.header.report.relative_to:
+        with located(scenario.document):
+            _check_selector(anchor, scenario, ("report", "relative_to"))
     if not scenario.header.claims:
         return
     workloads: dict[str, Workload[Any]] = scenario.registry.all(Workload)
@@ -40,18 +43,24 @@ def check_claims(scenario: Scenario, trials: Sequence[TrialSpec]) -> None:
                 raise error.under("claims", index) from None
 
 
-def _check(claim: Claim, scenario: Scenario, metrics: Mapping[str, set[str]]) -> None:
-    def need(name: str, valid: Collection[str], what: str, key: Key) -> None:
-        if name not in valid:
-            raise InputError(f"there is no {what} `{name}`", choose_from(name, valid), key)
+def _need(name: str, valid: Collection[str], what: str, key: Key) -> None:
+    if name not in valid:
+        raise InputError(f"there is no {what} `{name}`", choose_from(name, valid), key)
 
+
+def _check_selector(selector: Selector, scenario: Scenario, key: Key) -> None:
+    if selector.variant:
+        _need(selector.variant, scenario.variants, "variant", (*key, "variant"))
+    for axis in selector.at:
+        _need(axis, scenario.header.sweep, "sweep axis", (*key, "at", axis))
+
+
+def _check(claim: Claim, scenario: Scenario, metrics: Mapping[str, set[str]]) -> None:
     if claim.workload is None and len(metrics) > 1:
         raise InputError("say which workload", choose_from("", metrics), ("workload",))
     workload = claim.workload or next(iter(metrics))
-    need(workload, metrics, "workload", ("workload",))
-    need(claim.metric, metrics[workload] or [claim.metric], "metric", ("metric",))
-    for side, selector in (("of", claim.of), ("vs", claim.vs)):
-        if selector and selector.variant:
-            need(selector.variant, scenario.variants, "variant", (side, "variant"))
-        for axis in selector.at if selector else ():
-            need(axis, scenario.header.sweep, "sweep axis", (side, "at", axis))
+    _need(workload, metrics, "workload", ("workload",))
+    _need(claim.metric, metrics[workload] or [claim.metric], "metric", ("metric",))
+    _check_selector(claim.of, scenario, ("of",))
+    if claim.vs:
+        _check_selector(claim.vs, scenario, ("vs",))

@@ -93,6 +93,6 @@ class Resolution:
         self.refuse(error, key)
         return not isinstance(error, NotGranted)
 
-    def refuse(self, error: Unavailable, key: Key) -> None:
+    def refuse(self, error: Unavailable, key: Key, spoils_plan: bool = True) -> None:
         located = self.cell.document.locate(error.under(*key))
-        self.obstacles.append(Obstacle(located, not isinstance(error, NotGranted)))
+        self.obstacles.append(Obstacle(located, spoils_plan and not isinstance(error, NotGranted)))

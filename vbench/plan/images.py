@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
-from vbench.image.recipe import Recipe
+from vbench.image.recipe import GUESTS, Recipe
 from vbench.model.errors import InputError, Key, choose_from
+from vbench.model.plugins import TOOL_FOLDERS
 from vbench.plan.files import ScenarioFiles
 from vbench.scenario.models import ScenarioFile
 
-GUEST = "guest"
+# Programs that a bundled image packages, and Debian does not.
+PACKAGED = {"fedora": ("uperf",)}
 
 
 class Images:
@@ -19,6 +21,7 @@ class Images:
         self._files = files
         self._recipes: dict[str, Recipe] = {}
         self._needs: dict[str, set[str]] = {}
+        self._tools: dict[str, dict[str, Path]] = {}
 
     def use(self, name: str, file: ScenarioFile, user: Key) -> str:
         recipe = self._recipe(name, file, (*user, "image"), ())
@@ -31,17 +34,27 @@ class Images:
     def need(self, label: str, packages: Iterable[str]) -> None:
         self._needs.setdefault(label, set()).update(packages)
 
+    def has_tool(self, label: str, name: str) -> bool:
+        recipe = self._recipes[label]
+        own = (PurePosixPath(target).name for target, _ in recipe.files)
+        return name in own or any(name in PACKAGED.get(p, ()) for p in recipe.profiles)
+
+    def add_tool(self, label: str, name: str, source: Path) -> None:
+        target = f"{TOOL_FOLDERS}/{name}" if source.is_dir() else f"/usr/local/bin/{name}"
+        self._tools.setdefault(label, {})[target] = source
+
     def is_customised(self, label: str) -> bool:
         return bool(self._recipes[label].files)
 
     def recipe(self, label: str) -> Recipe:
-        return self._recipes[label].with_packages(self._needs.get(label, ()))
+        recipe = self._recipes[label].with_packages(self._needs.get(label, ()))
+        return replace(recipe, files=(*recipe.files, *sorted(self._tools.get(label, {}).items())))
 
     def _recipe(self, name: str, file: ScenarioFile, key: Key, below: tuple[str, ...]) -> Recipe:
-        if name == GUEST and (name not in file.images or name in below):
-            return Recipe(GUEST)
+        if name in GUESTS and (name not in file.images or name in below):
+            return Recipe("guest", GUESTS[name])
         if name not in file.images:
-            hint = choose_from(name, {GUEST, *file.images})
+            hint = choose_from(name, {*GUESTS, *file.images})
             raise InputError(f"there is no image `{name}`", hint, key)
         if name in below:
             raise InputError("images extend in a circle", "Remove one link.", key)

@@ -21,6 +21,30 @@ def lab_hosts(scenario: Scenario) -> dict[str, LabHost]:
             )
             for file in files
         )
-        hosts[role] = LabHost(memory, nics, (*table.lab_targets.items(),))
+        groups = [
+            (f, g)
+            for f in files
+            for g in layout.groups_of(f).values()
+            if role in (g.host or (role,))
+        ]
+        hosts[role] = LabHost(
+            memory,
+            nics,
+            (*table.lab_targets.items(),),
+            spare_nics=frozenset(
+                file.networks[name].uplink
+                for file, group in groups
+                for nic in group.nics.values()
+                for name in nic.network
+                if nic.attach in ("vf", "pci") and name in file.networks
+            ),
+            devices=frozenset(
+                device.source or name
+                for _, group in groups
+                for name, device in group.devices.items()
+                if device.enabled
+            ),
+            packages=frozenset(table.lab_packages),
+        )
     servers = (server for table in tables.values() for server in table.lab_targets.values())
     return hosts | {server: LabHost() for server in servers if server not in hosts}

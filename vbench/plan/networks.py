@@ -8,6 +8,7 @@ from vbench.model.settings import Exists, Knob, Op, Resource, Value
 from vbench.model.spec import NicSpec, TrialSpec
 from vbench.plan import layout
 from vbench.plan.addresses import DEFAULT_SUBNETS, Routing, Subnet
+from vbench.plan.attachments import attach_nics
 from vbench.plan.context import NotGranted, Resolution
 from vbench.scenario.models import NetworkTable, ScenarioFile
 
@@ -28,7 +29,7 @@ def connect(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
             limits[name] = _check(name, table, spans[name], resolution)
         except Unavailable as error:
             resolution.refuse(error, ("networks", name))
-            spans[name] = spans[name][:1]
+            spans[name] = spans[name][: table.kind != "direct"]
         except InputError as error:
             raise error.under("networks", name) from None
     # One for all networks, so that no router has to fragment.
@@ -43,7 +44,7 @@ def connect(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
                 "it overlaps another network's", "Change it.", ("networks", name, "subnet")
             )
         subnets[name] = subnet
-    trial = _address(trial, file, wanted, subnets)
+    trial = attach_nics(_address(trial, file, wanted, subnets), spans, resolution)
     for index, (name, table) in enumerate(file.networks.items()):
         for host in spans[name]:
             trial = trial.with_settings(
@@ -87,7 +88,8 @@ def _address(
         joined[name, nic] = replace(
             spec, routes={str(to): str(via) for to, via in table.routes.items()}
         )
-    working = {name for table in file.workloads.values() for name in table.machines()}
+    tasks = (table for table in file.workloads.values() if table.enabled)
+    working = {name for table in tasks for name in table.machines()}
     hosts = {
         role: replace(
             host,
@@ -127,7 +129,7 @@ def _check(name: str, table: NetworkTable, hosts: Sequence[str], resolution: Res
                 resolution.require(host, "tune", f"the network `{name}`")
         except NotGranted as error:
             resolution.refuse(error, ("networks", name))
-        if len(hosts) == 1:
+        if len(hosts) == 1 and table.kind != "direct":
             continue
         uplink = resolution.nics(table.uplink, host)[0]
         nic = (facts.nics or {}).get(uplink)
@@ -142,6 +144,8 @@ def _check(name: str, table: NetworkTable, hosts: Sequence[str], resolution: Res
             raise Unavailable(
                 f"{uplink} on {host} {use}", 'Use kind = "vxlan", which leaves it be.'
             )
+        if nic and table.kind == "direct" and nic.master:
+            raise Unavailable(f"{uplink} on {host} belongs to {nic.master}", "Name that instead.")
         if nic:
             limits.append(int(nic.details["mtu"]) - VXLAN_OVERHEAD * (table.kind == "vxlan"))
     if table.mtu and limits and table.mtu > min(limits):
@@ -172,11 +176,35 @@ def _links(
         nic = (resolution.facts[role].nics or {}).get(uplink)
         return uplink, nic.addresses[0] if nic and nic.addresses else "UNKNOWN"
 
+    def addressing(device: str) -> Iterator[str]:
+        if own:
+            yield f"ip address add {own.address} dev {device}"
+            for to, via in own.routes.items():
+                yield f"ip route add {to} via {via} dev {device}"
+
     bridge, own = subnet.bridge, trial.hosts[host].nics.get(subnet.name)
+    if table.kind == "direct":
+        uplink = underlay(host)[0]
+        guests = (guest for guest in trial.guests.values() if guest.host == host)
+        kinds = {n.attach for g in guests for n in g.nics.values() if n.network == subnet.name}
+        if own and "macvtap" in kinds:
+            # A macvtap's guest can't reach the uplink itself, only another interface of its kind.
+            add = (
+                f"ip link add {bridge} link {uplink} address {own.mac} up type macvlan mode bridge"
+            )
+            yield link(bridge, "macvlan", add, *addressing(bridge))
+        elif own:
+            test = 'ip -oneline address show to "$0" | grep -q .'
+            yield Resource(
+                f"the address {own.ip}",
+                host,
+                Exists.succeeds("sh", "-c", test, own.ip),
+                [Op.run(*order.split()) for order in addressing(uplink)],
+                [Op.run("ip", "address", "delete", own.address, "dev", uplink)],
+            )
+        return
     orders = [f"ip link add {bridge} mtu {subnet.mtu} up type bridge mcast_snooping 0"]
-    if own:
-        orders.append(f"ip address add {own.address} dev {bridge}")
-        orders += [f"ip route add {to} via {via} dev {bridge}" for to, via in own.routes.items()]
+    orders += addressing(bridge)
     if len(span) > 1 and table.kind == "bridge":
         # Deleting the bridge frees the uplink again.
         orders.append(f"ip link set {underlay(host)[0]} master {bridge}")

@@ -1,7 +1,8 @@
 """Resolves every variant at every point, and decides which of them are worth running here."""
 
+import platform
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from vbench.image.recipe import Recipe
@@ -119,7 +120,7 @@ def make_plan(
     trials = {name: [resolve(r) for r in group] for name, group in resolutions.items()}
     check_claims(scenario, [trial for group in trials.values() for trial in group])
     chosen = [name for name in enabled if name in only or not only]
-    variants = [judge(name, chosen, trials, resolutions[name]) for name in chosen]
+    variants = [judge(name, chosen, trials, resolutions) for name in chosen]
     running = [variant.name for variant in variants if not variant.skipped]
     if not running:
         reasons = "; ".join(f"{variant.name}: {variant.skipped}" for variant in variants)
@@ -131,6 +132,7 @@ def make_plan(
         "emulated": site.emulated
         or any(not facts[g.host].accelerated for t in planned for g in t.guests.values()),
         "shortened": full and estimate.extent(scenario).is_shorter_than(full),
+        "substituted": any(w.instead_of for t in planned for n in t.windows for w in n.workloads),
         "partial": len(running) < len(enabled) or any(variant.lacks for variant in variants),
     }
     labels = dict.fromkeys(label for trial in planned for _, label in trial.images())
@@ -149,7 +151,11 @@ def make_plan(
         grants=list(
             dict.fromkeys(g for name in chosen for r in resolutions[name] for g in r.grants)
         ),
-        obstacles=[*(o for r in used for o in r.obstacles), *_memory_shortfalls(planned, facts)],
+        obstacles=[
+            *(o for r in used for o in r.obstacles),
+            *_memory_shortfalls(planned, facts),
+            *_foreign_hosts(planned, facts),
+        ],
         texts=files.texts,
         full_seconds=full.seconds if full else None,
     )
@@ -176,3 +182,14 @@ def _memory_shortfalls(
             )
             shortfalls.append(Obstacle(InputError(message, "Use fewer or smaller guests.")))
     return shortfalls
+
+
+def _foreign_hosts(
+    trials: Sequence[TrialSpec], facts: Mapping[str, HostFacts]
+) -> Iterator[Obstacle]:
+    for host in sorted({host for trial in trials for host, _ in trial.images()}):
+        if (theirs := facts[host].architecture) != platform.machine():
+            message = f"{host} is {theirs}, and images are built for this {platform.machine()}"
+            yield Obstacle(
+                InputError(message, f"Run vbench on an {theirs} machine, such as {host}.")
+            )

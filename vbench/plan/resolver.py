@@ -9,6 +9,7 @@ from vbench.model.hypervisor import Hypervisor
 from vbench.model.monitors import Monitor
 from vbench.model.spec import MonitorSpec, TrialSpec
 from vbench.plan import layout, networks
+from vbench.plan.attachments import attach_devices
 from vbench.plan.context import Resolution
 from vbench.plan.disks import check_disks
 from vbench.plan.placement import Placement
@@ -25,6 +26,7 @@ def resolve(resolution: Resolution) -> TrialSpec:
         trial = layout.lay_out(resolution.scenario, cell, resolution.images)
         resolution.placements = _place(trial, resolution)
         trial = networks.connect(trial, resolution)
+        trial = attach_devices(trial, resolution)
         trial = apply_tunings(trial, resolution)
         _check_hypervisors(trial, resolution)
         monitors = _monitors(resolution)

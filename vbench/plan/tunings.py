@@ -7,7 +7,15 @@ from typing import Any
 from vbench.model.errors import InputError, Key, Unavailable
 from vbench.model.facts import HostFacts
 from vbench.model.plugins import Tuning, TuningContext
-from vbench.model.settings import Boot, Caveat, Observation, Resource, Setting, Value
+from vbench.model.settings import (
+    Boot,
+    Caveat,
+    Passive,
+    Resource,
+    Setting,
+    Tally,
+    Value,
+)
 from vbench.model.spec import TrialSpec
 from vbench.plan import layout
 from vbench.plan.changes import guest_writes
@@ -37,7 +45,7 @@ def apply_tunings(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
             context = _context(request.table, trial, resolution)
             tuned = request.plugin.apply(trial, request.params, context)
             added = tuned.settings[len(trial.settings) :]
-            _check_on_hosts(request.name, added, tuned, resolution)
+            check_on_hosts(f"the tuning `{request.name}`", added, tuned, resolution)
         except Unavailable as error:
             if resolution.go_without(request.name, error, request.key):
                 continue
@@ -83,30 +91,30 @@ def _context(table: TuningTable, trial: TrialSpec, resolution: Resolution) -> Tu
     )
 
 
-def _check_on_hosts(
-    name: str, added: Sequence[Setting], trial: TrialSpec, resolution: Resolution
+def check_on_hosts(
+    purpose: str, added: Sequence[Setting], trial: TrialSpec, resolution: Resolution
 ) -> None:
-    changes = [s for s in added if s.on in trial.hosts and not isinstance(s, Observation | Caveat)]
+    changes = [s for s in added if s.on in trial.hosts and not isinstance(s, Passive)]
     for setting in changes:
         if reason := _hindrance(setting, resolution.facts[setting.on]):
             raise Unavailable(f"{setting.name} on {setting.on}: {reason}", _SKIP_HINT)
     for setting in changes:
         for grant in ("tune", "reboot") if isinstance(setting, Boot) else ("tune",):
-            resolution.require(setting.on, grant, f"the tuning `{name}`", host_wide=True)
+            resolution.require(setting.on, grant, purpose, host_wide=True)
 
 
 def _hindrance(setting: Setting, facts: HostFacts) -> str:
     if isinstance(setting, Boot):
         return facts.no_reboot and f"it takes a reboot, and {facts.no_reboot}"
-    if not isinstance(setting, Value):
+    if not isinstance(setting, Value | Resource):
         return ""
     for nic in (*setting.disrupts, *facts.ports(setting.disrupts)):
         if nic in facts.control_nics:
             return f"it could cut the control connection, which runs over {nic}"
-    return facts.probe(setting.knob, setting.value).error
+    return facts.probe(setting.knob, setting.value).error if isinstance(setting, Value) else ""
 
 
-_SKIP_HINT = 'Remove the tuning, or set `run.unavailable = "skip"`.'
+_SKIP_HINT = 'Do without it, or set `run.unavailable = "skip"`.'
 
 
 def _writes(before: TrialSpec, after: TrialSpec) -> dict[tuple[str, str], Any]:
@@ -114,7 +122,7 @@ def _writes(before: TrialSpec, after: TrialSpec) -> dict[tuple[str, str], Any]:
     for setting in after.settings[len(before.settings) :]:
         if isinstance(setting, Resource):
             writes[setting.on, setting.name] = setting
-        elif not isinstance(setting, Caveat):
+        elif not isinstance(setting, Caveat | Tally):
             writes[setting.on, setting.knob.key] = setting.value
     return writes
 
@@ -136,4 +144,5 @@ def _refuse_conflicts(
 
 
 def _distinct(settings: Sequence[Setting]) -> tuple[Setting, ...]:
-    return tuple({repr(setting): setting for setting in settings}.values())
+    distinct = {repr(setting): setting for setting in settings}.values()
+    return tuple(sorted(distinct, key=lambda s: not (isinstance(s, Resource) and s.first)))

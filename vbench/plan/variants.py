@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from vbench.model.facts import HostFacts
 from vbench.model.run import VariantInfo
-from vbench.model.settings import Boot, Caveat, Observation, Resource, Value
+from vbench.model.settings import Boot, Passive, Resource, Value
 from vbench.model.spec import TrialSpec
 from vbench.plan import changes
 from vbench.plan.context import Resolution
@@ -16,9 +16,10 @@ def judge(
     name: str,
     chosen: Sequence[str],
     trials: Mapping[str, Sequence[TrialSpec]],
-    resolutions: Sequence[Resolution],
+    by_variant: Mapping[str, Sequence[Resolution]],
 ) -> VariantInfo:
     """Describes a variant against its parent, and skips it if it would only repeat that one."""
+    resolutions = by_variant[name]
     scenario, facts = resolutions[0].scenario, resolutions[0].facts
     table = scenario.variants[name]
     parents = [parent for parent in table.extends if parent in trials]
@@ -46,7 +47,10 @@ def judge(
     twin = next((parent for parent in parents if _effect(trials[parent], facts) == effect), None)
     skipped = ""
     if twin and edits and name != scenario.baseline:
-        cause = "; ".join(why for what, why in lacks.items() if what in table.tune)
+        inherited = {what for r in by_variant[twin] for what in r.lacks} - table.tune.keys()
+        cause = "; ".join(
+            dict.fromkeys(why for what, why in lacks.items() if what not in inherited)
+        )
         if scenario.header.run.unavailable == "skip" and (cause or twin in chosen):
             skipped = cause or f"on this host it is the same as {twin}"
         else:
@@ -69,7 +73,7 @@ def _effect(trials: Sequence[TrialSpec], facts: Mapping[str, HostFacts]) -> list
         if isinstance(setting, Value | Boot) and setting.on in facts:
             probe = facts[setting.on].probe(setting.knob, setting.value)
             return not probe.known or not all(reading.agrees for reading in probe.readings)
-        return not isinstance(setting, Observation | Caveat)
+        return not isinstance(setting, Passive)
 
     return [
         replace(t, variant="", notes=(), settings=tuple(filter(changes_something, t.settings)))

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
 
 from vbench.agent.window import DISKS
 from vbench.model.errors import InputError, Unavailable, choose_from
@@ -11,8 +11,10 @@ from vbench.model.plugins import Disk, JobContext, Workload
 from vbench.model.spec import (
     BACKGROUND_MARGIN,
     Backing,
+    Command,
     Cpus,
     Endpoint,
+    Job,
     Task,
     TrialSpec,
     WindowSpec,
@@ -22,6 +24,7 @@ from vbench.model.units import parse_cpu_list
 from vbench.plan import layout
 from vbench.plan.addresses import Routing
 from vbench.plan.context import Resolution
+from vbench.plan.tools import available, note_needs
 from vbench.scenario.loader import Cell, located
 from vbench.scenario.models import COMPLETION, WorkloadTable
 from vbench.scenario.plugins import configure
@@ -113,6 +116,8 @@ def _workload(
         if len(servers) not in (0, 1, len(clients)):
             message = f"{len(servers)} servers for {len(clients)} clients"
             raise InputError(message, "Have one for each, or one for all.", ("server",))
+        named = plugin.name
+        plugin, params = available(name, plugin, params, [*clients, *servers], trial, resolution)
         tasks = []
         for index, machine in enumerate(clients):
             server = None
@@ -123,16 +128,19 @@ def _workload(
             backings = _disks(machine, trial, resolution)
             disks = {disk: Disk(f"{DISKS}/{disk}", b.size) for disk, b in backings.items()}
             on_host, read = machine in trial.hosts, resolution.files.read
-            job = plugin.job(
-                params,
-                JobContext(
-                    machine, index, on_host, warmup, measure, disks, read, server, table.background
-                ),
+            context = JobContext(
+                *(machine, index, on_host, warmup, measure, disks, read, server, table.background),
+                host=resolution.facts[trial.host_of(machine)],
+                guest=trial.guests.get(machine),
             )
+            job = _wrapped(plugin.job(params, context), context, trial)
+            if plugin.name != named:
+                note = f"{plugin.name} stands in for {named} in `{name}`."
+                job = replace(job, notes=(*job.notes, note))
             cpus = _cpus(name, table.cpus, machine, trial, resolution)
             tasks.append(Task(machine, job, cpus, {} if job.diskless else backings, server))
             for user in tasks[-1].machines:
-                _note_needs(name, user, plugin, params, trial, resolution)
+                note_needs(name, user, plugin, params, trial, resolution)
         length = (warmup + (measure or 0)) * max(task.job.phases for task in tasks)
         timeout = table.timeout or (length * 1.25 + 90 if measure else COMPLETION_TIMEOUT)
         if timeout <= length:
@@ -141,7 +149,23 @@ def _workload(
     except InputError as error:
         raise error.under("workloads", name) from None
     return WorkloadSpec(
-        name, plugin.name, params, tasks, warmup, measure, timeout, table.background
+        *(name, plugin.name, params, tasks, warmup, measure, timeout, table.background),
+        instead_of="" if plugin.name == named else named,
+    )
+
+
+def _wrapped(job: Job, context: JobContext, trial: TrialSpec) -> Job:
+    def wrap(command: Command, machine: str) -> Command:
+        return replace(command, argv=[*trial.wrappers.get(machine, ()), *command.argv])
+
+    near, far = context.machine, context.server.machine if context.server else ""
+    return replace(
+        job,
+        measure=wrap(job.measure, near),
+        warmup=job.warmup and wrap(job.warmup, near),
+        setup=job.setup and wrap(job.setup, near),
+        ready=job.ready and wrap(job.ready, near),
+        server=job.server and wrap(job.server, far),
     )
 
 
@@ -156,25 +180,6 @@ def _disks(machine: str, trial: TrialSpec, resolution: Resolution) -> Mapping[st
     if machine in trial.hosts:
         return layout.host_disks(resolution.scenario, resolution.cell, machine)
     return {name: disk.backing for name, disk in trial.guests[machine].disks.items()}
-
-
-def _note_needs(
-    name: str,
-    machine: str,
-    plugin: Workload[Any],
-    params: Any,
-    trial: TrialSpec,
-    resolution: Resolution,
-) -> None:
-    on_host = machine in trial.hosts
-    image = trial.hosts[machine].image if on_host else trial.guests[machine].image
-    resolution.images.need(image, plugin.packages(params))
-    # A scenario's own files could replace the tool, which makes them commands on the host.
-    if on_host and (plugin.runs_anything or resolution.images.is_customised(image)):
-        try:
-            resolution.require(machine, "tune", f"running the scenario's own programs for `{name}`")
-        except Unavailable as error:
-            resolution.refuse(error, ("workloads", name, "on"))
 
 
 def _cpus(

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from vbench.model.claims import Claim
+from vbench.model.claims import Claim, Selector
 from vbench.model.params import Count, CpuRef, Duration, Fraction, Name, Params, Size, Strings
 from vbench.model.units import format_size, parse_duration
 
@@ -170,6 +170,8 @@ class HostTable(Params):
     """Test disks for workloads on the host, which also sees those of its guests."""
     lab_targets: dict[Name, Name] = {}
     """With `--lab`: for each disk source, a role whose VM serves it over NVMe/TCP."""
+    lab_packages: tuple[Package, ...] = ()
+    """With `--lab`: Debian packages to add to the hosts, such as tuned."""
     tune: dict[str, TuningTable] = {}
     """Tunings of this host in every variant."""
 
@@ -190,8 +192,8 @@ class CpuTable(Params):
 
 
 class NetworkTable(Params):
-    kind: Literal["bridge", "vxlan"] = "bridge"
-    """A bridge on each host, joined by the uplink itself or by a VXLAN overlay on it."""
+    kind: Literal["bridge", "vxlan", "direct"] = "bridge"
+    """Bridges, joined by the uplink itself or by a VXLAN overlay; or the uplink with no bridge."""
     hosts: Strings = ()
     """By default, those of its guests. Name a host to let a workload on it use the network."""
     uplink: Name = "data"
@@ -205,12 +207,27 @@ class NetworkTable(Params):
 class GuestNic(Params):
     network: Strings = Field(min_length=1)
     """A network, or a list with one for each member."""
-    attach: Literal["tap"] = "tap"
-    """How it is joined to the network."""
+    attach: Literal["tap", "macvtap", "vf", "pci"] | None = None
+    """A tap on a bridge. On a direct network: macvtap, a virtual function or the whole NIC."""
+    queues: Annotated[Count, Field(ge=1, le=256)] = 1
+    """Queue pairs of a tap or macvtap."""
+    vhost: bool | None = None
+    """Whether vhost-net serves a tap or macvtap, or QEMU. By default, vhost-net if it can."""
     address: IPv4Address | None = None
     """The first member's address. By default, the next that is free."""
     routes: dict[IPv4Network, IPv4Address] = {}
     """Gateways by subnet, beside the routes that vbench derives."""
+
+
+class GuestDevice(Params):
+    enabled: bool = True
+    """False leaves it out."""
+    source: Name | None = Field(None, alias="from")
+    """The site's devices to take it from, one for each guest. By default, those of this name."""
+    uid: Annotated[Count, Field(ge=1, le=0xFFFF)] | None = None
+    """Its zPCI UID in an s390x guest. By default, the PCI domain that it has on the host."""
+    fid: Annotated[Count, Field(ge=0, le=0xFFFFFFFF)] | None = None
+    """Its zPCI function id there. By default, the UID."""
 
 
 class GuestTable(Params):
@@ -232,6 +249,8 @@ class GuestTable(Params):
     """Test disks."""
     nics: dict[Annotated[Name, Field(max_length=15)], GuestNic] = {}
     """Network interfaces, by their names in the guest."""
+    devices: dict[Name, GuestDevice] = {}
+    """PCI devices of the host to pass through."""
     forward: bool = False
     """Routes between its networks. Other machines get routes through it."""
     tune: dict[str, TuningTable] = {}
@@ -282,6 +301,11 @@ class SourceTable(Params):
     """What the paper leaves unsaid, and what the scenario does about it."""
 
 
+class ReportTable(Params):
+    relative_to: Selector | None = None
+    """A variant and point, such as { variant = "a", at.conns = 1 }, to normalise results to."""
+
+
 class ScenarioFile(Params):
     """A vbench scenario: what to measure."""
 
@@ -305,4 +329,5 @@ class ScenarioFile(Params):
     sweep: dict[Name, SweepTable] = {}
     variants: dict[str, VariantTable] = {}
     claims: list[Claim] = []
+    report: ReportTable = ReportTable.model_construct()
     scales: dict[str, dict[str, Any]] = {}

@@ -1,5 +1,6 @@
 """A site: the machine behind each host role, and what vbench may do there."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,6 +24,18 @@ def _absolute(path: str) -> str:
 
 HostPath = Annotated[str, AfterValidator(_absolute)]
 Word = Annotated[str, Field(pattern=r"^[\w.:%-]+$")]
+
+
+def _pci_address(text: str) -> str:
+    match = re.fullmatch(
+        r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[01][0-9a-f]\.[0-7])", text.strip().lower()
+    )
+    if not match:
+        raise ValueError(f'{text!r} is not a PCI address; write it like "0000:3b:00.1"')
+    return f"{match[1] or '0000'}:{match[2]}"
+
+
+PciAddresses = Annotated[Strings, AfterValidator(lambda texts: tuple(map(_pci_address, texts)))]
 
 
 class NvmeTcp(Params):
@@ -88,6 +101,8 @@ class SiteHost(Params):
     """For each name that scenarios use, one or more interfaces. A bond means its ports."""
     disks: dict[Name, SiteDisk] = {}
     """For each name that scenarios use, the storage. Any other disk is a scratch file."""
+    devices: dict[Name, PciAddresses] = {}
+    """For each name that scenarios use, PCI devices that guests may be given."""
 
 
 class SiteFile(Params):
@@ -100,6 +115,9 @@ class SiteFile(Params):
     emulated: bool = False
     """The hosts are themselves emulated, as the lab's are. Results then say so."""
     hosts: dict[Name, SiteHost] = {}
+    """The machine behind each role. With none, this machine fills them all."""
+    tools: dict[Name, str] = {}
+    """Programs that the image's distribution lacks: a file or folder here, relative to the site."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +132,7 @@ class Site:
     emulated: bool = False
     # Each role is a network namespace on this machine.
     namespaces: bool = False
+    tools: Mapping[str, Path] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> "Site":
@@ -132,9 +151,15 @@ class Site:
             if config and not config.is_file():
                 raise InputError(f"there is no {config}", "Check the path.", ("ssh_config",))
             _check_targets(file)
+            tools = {n: path.resolve().parent / Path(p).expanduser() for n, p in file.tools.items()}
+            for name in (name for name, tool in tools.items() if not tool.exists()):
+                hint = "It must be on the machine that runs vbench."
+                raise InputError(f"there is no {tools[name]}", hint, ("tools", name))
         except InputError as error:
             raise Document(source, source.data).locate(error) from None
-        return cls(file.hosts, ssh_config=config, source=source, emulated=file.emulated)
+        return cls(
+            file.hosts, ssh_config=config, source=source, emulated=file.emulated, tools=tools
+        )
 
     def host(self, role: str) -> SiteHost:
         return self.hosts.get(role, self.default)
@@ -157,7 +182,7 @@ class Site:
     def roles_for(self, roles: list[str]) -> list[str]:
         """A scenario's roles, after those that serve their disks."""
         for role in roles:
-            if self.source and role not in self.hosts:
+            if self.source and self.hosts and role not in self.hosts:
                 raise InputError(
                     f"{self.source.where(('hosts',))}: the scenario needs a host `{role}`",
                     f"Add [hosts.{role}], with `ssh` unless it is this machine.",

@@ -1,12 +1,21 @@
 """Applies a trial's settings, and proves that they are in force."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from vbench.model.errors import ConnectionLost, VbenchError
-from vbench.model.settings import Boot, Caveat, Observation, Reading, Resource, Setting, Value
+from vbench.model.settings import (
+    Boot,
+    Caveat,
+    Observation,
+    Reading,
+    Resource,
+    Setting,
+    Tally,
+    Value,
+)
 from vbench.testbed.host import create_resource
 from vbench.testbed.link import Peer
 from vbench.testbed.machines import Machines, in_parallel
@@ -35,6 +44,7 @@ class Enforcer:
         self._machines = machines
         self._settings: list[Provable] = []
         self._caveats: list[Caveat] = []
+        self._tallies: list[Tally] = []
         self._originals: dict[tuple[str, str], str] = {}
 
     def apply(self, settings: Iterable[Setting]) -> None:
@@ -44,12 +54,29 @@ class Enforcer:
             by_machine.setdefault(setting.on, []).append(setting)
             if isinstance(setting, Caveat):
                 self._caveats.append(setting)
+            elif isinstance(setting, Tally):
+                self._tallies.append(setting)
             else:
                 self._settings.append(setting)
         in_parallel(lambda own: list(map(self._apply, own)), by_machine.values())
 
     def prove(self) -> list[Proof]:
         return in_parallel(self._prove, self._settings)
+
+    def count(self, machines: Collection[str]) -> list[tuple[Tally, int]]:
+        own = [tally for tally in self._tallies if tally.on in machines]
+        return in_parallel(lambda t: (t, sum(int(r.observed) for r in self._read(t, ""))), own)
+
+    def prove_counts(self, before: Sequence[tuple[Tally, int]]) -> list[Proof]:
+        after = self.count({tally.on for tally, _ in before})
+        return [
+            Proof(
+                *(tally.name, tally.on, "above 0" if tally.rises else "0", None),
+                observed=str(end - start),
+                ok=(end > start) == tally.rises,
+            )
+            for (tally, start), (_, end) in zip(before, after, strict=True)
+        ]
 
     def warnings(self) -> list[str]:
         found = []
@@ -99,7 +126,7 @@ class Enforcer:
         return _readings(agent.call("settings.read", knob=knob, value=wanted))
 
     def _route(
-        self, setting: Value | Observation | Boot | Caveat
+        self, setting: Value | Observation | Boot | Caveat | Tally
     ) -> tuple[Peer, Mapping[str, Any]]:
         """A guest's threads are its host's business, and are known only once it runs."""
         knob = setting.knob

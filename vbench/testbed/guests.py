@@ -61,7 +61,9 @@ def await_agent(guest: Guest) -> None:
             raise BootError(f"the guest {spec.name} {late}; {guest.last_words()}")
         disks = {disk: spec.serial(disk) for disk in spec.disks}
         nics = {name: asdict(nic) for name, nic in spec.nics.items()}
-        agent.call("guest.set_up", name=spec.name, disks=disks, nics=nics)
+        agent.call(
+            "guest.set_up", name=spec.name, disks=disks, nics=nics, pci=spec.has_host_devices
+        )
     except BootError:
         raise
     except VbenchError as error:

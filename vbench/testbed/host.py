@@ -66,7 +66,9 @@ class Host:
     def survey(self) -> None:
         self.prober = Prober(self.agent)
         facts = survey(self.agent, self.about, self.granted, self.prober)
-        self.facts: HostFacts = replace(facts, isolated=self.route.isolated)
+        self.facts: HostFacts = replace(
+            facts, isolated=self.route.isolated, emulated=self.route.emulated
+        )
 
     @property
     def agent(self) -> Peer:

@@ -15,7 +15,7 @@ from vbench.image.cache import Image, ImageCache
 from vbench.image.recipe import bundled_recipes
 from vbench.model.errors import ConnectionLost, VbenchError
 from vbench.model.facts import Core, HostFacts
-from vbench.model.hypervisor import ROOT_SERIAL
+from vbench.model.hypervisor import HASTY_BOOT, ROOT_SERIAL
 from vbench.model.settings import Exists, Op, Resource, directory, owned_by
 from vbench.scenario.site import Site
 from vbench.scenario.source import Source
@@ -27,7 +27,9 @@ from vbench.testbed.testbed import Testbed
 NODES, CORES_PER_NODE = 2, 2
 OWN_MEMORY = 2 << 30
 BOOT_TIMEOUT = 400.0
+ARGUMENTS = f"console=ttyS0 quiet net.ifnames=0 tsc=reliable panic=-1 {HASTY_BOOT}"
 NVME_SIZE = 256 << 20
+SPARE_ADDRESS = "0000:01:00.0"
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,23 @@ class LabHost:
     nics: frozenset[str] = frozenset()
     # For each disk, the role that serves it.
     targets: tuple[tuple[str, str], ...] = ()
+    # The names of NICs and of devices to pass through. They all mean a spare NIC behind an IOMMU.
+    spare_nics: frozenset[str] = frozenset()
+    devices: frozenset[str] = frozenset()
+    packages: frozenset[str] = frozenset()
+
+    @property
+    def has_spare(self) -> bool:
+        return bool(self.spare_nics or self.devices)
 
 
 def _site_text(hosts: Mapping[str, LabHost]) -> str:
     lines = ["emulated = true"]
     for role, host in hosts.items():
         lines += [f"\n[hosts.{role}]", f'ssh = "lab-{role}"', "tune = true", "reboot = true"]
-        lines += [f'nics.{name} = "data0"' for name in sorted({"data", "storage", *host.nics})]
+        for name in sorted({"data", "storage", *host.nics}):
+            lines.append(f'nics.{name} = "{"spare0" if name in host.spare_nics else "data0"}"')
+        lines += [f'devices.{name} = "{SPARE_ADDRESS}"' for name in sorted(host.devices)]
         lines += [f'disks.{disk}.nvme_tcp.host = "{server}"' for disk, server in host.targets]
     return "\n".join(lines) + "\n"
 
@@ -76,7 +88,8 @@ def lab(hosts: Mapping[str, LabHost], say: Callable[[str], None]) -> Iterator[La
     with ImageCache() as cache, Testbed(Site(), ["lab"], say) as owner:
         owner.reserve("a lab")
         local = owner.hosts["lab"]
-        image = cache.obtain("lab", bundled_recipes()["lab"], say)
+        packages = (package for host in hosts.values() for package in host.packages)
+        image = cache.obtain("lab", bundled_recipes()["lab"].with_packages(packages), say)
         home = Path(f"/tmp/vbench-{local.token}")
         local.create(directory("lab", str(home), "run"))
         ports = {role: _free_port() for role in hosts}
@@ -88,7 +101,7 @@ def lab(hosts: Mapping[str, LabHost], say: Callable[[str], None]) -> Iterator[La
             argv = _machine(role, host, image, home) + _network(
                 index, len(hosts), ports[role], home
             )
-            _spawn(local, role, argv, home)
+            _spawn(local, role, argv + _spare(index) * host.has_spare, home)
         made = Lab(site_file, owner)
         for role in hosts:
             _await_ssh(role, made.site, local, home)
@@ -137,6 +150,7 @@ def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
         ("-name", f"vbench-lab-{role}-{home.name[-6:]}"),
         ("-machine", "q35"),
         ("-accel", "tcg"),
+        *[("-device", "intel-iommu,intremap=on,caching-mode=on")] * host.has_spare,
         # With these, the emulated CPU can itself run KVM guests.
         ("-cpu", "EPYC,+svm,+npt"),
         ("-smp", f"sockets={NODES},cores={CORES_PER_NODE},threads=1"),
@@ -146,7 +160,7 @@ def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
         ("-kernel", str(image.path / KERNEL)),
         ("-initrd", str(image.path / INITRD)),
         # The image brings the other CPUs up later, as waiting on them would slow the boot.
-        ("-append", "console=ttyS0 quiet net.ifnames=0 tsc=reliable panic=-1 maxcpus=1"),
+        ("-append", f"{ARGUMENTS} maxcpus=1" + " intel_iommu=on iommu=pt" * host.has_spare),
         ("-drive", f"file={root},format=raw,if=none,id=root,snapshot=on"),
         ("-device", f"virtio-blk-pci,drive=root,serial={ROOT_SERIAL}"),
         ("-drive", f"file={home}/{role}.nvme,format=raw,if=none,id=spare"),
@@ -188,6 +202,19 @@ def _network(index: int, count: int, port: int, home: Path) -> list[str]:
             ("-netdev", f"hubport,id=port{wire},hubid=0,netdev=wire{wire}"),
         ]
     return [word for option in options for word in option]
+
+
+def _spare(index: int) -> list[str]:
+    """An Intel 82576, which has virtual functions, on the same wire as the data NIC."""
+    return [
+        *("-device", "pcie-root-port,id=spare-port,bus=pcie.0,chassis=2"),
+        *("-netdev", "hubport,id=spare-nic,hubid=0"),
+        *(
+            "-device",
+            f"igb,netdev=spare-nic,bus=spare-port,romfile=,mac=52:54:00:1a:b1:{index + 1:02x}",
+        ),
+        *("-fw_cfg", "name=opt/vbench/spare,string=igb"),
+    ]
 
 
 def _spawn(local: Host, role: str, argv: list[str], home: Path) -> None:

@@ -38,6 +38,7 @@ class Route:
     is_local: bool
     # The agent has a network namespace of its own.
     isolated: bool = False
+    emulated: bool = False
 
 
 LOCAL = Route([sys.executable, "-IS", "-c", LOADER], is_local=True)
@@ -70,7 +71,8 @@ def route_to(role: str, site: Site) -> Route:
     )
     options = [word for option in SSH_OPTIONS for word in ("-o", option)]
     options += ["-F", str(site.ssh_config)] if site.ssh_config else []
-    return Route(["ssh", "-T", *options, "--", host.ssh, shlex.join(["sh", "-c", script])], False)
+    argv = ["ssh", "-T", *options, "--", host.ssh, shlex.join(["sh", "-c", script])]
+    return Route(argv, is_local=False, emulated=site.emulated)
 
 
 def hint_for(complaint: str) -> str:

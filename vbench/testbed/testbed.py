@@ -11,7 +11,7 @@ from typing import Self
 from vbench.model.errors import RestoreError, VbenchError
 from vbench.model.facts import HostFacts
 from vbench.model.hypervisor import Driver, GuestFiles
-from vbench.model.spec import GuestSpec
+from vbench.model.spec import GuestSpec, NicSpec
 from vbench.scenario.site import Site
 from vbench.testbed import underlay
 from vbench.testbed.disks import Disks
@@ -95,7 +95,16 @@ class Testbed:
 
     def guest_files(self, guest: GuestSpec) -> GuestFiles:
         disks = {name: self.disks.files[disk.backing] for name, disk in guest.disks.items()}
-        return GuestFiles(*self.storage[guest.host].boot_files(guest.image), disks)
+        functions = {
+            name: self._function(guest.host, nic)
+            for name, nic in guest.nics.items()
+            if nic.attach == "vf"
+        }
+        return GuestFiles(*self.storage[guest.host].boot_files(guest.image), disks, functions)
+
+    def _function(self, host: str, nic: NicSpec) -> str:
+        link = f"/sys/class/net/{nic.uplink}/device/virtfn{nic.function}"
+        return self.hosts[host].run("readlink", link).stdout.strip().rpartition("/")[2]
 
     def environment(self, role: str) -> dict[str, str]:
         versions = self.drivers[role].versions if role in self.drivers else {}

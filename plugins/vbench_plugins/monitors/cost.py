@@ -14,6 +14,7 @@ from vbench.api import (
     Remark,
     RunningGuest,
     Span,
+    Strings,
 )
 from vbench_plugins.monitors import proc
 
@@ -30,14 +31,17 @@ THREAD_PARTS = ("vcpu", "iothread", "vhost")
 class CostParams(Params):
     busy: float = 0.5
     """Warn when work outside the guests keeps more than this many of a host's CPUs busy."""
+    hosts: Strings = ()
+    """Counts only these hosts' CPUs. By default, all."""
 
 
-def _machines(context: MonitorContext) -> dict[str, list[str]]:
+def _machines(params: CostParams, context: MonitorContext) -> dict[str, list[str]]:
     """The roles that share each kernel, by the first of them. Their CPUs count once."""
     roles: dict[str, list[str]] = {}
     for role in context.trial.hosts:
         roles.setdefault(context.facts[role].machine or role, []).append(role)
-    return {sharing[0]: sharing for sharing in roles.values()}
+    counted = set(params.hosts or context.trial.hosts)
+    return {sharing[0]: sharing for sharing in roles.values() if counted.intersection(sharing)}
 
 
 def _guests(roles: Sequence[str], context: MonitorContext) -> list[RunningGuest]:
@@ -86,7 +90,7 @@ class Cost(Monitor[CostParams]):
                     for pid in (g.pid, *g.helpers)
                 ),
             ]
-            for host, roles in _machines(context).items()
+            for host, roles in _machines(params, context).items()
         }
 
     def derive(
@@ -96,9 +100,9 @@ class Cost(Monitor[CostParams]):
         spans: Mapping[str, Span],
         totals: Sequence[Measurement],
     ) -> Iterator[Figure | Remark]:
-        working = {machine for task in context.window.tasks() for machine in task.machines}
+        working = context.window.machines()
         busy: dict[str, dict[str, float]] = {}
-        for host, roles in _machines(context).items():
+        for host, roles in _machines(params, context).items():
             span = spans[host]
             busy[host] = {
                 p: s / span.seconds for p, s in split(span, _guests(roles, context)).items()
@@ -114,7 +118,7 @@ class Cost(Monitor[CostParams]):
             return
         for name, (metric, unit) in COSTS.items():
             work = sum(one.value for one in totals if one.metric.name == name) / unit
-            if work:
+            if work and busy:
                 yield Figure(
                     AGGREGATE,
                     Measurement(metric, sum(sum(p.values()) for p in busy.values()) / work),
@@ -124,4 +128,3 @@ class Cost(Monitor[CostParams]):
                         Figure(host, Measurement(metric, cpus / work, part))
                         for part, cpus in parts.items()
                     )
-                return

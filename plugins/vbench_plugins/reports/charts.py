@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from vbench.api import Comparison, Histogram, describe_point, display_scale, format_value
+from vbench.api import Comparison, Estimate, Histogram, describe_point, display_scale, format_value
 from vbench_plugins.reports.wording import TONES, grouped
 
 if TYPE_CHECKING:
@@ -81,6 +81,24 @@ def changes(comparisons: Sequence[Comparison]) -> "Figure":
     first = comparisons[0]
     sense = f"\n{first.better} is better" if first.better else ""
     panels[-1].set_xlabel(f"change in {first.metric} against {first.baseline}{sense}")
+    return figure
+
+
+def multiples(estimates: Sequence[Estimate], anchor: str) -> "Figure":
+    """A group of bars for each point."""
+    variants = grouped(estimates, lambda e: e.variant)
+    points = list(grouped(estimates, lambda e: describe_point(e.params)))
+    figure, (axes,) = _panels([""], [2.2], len(variants))
+    width, bars = 0.8 / len(variants), {}
+    for n, (variant, own) in enumerate(variants.items()):
+        places = [points.index(describe_point(e.params)) - 0.4 + (n + 0.5) * width for e in own]
+        bars[variant] = axes.bar(
+            places, [e.value for e in own], width, color=PALETTE[n % len(PALETTE)]
+        )
+    axes.axhline(1, color="#111", linewidth=0.8)
+    axes.set_xticks(range(len(points)), points)
+    axes.set_ylabel(f"1 = {anchor}")
+    figure.legend(bars.values(), bars, loc="outside lower center", ncols=3)
     return figure
 
 

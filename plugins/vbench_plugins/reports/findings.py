@@ -133,6 +133,27 @@ def results(run: Run, summary: Summary) -> Iterator[Block]:
         yield Fold("The other metrics", folded)
 
 
+def normalised(run: Run, summary: Summary) -> Iterator[Block]:
+    if not summary.normalised:
+        return
+    anchor = run.info.scenario["report"]["relative_to"]
+    point = describe_point(anchor.get("at", {}))
+    name = f"{anchor.get('variant', summary.baseline)} {point}".strip()
+    yield Text(f"As multiples of {name}, with 95% intervals that each stand alone.")
+    for heading, estimates in grouped(summary.normalised, title).items():
+        variants = list(dict.fromkeys(e.variant for e in estimates))
+        rows = []
+        for point, alike in grouped(estimates, lambda e: describe_point(e.params)).items():
+            cells = {
+                e.variant: f"{e.value:.3g}" + (f"\n{e.low:.3g} to {e.high:.3g}" if e.low else "")
+                for e in alike
+            }
+            rows.append([point, *(cells.get(variant, "") for variant in variants)])
+        yield Heading(heading)
+        yield Chart(f"{heading} normalised", partial(charts.multiples, estimates, name))
+        yield Table(["", *variants], rows, range(1, 1 + len(variants)))
+
+
 def guests(run: Run, summary: Summary) -> Iterator[Block]:
     """For runs with groups of guests, or with pairs of them."""
     iterations = max((estimate.n for estimate in summary.estimates), default=0)

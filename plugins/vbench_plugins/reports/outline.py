@@ -14,6 +14,7 @@ def outline(run: Run, summary: Summary) -> list[Section]:
         "The answer": findings.answer,
         "Claims": findings.claims,
         "Results": findings.results,
+        "Normalised": findings.normalised,
         "Across guests": findings.guests,
         "Latency distributions": findings.distributions,
         "Cost": findings.cost,

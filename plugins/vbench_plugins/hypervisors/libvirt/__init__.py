@@ -14,8 +14,13 @@ class Libvirt(Hypervisor):
     suffix = ".xml"
 
     def unsupported(self, guest: GuestSpec, facts: HostFacts) -> Sequence[str]:
-        known = facts.architecture in domain.PLATFORMS
-        return [] if known else [f"guests on {facts.architecture}"]
+        lacking = {
+            f"guests on {facts.architecture}": facts.architecture not in domain.PLATFORMS,
+            "rx-batch other than on a bridge": any(
+                nic.rx_frames and nic.attach != "tap" for nic in guest.nics.values()
+            ),
+        }
+        return [what for what, is_asked in lacking.items() if is_asked]
 
     def render(self, guest: GuestSpec, files: GuestFiles, facts: HostFacts) -> str:
         return domain.render(guest, files, facts, domain.Identity(f"vbench-{guest.name}"))

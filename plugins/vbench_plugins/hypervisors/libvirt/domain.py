@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from lxml import etree
 
-from vbench.api import AGENT_CHANNEL, GuestFiles, GuestSpec, HostFacts, format_cpu_list
+from vbench.api import AGENT_CHANNEL, HASTY_BOOT, GuestFiles, GuestSpec, HostFacts, format_cpu_list
 from vbench_plugins.hypervisors.libvirt.disks import add_disks, iothread_ids
+from vbench_plugins.hypervisors.libvirt.nics import add_host_device, add_nics
 from vbench_plugins.hypervisors.libvirt.xml import Element, add, merge, parse
 
 # The machine type and the kernel's console, by architecture.
@@ -41,7 +42,9 @@ def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, identity: Iden
         add(root, event, "destroy")
     devices = add(root, "devices")
     add_disks(devices, guest, files)
-    _add_nics(devices, guest)
+    add_nics(devices, guest, files, facts)
+    for device in guest.devices.values():
+        add_host_device(devices, device)
     _add_control(devices, identity)
     for fragment in guest.native.get("libvirt", ()):
         merge(root, parse(fragment))
@@ -74,27 +77,21 @@ def _add_platform(root: Element, guest: GuestSpec, files: GuestFiles, facts: Hos
     add(system, "type", "hvm", arch=facts.architecture, machine=machine)
     add(system, "kernel", files.kernel)
     add(system, "initrd", files.initrd)
-    add(system, "cmdline", " ".join(words))
+    is_emulated = facts.emulated or not facts.accelerated
+    add(system, "cmdline", " ".join([*[HASTY_BOOT] * is_emulated, *words]))
     if facts.architecture == "x86_64":
         features = add(root, "features")
         add(features, "acpi")
         add(features, "apic")
     if facts.accelerated:
         add(root, "cpu", mode="host-passthrough")
+    elif facts.architecture == "x86_64":
+        # Without a source of randomness, the first program to want some waits a second.
+        cpu = add(root, "cpu", mode="custom", check="none")
+        add(cpu, "model", "qemu64")
+        add(cpu, "feature", policy="require", name="rdrand")
     elif facts.architecture == "aarch64":
         add(root, "cpu", mode="maximum")  # the machine's default is a 32-bit CPU
-
-
-def _add_nics(devices: Element, guest: GuestSpec) -> None:
-    for nic in guest.nics.values():
-        interface = add(devices, "interface", type="bridge")
-        add(interface, "mac", address=nic.mac)
-        add(interface, "source", bridge=nic.bridge)
-        add(interface, "model", type="virtio")
-        add(interface, "mtu", size=nic.mtu)
-        add(interface, "rom", enabled="no")
-        if nic.rx_frames is not None:
-            add(add(add(interface, "coalesce"), "rx"), "frames", max=nic.rx_frames)
 
 
 def _add_control(devices: Element, identity: Identity) -> None:

@@ -1,0 +1,72 @@
+"""uperf, from a shape or from the user's own profile."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vbench.api import (
+    LATENCY_MEAN,
+    THROUGHPUT,
+    TRANSACTIONS,
+    Command,
+    InputError,
+    Job,
+    JobContext,
+    ToolResult,
+    Workload,
+)
+from vbench_plugins.workloads.shapes import Shape
+from vbench_plugins.workloads.uperf import profiles
+from vbench_plugins.workloads.uperf.parser import parse_uperf
+
+# uperf moves from one transaction to the next on a tick of this many seconds.
+TICK = 1
+
+
+class UperfParams(Shape):
+    processes: bool = False
+    """A process for each connection, in place of a thread."""
+    profile: str | None = None
+    """A uperf profile, relative to the scenario, in place of a shape."""
+    variables: dict[str, str | int] = {}
+    """Values for the profile's $NAMEs. vbench supplies hosts, ports and durations."""
+
+
+class Uperf(Workload[UperfParams]):
+    """Request-response or streaming traffic with uperf, or its own profiles."""
+
+    name = "uperf"
+    params = UperfParams
+    metrics = (LATENCY_MEAN, TRANSACTIONS, THROUGHPUT)
+
+    def tools(self, params: UperfParams) -> Sequence[str]:
+        return ["uperf"]
+
+    def stand_in(self, params: UperfParams) -> tuple[str, Mapping[str, Any]] | None:
+        shape = params.model_dump(include=set(Shape.model_fields))
+        return None if params.profile else ("netperf", shape)
+
+    def job(self, params: UperfParams, context: JobContext) -> Job:
+        server, (warmup, measure) = context.endpoint(), context.whole_seconds()
+        if params.profile:
+            if unused := sorted(params.model_fields_set - {"profile", "variables"}):
+                raise InputError("a profile has its own shape", "Use `variables`.", (unused[0],))
+            try:
+                tree = profiles.read(context.read_file(params.profile), params.variables)
+            except InputError as error:
+                raise error.under("profile") from None
+        else:
+            tree = profiles.of_shape(params, params.processes)
+        # The last tick of a transaction ends in idleness, so it is run and left out.
+        text = profiles.render(tree, server.address, warmup, measure, TICK)
+        port = ["-P", str(server.port)]
+        argv = ["uperf", "-R", "-i", str(TICK), *["-f"] * bool(params.profile), *port]
+        return Job(
+            Command([*argv, "-m", "profile.xml"]),
+            files={"profile.xml": text},
+            diskless=True,
+            server=Command(["uperf", "-s", *port]),
+            head_start=TICK,
+        )
+
+    def parse(self, output: str, params: UperfParams | None) -> ToolResult:
+        return parse_uperf(output, params.shape if params and not params.profile else None)
