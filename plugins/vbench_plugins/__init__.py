@@ -17,21 +17,28 @@ from vbench_plugins.reports.markdown import Markdown
 from vbench_plugins.reports.pictures import Png, Svg
 from vbench_plugins.topologies.nfv import Nfv
 from vbench_plugins.tunings.adapters import Offload, Qeth
+from vbench_plugins.tunings.backing import Memory, Sev
 from vbench_plugins.tunings.batching import RxBatch
 from vbench_plugins.tunings.idle import CStates, Governor, GuestHaltPoll, HostHaltPoll
 from vbench_plugins.tunings.interrupts import Coalesce, Irq
 from vbench_plugins.tunings.iothread import IoThread
 from vbench_plugins.tunings.kernel import KernelArguments, Sysctl, Sysfs
 from vbench_plugins.tunings.memory import Ksm, L3Cache
+from vbench_plugins.tunings.pages import HugePagePool, HugePages
 from vbench_plugins.tunings.pin import Pin, Reserve
+from vbench_plugins.tunings.policies import Numa, Scheduler, Thp
 from vbench_plugins.tunings.priority import Ionice, Renice
 from vbench_plugins.tunings.smc import Smc
+from vbench_plugins.tunings.topology import BindMemory, CpuModel, VirtualTopology
+from vbench_plugins.tunings.tuned import Tuned
 from vbench_plugins.workloads.command import AnyCommand
 from vbench_plugins.workloads.fio import Fio
 from vbench_plugins.workloads.iperf3 import Iperf3
 from vbench_plugins.workloads.iscsi import Iscsi
+from vbench_plugins.workloads.mpi import Hpcc, Npb
 from vbench_plugins.workloads.netperf import Netperf
 from vbench_plugins.workloads.qperf import Qperf
+from vbench_plugins.workloads.stream import Stream
 from vbench_plugins.workloads.transfer import Transfer
 from vbench_plugins.workloads.uperf import Uperf
 
@@ -64,12 +71,35 @@ def vbench_tunings() -> list[Tuning[Any]]:
         Smc(),
         Offload(),
         Qeth(),
+        VirtualTopology(),
+        BindMemory(),
+        CpuModel(),
+        HugePages(),
+        HugePagePool(),
+        Memory(),
+        Sev(),
+        Thp(),
+        Numa(),
+        Scheduler(),
+        Tuned(),
     ]
 
 
 @hookimpl
 def vbench_workloads() -> list[Workload[Any]]:
-    return [Fio(), Qperf(), Iperf3(), AnyCommand(), Uperf(), Netperf(), Transfer(), Iscsi()]
+    return [
+        Fio(),
+        Qperf(),
+        Iperf3(),
+        AnyCommand(),
+        Uperf(),
+        Netperf(),
+        Transfer(),
+        Iscsi(),
+        Stream(),
+        Npb(),
+        Hpcc(),
+    ]
 
 
 @hookimpl

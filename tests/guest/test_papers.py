@@ -1,4 +1,4 @@
-"""The SMC-D and VMDq studies, briefly, with real guests."""
+"""The SMC-D, VMDq and EPYC studies, briefly, with real guests."""
 
 import json
 import os
@@ -107,3 +107,26 @@ message = 8900
     vbench("run", write(tmp_path, text), *BRIEF, "--out", tmp_path / "out")
     (window,) = windows(tmp_path / "out")
     assert counts(window)["queues of data"] == "2"
+
+
+def test_the_epyc_study(tmp_path):
+    only = ["--only", "host", "--only", "tuned", "--only", "two"]
+    done = vbench("run", "suse-epyc", *ONCE, *only, "--out", tmp_path)
+    assert "hpcc stands in for npb" in done.stdout and "own implementation" in done.stdout
+    rows = samples(tmp_path, valid="true", metric="bandwidth", case="triad", workload="parallel")
+    assert {(r["variant"], r["machine"]) for r in rows if r["machine"] != "all"} == {
+        ("host", "hv"),
+        ("tuned", "vm-0"),
+        ("two", "vm-0"),
+        ("two", "vm-1"),
+    }
+    assert {r["variant"] for r in samples(tmp_path, valid="true", metric="operations")} == {
+        "host",
+        "tuned",
+    }
+    tuned = next(counts(w) for w in windows(tmp_path) if w["variant"] == "tuned")
+    assert (
+        tuned["balloon devices"] == "0"
+        and {"affinity of vcpu 1", "host nodes of the memory"} <= tuned.keys()
+    )
+    assert "Which CPU runs what" in (tmp_path / "report.html").read_text()

@@ -75,7 +75,7 @@ class Command(Kind):
     """A value that one program prints and another sets."""
 
     def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
-        return [(processes.quote(knob["read"]), knob, value)]
+        return [(" or ".join(knob.get("files", ())) or processes.quote(knob["read"]), knob, value)]
 
     def read(self, target: Message) -> str:
         match = re.search(target["pattern"], processes.check(target["read"]), re.MULTILINE)

@@ -54,7 +54,9 @@ def check(argv: Sequence[str], stdin: Optional[str] = None, accept: Sequence[int
     done = capture(argv, stdin)
     if done["status"] not in accept:
         cause = (done["stderr"] or done["stdout"]).strip() or "status {}".format(done["status"])
-        raise AgentError(f"`{quote(argv)}` failed: {cause}")
+        # A whole script would bury the cause.
+        is_script = any("\n" in word for word in argv)
+        raise AgentError(cause if is_script else f"`{quote(argv)}` failed: {cause}")
     return str(done["stdout"])
 
 

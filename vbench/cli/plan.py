@@ -1,5 +1,6 @@
 """vbench plan."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,6 +20,12 @@ def plan(
     tune_host: options.TuneHost = False,
     allow_paths: options.AllowPaths = None,
     plugins: options.Plugins = None,
+    host_topology: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="CAPS.xml|SYSFS_ROOT", help="Plan for this machine, with every grant."
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON.")] = False,
     xml: Annotated[bool, typer.Option("--xml", help="Print each distinct domain.")] = False,
 ) -> None:
@@ -41,7 +48,7 @@ def plan(
         plugins or (),
     )
     registry = load_plugins(request.plugins)
-    made = request.dry_plan(request.load_scenario(registry), registry)
+    made = request.dry_plan(request.load_scenario(registry), registry, host_topology)
     if xml:
         print(plan_view.domains(made, registry))
     else:

@@ -1,7 +1,9 @@
 """A plan as text, as JSON, and as the domains that it would start."""
 
 import dataclasses
+import itertools
 import json
+import string
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,10 +11,14 @@ from pydantic import BaseModel
 
 from vbench.cli import terminal
 from vbench.model.hypervisor import DiskFile, GuestFiles, Hypervisor
+from vbench.model.run import KEPT, CpuMap
 from vbench.model.units import format_cpu_list, format_duration, format_size
 from vbench.plan.planner import Plan
 from vbench.registry import Registry
 from vbench.scenario.loader import FULL
+
+MARKS = {KEPT: "#", "IRQs": "!", "IOThreads": "+", "emulator threads": "-", "workload": "*"}
+MAX_LEGEND = 8
 
 
 def as_text(plan: Plan) -> str:
@@ -43,7 +49,17 @@ def as_text(plan: Plan) -> str:
         ),
     ]
     title = scenario.header.title or scenario.name
-    return "\n".join([title, "", terminal.table(rows), "", "Variants", *_variants(plan)])
+    return "\n".join(
+        [
+            title,
+            "",
+            terminal.table(rows),
+            "",
+            "Variants",
+            *_variants(plan),
+            *(line for one in plan.cpu_maps for line in _drawing(one)),
+        ]
+    )
 
 
 def _workloads(plan: Plan) -> Iterator[list[str]]:
@@ -75,10 +91,29 @@ def _variants(plan: Plan) -> Iterator[str]:
     for variant in plan.variants:
         against = f" (from {variant.parent})" if variant.parent else ""
         yield f"  {variant.name}{' (baseline)' if variant.name == plan.baseline else against}"
-        lacks = (f"lacks {lack}" for lack in variant.lacks)
-        details = [*variant.changes, *lacks, *variant.notes]
+        details = variant.details(plan.variants)
         for line in [f"skipped: {variant.skipped}"] if variant.skipped else details:
             yield f"      {line}"
+
+
+def _drawing(cpus: CpuMap) -> Iterator[str]:
+    """A column for each core, a row for each of its threads, and a gap between L3 caches."""
+    letters = itertools.cycle(string.ascii_letters)
+    marks = {use: MARKS.get(use) or next(letters) for use in cpus.uses}
+    owners = cpus.owners()
+    yield f"\nCPUs of {cpus.host} in {', '.join(cpus.trials)}"
+    for number, caches in zip(cpus.node_numbers, cpus.nodes, strict=True):
+        for thread in range(max(len(core) for cache in caches for core in cache)):
+            row = (
+                "".join(
+                    marks.get(owners.get(c[thread], ""), ".") if c[thread:] else " " for c in cache
+                )
+                for cache in caches
+            )
+            yield f"  {'' if thread else f'node {number}':9}{' '.join(row)}".rstrip()
+    legend = [f"  {marks[use]} {use}: CPU {format_cpu_list(own)}" for use, own in cpus.uses.items()]
+    hidden = len(legend) - MAX_LEGEND
+    yield from [*legend[:4], f"  … {hidden} more", *legend[4 + hidden :]] if hidden > 1 else legend
 
 
 def as_json(plan: Plan) -> str:
@@ -101,6 +136,7 @@ def as_json(plan: Plan) -> str:
             for name in plan.facts
         },
         "images": {label: recipe.key() for label, recipe in plan.images.items()},
+        "cpu_maps": plan.cpu_maps,
         "grants": plan.grants,
         "obstacles": list(dict.fromkeys(obstacle.error.message for obstacle in plan.obstacles)),
         "variants": plan.variants,

@@ -17,6 +17,7 @@ from vbench.scenario.loader import Scenario, find_scenario
 from vbench.scenario.site import Site
 from vbench.scenario.source import Source
 from vbench.testbed import lab as labs
+from vbench.testbed.described import described
 from vbench.testbed.testbed import Testbed
 
 
@@ -72,8 +73,16 @@ class Request:
                 site = site.in_namespaces()
             yield self._grant(site), lab
 
-    def dry_plan(self, scenario: Scenario, registry: Registry) -> Plan:
-        """Only reads the hosts, and boots no lab."""
+    def dry_plan(
+        self, scenario: Scenario, registry: Registry, topology: Path | None = None
+    ) -> Plan:
+        """Only reads the hosts, and boots no lab. With a `topology`, every host is that machine."""
+        if topology:
+            needs, machine = lab_hosts(scenario), described(topology)
+            nics = {"data", "storage", *(nic for host in needs.values() for nic in host.nics)}
+            site = (Site.read(self.site) if self.site else Site()).with_every_grant(needs, nics)
+            facts = dict.fromkeys(site.hosts, machine)
+            return make_plan(scenario, self._grant(site), facts, registry, self.only)
         if self.lab:
             site, facts = labs.imagined(lab_hosts(scenario))
             return make_plan(scenario, self._grant(site), facts, registry, self.only)

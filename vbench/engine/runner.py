@@ -55,6 +55,7 @@ def describe_run(
         inputs=continuity.inputs_of(plan),
         axes={axis.name: list(axis.points) for axis in scenario.axes},
         notes=notes,
+        cpu_maps=plan.cpu_maps,
         scenario=scenario.resolved(),
         versions={"vbench": __version__, "python": platform.python_version()},
         images={

@@ -14,6 +14,19 @@ class Core:
     socket: int
     node: int
     l3: int
+    # Where a CPU has cores of several kinds, a faster kind has a higher number.
+    kind: int = 0
+    # The scheduler leaves it alone (`isolcpus`).
+    isolated: bool = False
+
+
+@dataclass(frozen=True)
+class Node:
+    """A NUMA node. It may have no CPUs, or no memory."""
+
+    # None if unknown.
+    memory: int | None = None
+    distances: Mapping[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -72,6 +85,9 @@ class HostFacts:
     # True where guests run on the CPU, False where they are emulated.
     accelerated: bool
     privileged: bool = True
+    nodes: Mapping[int, Node] = field(default_factory=dict)
+    # The bytes of one L3 cache, if known.
+    l3_size: int | None = None
     # The host's own CPU is emulated, as a lab's is.
     emulated: bool = False
     # The same for roles that share a running kernel.
@@ -99,6 +115,9 @@ class HostFacts:
             name: self.probe(Knob.file(f"/sys/module/{name}/initstate"), None) for name in names
         }
         return [kernel_module(host, name) for name, state in states.items() if not state.value]
+
+    def distance(self, one: int, other: int) -> int:
+        return self.nodes.get(one, Node()).distances.get(other, 10 if one == other else 20)
 
     def ports(self, nics: Sequence[str]) -> list[str]:
         """The hardware beneath these interfaces, such as the ports of a bond."""

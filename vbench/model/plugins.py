@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
 from vbench.model.errors import InputError, choose_from
@@ -44,6 +44,36 @@ class CpuSet:
 
 
 @dataclass(frozen=True)
+class Share:
+    """A guest's part of one NUMA node of its host."""
+
+    node: int
+    # Of each core, the threads that vCPUs get.
+    cores: tuple[Cpus, ...]
+    memory: int
+    # The node itself, or the nearest that has memory.
+    memory_node: int
+
+    @property
+    def cpus(self) -> Cpus:
+        return tuple(cpu for core in self.cores for cpu in core)
+
+
+@dataclass(frozen=True)
+class Seat:
+    """Where the placement planner puts a guest."""
+
+    shares: tuple[Share, ...]
+    emulator: Cpus
+    iothread: Cpus
+
+    @property
+    def vcpus(self) -> Cpus:
+        """The host's CPU for each vCPU. Neighbours are siblings."""
+        return tuple(cpu for share in self.shares for cpu in share.cpus)
+
+
+@dataclass(frozen=True)
 class TuningContext:
     # The names that `on` selects: groups become their members.
     guests: Sequence[str]
@@ -56,6 +86,8 @@ class TuningContext:
     nics: Callable[[str, str], Sequence[str]]
     # Looks up a reference such as "io.work", or CPU numbers, on a host.
     cpus: Callable[[str, str], CpuSet]
+    # Looks up a guest's place on its host, which is the same for every tuning that asks.
+    seat: Callable[[str], Seat]
 
     def machines(self) -> Sequence[str]:
         """For a tuning that suits hosts and guests alike, and so must be told which."""
@@ -106,6 +138,12 @@ class JobContext:
     host: HostFacts | None = None
     # None on a host.
     guest: GuestSpec | None = None
+    # For each of the site's tools that is a folder, the files in it.
+    tool_files: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @property
+    def cpus(self) -> int:
+        return self.guest.vcpus if self.guest else len(self.host.cpus) if self.host else 1
 
     def endpoint(self) -> Endpoint:
         if self.server is None:

@@ -62,6 +62,37 @@ class VariantInfo:
     # Why the variant was not run.
     skipped: str = ""
 
+    def details(self, others: Sequence["VariantInfo"]) -> list[str]:
+        """Its changes, and what it lacks and notes, unless its parent has said that already."""
+        parents = [other for other in others if other.name == self.parent and not other.skipped]
+        said = {line for parent in parents for line in (*parent.lacks, *parent.notes)}
+        inherited = [lack.partition(":")[0] for lack in self.lacks if lack in said]
+        return [
+            *self.changes,
+            *(f"lacks {lack}" for lack in self.lacks if lack not in said),
+            *[f"lacks {', '.join(inherited)}, as {self.parent} does"] * bool(inherited),
+            *(note for note in self.notes if note not in said),
+        ]
+
+
+KEPT = "kept for the host"
+
+
+@dataclass(frozen=True)
+class CpuMap:
+    """What runs on a host's CPUs, in the trials that are named."""
+
+    host: str
+    trials: Sequence[str]
+    # By NUMA node, L3 cache and core: the CPUs.
+    nodes: Sequence[Sequence[Sequence[Sequence[int]]]]
+    node_numbers: Sequence[int]
+    # Where two uses have one CPU, the first is the one to show.
+    uses: Mapping[str, Sequence[int]]
+
+    def owners(self) -> dict[int, str]:
+        return {cpu: use for use, cpus in reversed(list(self.uses.items())) for cpu in cpus}
+
 
 @dataclass(frozen=True)
 class RunInfo:
@@ -93,6 +124,7 @@ class RunInfo:
     # For `vbench resume`: the command's options, and digests of the files that it read.
     request: Mapping[str, Any] = field(default_factory=dict)
     inputs: Mapping[str, str] = field(default_factory=dict)
+    cpu_maps: Sequence[CpuMap] = ()
 
 
 @dataclass(frozen=True)

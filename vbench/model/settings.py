@@ -69,10 +69,14 @@ class Knob:
         pattern: str = r"(.*)",
         write: Sequence[str] = (),
         accept: Sequence[int] = (0,),
+        **about: object,
     ) -> "Knob":
-        """The group that `pattern` finds in what `read` prints. In `write`, `{}` is the value."""
+        """The group that `pattern` finds in what `read` prints. In `write`, `{}` is the value.
+
+        `about` may say which `nic` it concerns, or the `files` that the commands stand for.
+        """
         commands = {"read": list(read), "write": list(write), "accept": list(accept)}
-        return cls({"kind": "command", "pattern": pattern, **commands})
+        return cls({"kind": "command", "pattern": pattern, **commands, **about})
 
     @classmethod
     def threads(cls, role: str, attribute: str = "affinity") -> "Knob":
@@ -87,7 +91,9 @@ class Knob:
     def hypervisor(cls, question: str) -> "Knob":
         """What the hypervisor says of a running guest.
 
-        Ask `disk.NAME.aio`, `disk.NAME.iothread`, `nic.NAME.rx-frames` or `nic.NAME.backend`.
+        Ask `disk.NAME.aio`, `disk.NAME.iothread`, `nic.NAME.rx-frames` or `nic.NAME.backend`;
+        or `cpu.model`; or `memory.` and `nodes`, `huge`, `huge-by-node`, `locked`, `mergeable`
+        or `sev`.
         """
         return cls({"kind": "hypervisor", "question": question})
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from vbench.model.settings import Boot, Setting
 
@@ -74,6 +74,39 @@ class NicSpec:
 
 
 @dataclass(frozen=True)
+class GuestNode:
+    """A guest's own NUMA node. Its vCPUs follow those of the node before."""
+
+    vcpus: int
+    memory: int
+    # To each of the guest's nodes, in order.
+    distances: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class CpuSpec:
+    # A named model, `host-model` or `host-passthrough`. None: the host's own, under KVM.
+    model: str | None = None
+    features: Mapping[str, bool] = field(default_factory=dict)
+    cache: Literal["passthrough", "emulate", "disable"] | None = None
+    # Sockets, cores in each, and threads in each of those.
+    topology: tuple[int, int, int] | None = None
+
+
+@dataclass(frozen=True)
+class MemorySpec:
+    nodes: tuple[GuestNode, ...] = ()
+    # The host's nodes that it must come from: one for each of the guest's, if that has any.
+    bound_to: tuple[int, ...] = ()
+    page_size: int | None = None
+    locked: bool = False
+    mergeable: bool = True
+    balloon: bool = True
+    # The policy bits, if SEV encrypts it.
+    sev: int | None = None
+
+
+@dataclass(frozen=True)
 class GuestSpec:
     name: str
     group: str
@@ -94,6 +127,20 @@ class GuestSpec:
     # For what has no field here: fragments in a hypervisor's own format, by its name.
     native: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     devices: Mapping[str, PciDevice] = field(default_factory=dict)
+    cpu: CpuSpec = CpuSpec()
+    ram: MemorySpec = MemorySpec()
+    firmware: Literal["bios", "uefi"] = "bios"
+    # None: the architecture's usual machine type.
+    machine: str | None = None
+
+    def vcpu_pins(self) -> set[int]:
+        return {cpu for role, cpus in self.pins.items() if role.startswith("vcpu") for cpu in cpus}
+
+    def with_cpu(self, **changes: Any) -> "GuestSpec":
+        return replace(self, cpu=replace(self.cpu, **changes))
+
+    def with_ram(self, **changes: Any) -> "GuestSpec":
+        return replace(self, ram=replace(self.ram, **changes))
 
     @property
     def has_host_devices(self) -> bool:

@@ -114,7 +114,10 @@ def _functions(
         raise Unavailable(f"{uplink} on {host} has virtual functions already", hint)
     for function, user in enumerate(users):
         trial = _with_nic(trial, user, attach="vf", uplink=uplink, function=function)
+    # Or the host's own driver would take each function first.
+    probing = Knob.file(f"/sys/class/net/{uplink}/device/sriov_drivers_autoprobe")
     return trial.with_settings(
+        Value(f"probing of {uplink}'s functions", host, probing, "0"),
         Value(f"virtual functions of {uplink}", host, count, str(len(users)), disrupts=[uplink]),
         Value(f"driver of {uplink}'s functions", host, Knob.pci_driver(functions_of=uplink), VFIO),
     )

@@ -1,12 +1,15 @@
 """What differs between two trials: for conflicts between tunings, and for the reader."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from vbench.model.settings import Passive, Resource
 from vbench.model.spec import TrialSpec
 from vbench.model.units import format_cpu_list, format_size
+
+MAX_LISTED = 4
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -37,8 +40,12 @@ def describe(before: TrialSpec, after: TrialSpec) -> list[str]:
     groups = [{guest.group for guest in trial.guests.values()} for trial in (before, after)]
     lines = [f"no guests {group}" for group in sorted(groups[0] - groups[1])]
     lines += [f"adds guests {group}" for group in sorted(groups[1] - groups[0])]
+    sizes = [Counter(guest.group for guest in trial.guests.values()) for trial in (before, after)]
+    lines += [f"{g}: count = {n}" for g, n in sizes[1].items() if sizes[0][g] not in (0, n)]
     changed: dict[tuple[str, str], list[str]] = {}
     for (name, path), value in guest_writes(before, after).items():
+        if path.startswith("pins.vcpu:") and after.guests[name].vcpus > MAX_LISTED:
+            path, value = "pins.vcpus", after.guests[name].vcpu_pins()
         changed.setdefault((after.guests[name].group, path), []).append(_show(path, value))
     known = set(map(repr, before.settings))
     for setting in after.settings:
@@ -55,8 +62,14 @@ def describe(before: TrialSpec, after: TrialSpec) -> list[str]:
 def _show(path: str, value: Any) -> str:
     if path.startswith("pins."):
         return "CPU " + format_cpu_list(value)
-    if path == "memory" or path.endswith(".size"):
+    if path == "memory" or (path.endswith("size") and value):
         return format_size(value)
+    if path == "ram.nodes":
+        return ", ".join(f"{n.vcpus} vCPUs and {format_size(n.memory)}" for n in value) or "one"
+    if path in ("cpu.topology", "ram.bound_to"):
+        return (" x " if path == "cpu.topology" else ", ").join(map(str, value or ())) or "none"
+    if value is None and not path.startswith("kernel_args."):
+        return "the default"
     return (
         "true" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     )

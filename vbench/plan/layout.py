@@ -1,6 +1,7 @@
 """A cell's hosts, guests and disks, before any tuning."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from vbench.model.errors import InputError, Key, choose_from
 from vbench.model.spec import Backing, DiskSpec, GuestSpec, HostSpec, TrialSpec
@@ -68,9 +69,8 @@ def _members(group: str, table: GuestTable, file: ScenarioFile, image: str) -> l
             for disk, spec in table.disks.items()
         }
         size = (table.vcpus, table.memory, table.boot_timeout)
-        members.append(
-            GuestSpec(name, group, index, host, image, *size, disks, forwards=table.forward)
-        )
+        guest = GuestSpec(name, group, index, host, image, *size, disks, forwards=table.forward)
+        members.append(replace(guest, firmware=table.firmware, machine=table.machine))
     return members
 
 

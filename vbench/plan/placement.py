@@ -1,13 +1,15 @@
-"""Turns CPUs by intent into CPU numbers: one pass for all of a host's sets."""
+"""Turns CPUs by intent into CPU numbers: a host's sets first, and then its guests' seats."""
 
 import itertools
 from collections.abc import Mapping, Sequence
 
 from vbench.model.errors import InputError, Unavailable, choose_from
 from vbench.model.facts import Core, HostFacts
-from vbench.model.plugins import CpuSet
+from vbench.model.plugins import CpuSet, Seat
+from vbench.model.spec import GuestSpec
 from vbench.model.units import format_cpu_list, parse_cpu_list
-from vbench.scenario.models import CpuTable
+from vbench.plan.seating import Seating, kept_back
+from vbench.scenario.models import CpuTable, PlacementTable
 
 DOMAIN_NAMES = {"l3": "one L3 cache", "node": "one NUMA node", "socket": "one socket"}
 
@@ -19,7 +21,7 @@ def place_set(table: CpuTable, free: Sequence[Core], first_cpu: int) -> dict[str
     order = -1 if table.end == "last" else 1
     # The first core does most of the host's housekeeping, so it is taken last.
     domains = [
-        sorted(cores[::order], key=lambda core: first_cpu in core.cpus)
+        sorted(cores[::order], key=lambda c: (first_cpu in c.cpus, not c.isolated, -c.kind))
         for level in levels[: levels.index(table.within) + 1]
         for cores in _group(free, level)[::order]
     ]
@@ -60,7 +62,13 @@ class Placement:
         reserved: Sequence[int],
         near: Mapping[str, Sequence[int]],
         claimed: set[Core],
+        rules: PlacementTable,
     ) -> None:
+        self._claimed = claimed
+        self._rules = rules
+        self._seats: dict[str, Seat] = {}
+        # Cores that no seated guest gets. Known once one has been seated.
+        self.kept: set[Core] = set()
         self._host = host
         self._facts = facts
         self._reserved = set(reserved)
@@ -90,6 +98,20 @@ class Placement:
                 **{f"{name}.{p}": c for p, c in parts.items()},
             }.items():
                 self.sets[label] = CpuSet([core.cpus for core in cores], table.share)
+
+    def seat(self, name: str, guests: Sequence[GuestSpec]) -> Seat:
+        """All of the host's guests are seated at once, whichever of them a tuning asks about."""
+        if name not in self._seats:
+            cores = self._facts.cores
+            kept = kept_back(cores, self._reserved, self._rules.keep)
+            usable = [core for core in cores if core not in kept and core not in self._claimed]
+            allowed = [core for core in cores if not self._reserved & set(core.cpus)]
+            sharing = [core for core in allowed if core not in kept] or allowed
+            self._seats = Seating(self._facts, usable, sharing * self._rules.share).seat(guests)
+            given = {cpu for seat in self._seats.values() for cpu in seat.vcpus}
+            self._claimed.update(core for core in cores if given & set(core.cpus))
+            self.kept = kept
+        return self._seats[name]
 
     def lookup(self, reference: str) -> CpuSet:
         if reference in self._misfits:

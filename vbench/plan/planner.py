@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from vbench.image.recipe import Recipe
 from vbench.model.errors import InputError, InputErrors, Unavailable, choose_from
 from vbench.model.facts import HostFacts
-from vbench.model.run import VariantInfo
+from vbench.model.run import CpuMap, VariantInfo
 from vbench.model.spec import Backing, TrialSpec, WindowSpec
 from vbench.model.units import format_duration, format_size
 from vbench.plan import estimate, layout
 from vbench.plan.claims import check_claims
 from vbench.plan.context import Grant, Obstacle, Resolution
+from vbench.plan.cpu_maps import cpu_maps
 from vbench.plan.files import ScenarioFiles
 from vbench.plan.images import Images
 from vbench.plan.resolver import resolve
@@ -39,6 +40,7 @@ class Plan:
     full_seconds: float | None
     # The files that the scenario names, by name.
     texts: Mapping[str, str]
+    cpu_maps: Sequence[CpuMap]
 
     @property
     def iterations(self) -> int:
@@ -157,6 +159,7 @@ def make_plan(
             *_foreign_hosts(planned, facts),
         ],
         texts=files.texts,
+        cpu_maps=cpu_maps(zip(planned, used, strict=True)),
         full_seconds=full.seconds if full else None,
     )
 

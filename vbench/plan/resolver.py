@@ -51,7 +51,8 @@ def _place(trial: TrialSpec, resolution: Resolution) -> dict[str, Placement]:
         tables = {name: table for name, table in file.cpus.items() if table.host in (None, host)}
         near = {name: _near(table.near, host, resolution) for name, table in tables.items()}
         on_machine = claimed.setdefault(facts.machine or host, set())
-        placements[host] = Placement(host, tables, facts, reserved, near, on_machine)
+        rules = layout.hosts_of(file)[host].placement
+        placements[host] = Placement(host, tables, facts, reserved, near, on_machine, rules)
     return placements
 
 

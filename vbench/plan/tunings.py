@@ -6,7 +6,7 @@ from typing import Any
 
 from vbench.model.errors import InputError, Key, Unavailable
 from vbench.model.facts import HostFacts
-from vbench.model.plugins import Tuning, TuningContext
+from vbench.model.plugins import Seat, Tuning, TuningContext
 from vbench.model.settings import (
     Boot,
     Caveat,
@@ -79,6 +79,11 @@ def _request(key: Key, table: TuningTable, resolution: Resolution) -> Request:
 
 
 def _context(table: TuningTable, trial: TrialSpec, resolution: Resolution) -> TuningContext:
+    def seat(name: str) -> Seat:
+        host = trial.guests[name].host
+        neighbours = [guest for guest in trial.guests.values() if guest.host == host]
+        return resolution.placements[host].seat(name, neighbours)
+
     named = [m for name in table.on for m in layout.machines_named(name, trial, ("on",))]
     machines = list(dict.fromkeys(named or (*trial.guests, *trial.hosts)))
     return TuningContext(
@@ -88,6 +93,7 @@ def _context(table: TuningTable, trial: TrialSpec, resolution: Resolution) -> Tu
         facts=resolution.facts,
         nics=resolution.nics,
         cpus=resolution.cpus,
+        seat=seat,
     )
 
 

@@ -132,6 +132,7 @@ def _workload(
                 *(machine, index, on_host, warmup, measure, disks, read, server, table.background),
                 host=resolution.facts[trial.host_of(machine)],
                 guest=trial.guests.get(machine),
+                tool_files=resolution.site.tool_files,
             )
             job = _wrapped(plugin.job(params, context), context, trial)
             if plugin.name != named:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from vbench.model.errors import InputError
-from vbench.model.run import Run, RunInfo, VariantInfo, WindowRecord
+from vbench.model.run import CpuMap, Run, RunInfo, VariantInfo, WindowRecord
 
 FORMAT = 1
 INFO, TRIALS = "run.json", "trials.jsonl"
@@ -100,7 +100,8 @@ class RunDirectory:
             if data["format"] > FORMAT:
                 raise InputError(f"{path} is from a newer vbench", "Upgrade vbench to read it.")
             variants = [_build(VariantInfo, variant) for variant in data["variants"]]
-            return _build(RunInfo, {**data, "variants": variants})
+            maps = [_build(CpuMap, one) for one in data.get("cpu_maps", ())]
+            return _build(RunInfo, {**data, "variants": variants, "cpu_maps": maps})
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}", "Name a run directory.") from None
         except (ValueError, KeyError, TypeError) as error:

@@ -161,6 +161,13 @@ class GuestDisk(HostDisk):
     """virtio-scsi or virtio-blk."""
 
 
+class PlacementTable(Params):
+    keep: Annotated[Count, Field(ge=0)] = 1
+    """Cores of each NUMA node that no placed guest gets. The site's `reserve` counts towards it."""
+    share: bool = False
+    """Lets guests share cores when they don't all fit."""
+
+
 class HostTable(Params):
     hypervisor: str = "libvirt"
     """The plugin that runs this host's guests."""
@@ -168,6 +175,8 @@ class HostTable(Params):
     """The image whose tools run when a workload is on the host itself."""
     disks: dict[Name, HostDisk] = {}
     """Test disks for workloads on the host, which also sees those of its guests."""
+    placement: PlacementTable = PlacementTable.model_construct()
+    """How guests are placed, for the tunings that derive their CPUs and memory."""
     lab_targets: dict[Name, Name] = {}
     """With `--lab`: for each disk source, a role whose VM serves it over NVMe/TCP."""
     lab_packages: tuple[Package, ...] = ()
@@ -245,6 +254,10 @@ class GuestTable(Params):
     """Memory of each member."""
     boot_timeout: Duration = 120.0
     """How long a member may take to answer."""
+    firmware: Literal["bios", "uefi"] = "bios"
+    """What starts it on x86."""
+    machine: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None = None
+    """The machine type, such as "q35". By default, the architecture's usual one."""
     disks: dict[Name, GuestDisk] = {}
     """Test disks."""
     nics: dict[Annotated[Name, Field(max_length=15)], GuestNic] = {}

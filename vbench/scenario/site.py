@@ -1,8 +1,9 @@
 """A site: the machine behind each host role, and what vbench may do there."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -161,6 +162,14 @@ class Site:
             file.hosts, ssh_config=config, source=source, emulated=file.emulated, tools=tools
         )
 
+    @cached_property
+    def tool_files(self) -> dict[str, list[str]]:
+        return {
+            name: sorted(str(file.relative_to(top)) for file in top.rglob("*") if file.is_file())
+            for name, top in self.tools.items()
+            if top.is_dir()
+        }
+
     def host(self, role: str) -> SiteHost:
         return self.hosts.get(role, self.default)
 
@@ -168,6 +177,13 @@ class Site:
         """What --tune-host grants."""
         hosts = {role: host.model_copy(update={"tune": True}) for role, host in self.hosts.items()}
         return replace(self, hosts=hosts, default=self.default.model_copy(update={"tune": True}))
+
+    def with_every_grant(self, roles: Iterable[str], nics: Iterable[str]) -> "Site":
+        """For planning alone. Roles that the site lacks get a stand-in for each NIC."""
+        default = self.default.model_copy(update={"nics": dict.fromkeys(nics, ("NIC",))})
+        grants = {"tune": True, "reboot": True}
+        hosts = {role: self.hosts.get(role, default).model_copy(update=grants) for role in roles}
+        return replace(self, hosts={**self.hosts, **hosts})
 
     def in_namespaces(self) -> "Site":
         nics = {"data": (NAMESPACE_NIC,)}

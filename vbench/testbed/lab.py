@@ -63,10 +63,10 @@ def _site_text(hosts: Mapping[str, LabHost]) -> str:
 
 def imagined(hosts: Mapping[str, LabHost]) -> tuple[Site, dict[str, HostFacts]]:
     """The lab as far as it is known without booting it."""
-    cpus = range(NODES * CORES_PER_NODE)
-    cores = [Core((cpu,), *[cpu // CORES_PER_NODE] * 3) for cpu in cpus]
+    nodes = [node for node in range(NODES) for _ in range(CORES_PER_NODE)]
+    cores = [Core((cpu,), node, node, node) for cpu, node in enumerate(nodes)]
     site = Site.parse(Source.parse(Path("the lab"), _site_text(hosts)))
-    facts = {role: HostFacts("x86_64", cores, None, accelerated=True) for role in hosts}
+    facts = {role: HostFacts("x86_64", cores, None, True, emulated=True) for role in hosts}
     return site, facts
 
 

@@ -72,6 +72,8 @@ def survey(peer: Peer, about: Mapping[str, Any], site: SiteHost, prober: "Prober
         cores=cores,
         memory=_kibibytes(meminfo, "MemAvailable"),
         accelerated=accelerated,
+        nodes=topology.read_nodes(files),
+        l3_size=topology.read_l3_size(files),
         privileged=about["uid"] == 0,
         machine=about["boot_id"],
         environment={label: text for label, text in environment.items() if text},

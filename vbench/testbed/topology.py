@@ -3,11 +3,14 @@
 import re
 from collections.abc import Collection, Mapping
 
-from vbench.model.facts import Core
+from vbench.model.facts import Core, Node
 from vbench.model.units import parse_cpu_list
 
 CPU = "/sys/devices/system/cpu"
 NODE = "/sys/devices/system/node"
+# Intel's efficiency cores.
+ATOM = "/sys/devices/cpu_atom/cpus"
+SPEEDS = ("cpu_capacity", "cpufreq/base_frequency")
 PATTERNS = (
     f"{CPU}/online",
     f"{CPU}/cpu[0-9]*/online",
@@ -17,6 +20,13 @@ PATTERNS = (
     f"{CPU}/cpu[0-9]*/cache/index*/shared_cpu_*",
     f"{NODE}/node[0-9]*/cpulist",
     f"{NODE}/node[0-9]*/cpumap",
+    f"{NODE}/node[0-9]*/meminfo",
+    f"{NODE}/node[0-9]*/distance",
+    f"{CPU}/isolated",
+    f"{CPU}/cpu[0-9]*/cpu_capacity",
+    f"{CPU}/cpu[0-9]*/cpufreq/base_frequency",
+    f"{CPU}/cpu[0-9]*/cache/index[2-7]/size",
+    ATOM,
 )
 
 
@@ -42,6 +52,15 @@ def read_cores(files: Mapping[str, str], usable: Collection[int] | None = None) 
         for node in sorted(_numbers(files, rf"{NODE}/node(\d+)/"), reverse=True)
         for cpu in _cpus(files, f"{NODE}/node{node}/cpulist", f"{NODE}/node{node}/cpumap")
     }
+    isolated, atoms = _cpus(files, f"{CPU}/isolated", ""), _cpus(files, ATOM, "")
+    speeds = {
+        cpu: (
+            cpu not in atoms,
+            *(int(files.get(f"{CPU}/cpu{cpu}/{name}", "").strip("\0\n") or 0) for name in SPEEDS),
+        )
+        for cpu in online
+    }
+    kinds = sorted(set(speeds.values()))
     cores, seen = [], set[int]()
     domains: dict[tuple[int, int, int], int] = {}
     for cpu in sorted(online):
@@ -54,8 +73,29 @@ def read_cores(files: Mapping[str, str], usable: Collection[int] | None = None) 
         node = nodes.get(cpu, 0)
         # A cache that spans nodes counts once in each, so that the domains nest.
         l3 = domains.setdefault((socket, node, _first_in_l3(files, cpu)), len(domains))
-        cores.append(Core(tuple(sorted(threads)), max(socket, 0), node, l3))
+        kind, is_isolated = kinds.index(speeds[cpu]), threads <= isolated
+        cores.append(Core(tuple(sorted(threads)), max(socket, 0), node, l3, kind, is_isolated))
     return cores
+
+
+def read_nodes(files: Mapping[str, str]) -> dict[int, Node]:
+    numbers, nodes = sorted(_numbers(files, rf"{NODE}/node(\d+)/")), {}
+    for node in numbers:
+        total = re.search(r"MemTotal: *(\d+)", files.get(f"{NODE}/node{node}/meminfo", ""))
+        distances = map(int, re.findall(r"\d+", files.get(f"{NODE}/node{node}/distance", "")))
+        memory = int(total[1]) << 10 if total else None
+        nodes[node] = Node(memory, dict(zip(numbers, distances, strict=False)))
+    return nodes
+
+
+def read_l3_size(files: Mapping[str, str]) -> int | None:
+    caches = (
+        p.removesuffix("level")
+        for p, t in files.items()
+        if p.endswith("/level") and t.strip() == "3"
+    )
+    sizes = (re.match(r"(\d+)K", files.get(f"{cache}size", "")) for cache in caches)
+    return max((int(size[1]) << 10 for size in sizes if size), default=None)
 
 
 def _first_in_l3(files: Mapping[str, str], cpu: int) -> int:

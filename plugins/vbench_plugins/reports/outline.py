@@ -2,10 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
-from vbench.api import Run, Summary, describe_point
-from vbench_plugins.reports import findings
-from vbench_plugins.reports.blocks import Block, Code, Fold, Heading, Items, Section, Table, Text
+from vbench.api import Run, Summary, describe_point, format_cpu_list
+from vbench_plugins.reports import cpu_map, findings
+from vbench_plugins.reports.blocks import (
+    Block,
+    Chart,
+    Code,
+    Fold,
+    Heading,
+    Items,
+    Section,
+    Table,
+    Text,
+)
 from vbench_plugins.reports.wording import grouped
 
 
@@ -19,6 +30,7 @@ def outline(run: Run, summary: Summary) -> list[Section]:
         "Latency distributions": findings.distributions,
         "Cost": findings.cost,
         "What each variant changed": _variants,
+        "Which CPU runs what": _placements,
         "Warnings and invalid windows": _troubles,
         "Environment": _environment,
         "Method": _method,
@@ -42,7 +54,7 @@ def _variants(run: Run, summary: Summary) -> Iterator[Block]:
         return
     rows = []
     for variant in run.info.variants:
-        lines = [*variant.changes, *(f"Lacks {lack}" for lack in variant.lacks), *variant.notes]
+        lines = variant.details(run.info.variants)
         changes = f"Not run: {variant.skipped}" if variant.skipped else "\n".join(lines)
         rows.append([variant.name, variant.description, variant.parent or "", changes])
     yield Table(["variant", "", "from", "changes"], rows)
@@ -60,6 +72,15 @@ def _variants(run: Run, summary: Summary) -> Iterator[Block]:
             (4,),
         )
         yield Fold("Settings, as read back after a window", [table])
+
+
+def _placements(run: Run, summary: Summary) -> Iterator[Block]:
+    for one in run.info.cpu_maps[: findings.MAX_PANELS]:
+        name = f"{one.host} in {', '.join(one.trials)}"
+        rows = [[use, format_cpu_list(cpus)] for use, cpus in one.uses.items()]
+        yield Heading(name)
+        yield Chart(f"CPUs of {name}", partial(cpu_map.draw, one))
+        yield Fold("The CPUs' numbers", [Table(["use", "CPUs"], rows)])
 
 
 def _troubles(run: Run, summary: Summary) -> Iterator[Block]:

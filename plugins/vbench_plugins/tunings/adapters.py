@@ -46,8 +46,7 @@ class Offload(Tuning[OffloadParams]):
                     if state and "fixed" in state and not state.startswith(wanted):
                         raise Unavailable(f"{nic} on {host} can't switch {feature} {wanted}")
                     write = ["ethtool", "-K", nic, feature, "{}"]
-                    knob = Knob.command(read, rf"^\s*{feature}: (on|off)", write)
-                    own = Knob({**knob.spec, "nic": nic})
+                    own = Knob.command(read, rf"^\s*{feature}: (on|off)", write, nic=nic)
                     trial = trial.with_settings(
                         Value(f"{feature} of {nic}", host, own, wanted, [nic])
                     )

@@ -12,6 +12,7 @@ from vbench.api import (
     Knob,
     Observation,
     Params,
+    Seat,
     TrialSpec,
     Tuning,
     TuningContext,
@@ -22,7 +23,7 @@ from vbench.api import (
 
 class PinParams(Params):
     vcpus: CpuRef | None = None
-    """A CPU set or CPU numbers. Each vCPU gets one CPU, whole cores first."""
+    """A CPU set or CPU numbers, whole cores first. With no parameter at all, vbench derives all."""
     iothread: CpuRef | None = None
     """Where IOThreads may run."""
     emulator: CpuRef | None = None
@@ -51,9 +52,11 @@ class Pin(Tuning[PinParams]):
     order = 70
 
     def apply(self, trial: TrialSpec, params: PinParams, context: TuningContext) -> TrialSpec:
-        if not params.model_dump(exclude_none=True):
-            raise InputError("nothing to pin", "Set `vcpus`, `iothread` or `emulator`.")
         guests = context.guest_specs(trial)
+        if not params.model_dump(exclude_none=True):
+            for guest in guests:
+                trial = pin_threads(trial, guest, _derived(guest, context.seat(guest.name)))
+            return trial
         for host in context.hosts:
             local = [guest for guest in guests if guest.host == host]
             sets = _look_up(params, host, context) if local else {}
@@ -67,6 +70,12 @@ class Pin(Tuning[PinParams]):
                 pins |= {role: tuple(sorted(cpus.cpus)) for role, cpus in sets.items()}
                 trial = pin_threads(trial, guest, pins)
         return trial
+
+
+def _derived(guest: GuestSpec, seat: Seat) -> dict[str, tuple[int, ...]]:
+    pins = {f"vcpu:{n}": (cpu,) for n, cpu in enumerate(seat.vcpus)} | {"emulator": seat.emulator}
+    has_iothread = any(disk.iothread for disk in guest.disks.values())
+    return pins | ({"iothread": seat.iothread} if has_iothread else {})
 
 
 def _look_up(params: PinParams, host: str, context: TuningContext) -> dict[str, CpuSet]:

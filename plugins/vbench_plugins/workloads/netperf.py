@@ -45,27 +45,16 @@ class Netperf(Workload[Shape]):
         else:
             test = "TCP_MAERTS" if params.reverse else "TCP_STREAM"
             options = ["-m", f"{params.message},{params.message}"]
-        # Many connections take a while to start. All wait for the last, and so overlap.
-        pause = 0 if params.connections == 1 else 1 + params.connections // 100
 
-        def client(seconds: int, wait: int) -> Command:
+        def client(seconds: int) -> Command:
             argv = ["netperf", "-H", server.address, "-p", str(server.port), "-t", test]
-            argv += [
-                "-f",
-                "x" if params.shape == "rr" else "k",
-                "-l",
-                str(seconds),
-                "-s",
-                str(wait),
-            ]
+            argv += ["-f", "x" if params.shape == "rr" else "k", "-l", str(seconds)]
             argv += ["--", *options, "-o", "THROUGHPUT,THROUGHPUT_UNITS,ELAPSED_TIME"]
             return Command(["sh", "-c", MANY, "sh", str(params.connections), str(seconds), *argv])
 
         listen = ["netserver", "-D", "-N", "-4", "-L", server.address, "-p", str(server.port)]
-        first = client(warmup, 0) if warmup else None
-        return Job(
-            client(measure, pause), first, diskless=True, server=Command(listen), head_start=pause
-        )
+        first = client(warmup) if warmup else None
+        return Job(client(measure), first, diskless=True, server=Command(listen))
 
     def parse(self, output: str, params: Shape | None) -> ToolResult:
         blocks = [_result(block) for block in BANNER.split(output)[1:]]

@@ -16,6 +16,9 @@ class Libvirt(Hypervisor):
     def unsupported(self, guest: GuestSpec, facts: HostFacts) -> Sequence[str]:
         lacking = {
             f"guests on {facts.architecture}": facts.architecture not in domain.PLATFORMS,
+            "UEFI other than on x86 and aarch64": guest.firmware == "uefi"
+            and facts.architecture not in ("x86_64", "aarch64"),
+            "NUMA nodes in an s390x guest": facts.architecture == "s390x" and bool(guest.ram.nodes),
             "rx-batch other than on a bridge": any(
                 nic.rx_frames and nic.attach != "tap" for nic in guest.nics.values()
             ),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from lxml import etree
 
 from vbench.api import AGENT_CHANNEL, HASTY_BOOT, GuestFiles, GuestSpec, HostFacts, format_cpu_list
+from vbench_plugins.hypervisors.libvirt.compute import add_cpu, add_memory, add_sev, needs_x2apic
 from vbench_plugins.hypervisors.libvirt.disks import add_disks, iothread_ids
 from vbench_plugins.hypervisors.libvirt.nics import add_host_device, add_nics
 from vbench_plugins.hypervisors.libvirt.xml import Element, add, merge, parse
@@ -34,9 +35,13 @@ def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, identity: Iden
     if identity.uuid:
         add(root, "uuid", identity.uuid)
     add(root, "memory", guest.memory >> 10, unit="KiB")
-    add(root, "vcpu", guest.vcpus, cpuset=format_cpu_list(guest.pins.get("all", ())) or None)
+    add(root, "currentMemory", guest.memory >> 10, unit="KiB")
+    confined = format_cpu_list(guest.pins.get("all", ())) or None
+    add(root, "vcpu", guest.vcpus, placement="static", cpuset=confined)
     _add_threads(root, guest)
     _add_platform(root, guest, files, facts)
+    add_cpu(root, guest, facts)
+    add_memory(root, guest)
     # A guest that panics must end, so that its channel closes and the controller knows.
     for event in ("on_poweroff", "on_reboot", "on_crash"):
         add(root, event, "destroy")
@@ -46,6 +51,11 @@ def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, identity: Iden
     for device in guest.devices.values():
         add_host_device(devices, device)
     _add_control(devices, identity)
+    add(devices, "memballoon", model="virtio" if guest.ram.balloon else "none")
+    if facts.architecture == "x86_64" and needs_x2apic(guest):
+        add(add(devices, "iommu", model="intel"), "driver", intremap="on", eim="on")
+    if guest.ram.sev is not None:
+        add_sev(root, devices, guest.ram.sev)
     for fragment in guest.native.get("libvirt", ()):
         merge(root, parse(fragment))
     return etree.tostring(root, encoding="unicode", pretty_print=True)
@@ -74,7 +84,12 @@ def _add_platform(root: Element, guest: GuestSpec, files: GuestFiles, facts: Hos
     arguments = {"console": console, "quiet": None, "panic": "-1", **guest.kernel_args}
     words = (name if value is None else f"{name}={value}" for name, value in arguments.items())
     system = add(root, "os")
-    add(system, "type", "hvm", arch=facts.architecture, machine=machine)
+    if facts.architecture == "x86_64" and (guest.firmware == "uefi" or needs_x2apic(guest)):
+        machine = "q35"
+    add(system, "type", "hvm", arch=facts.architecture, machine=guest.machine or machine)
+    if guest.firmware == "uefi":
+        system.set("firmware", "efi")
+        add(add(system, "firmware"), "feature", enabled="no", name="secure-boot")
     add(system, "kernel", files.kernel)
     add(system, "initrd", files.initrd)
     is_emulated = facts.emulated or not facts.accelerated
@@ -83,15 +98,8 @@ def _add_platform(root: Element, guest: GuestSpec, files: GuestFiles, facts: Hos
         features = add(root, "features")
         add(features, "acpi")
         add(features, "apic")
-    if facts.accelerated:
-        add(root, "cpu", mode="host-passthrough")
-    elif facts.architecture == "x86_64":
-        # Without a source of randomness, the first program to want some waits a second.
-        cpu = add(root, "cpu", mode="custom", check="none")
-        add(cpu, "model", "qemu64")
-        add(cpu, "feature", policy="require", name="rdrand")
-    elif facts.architecture == "aarch64":
-        add(root, "cpu", mode="maximum")  # the machine's default is a 32-bit CPU
+        if needs_x2apic(guest):
+            add(features, "ioapic", driver="qemu")
 
 
 def _add_control(devices: Element, identity: Identity) -> None:

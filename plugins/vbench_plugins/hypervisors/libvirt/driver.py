@@ -42,6 +42,7 @@ class LibvirtDriver(Driver):
         # The system's libvirt leaves these behind, even for a transient domain.
         profile = f"/etc/apparmor.d/libvirt/libvirt-{unique}"
         litter = [f"{daemon.logs}/{name}.log", profile, f"{profile}.files"]
+        litter += [f"/var/lib/libvirt/qemu/nvram/{name}_VARS.fd"] * (guest.firmware == "uefi")
         for path in (console, *([] if daemon.is_private else litter)):
             leftover = Resource(
                 path, host.name, Exists.path(path), [], [Op.remove(path)], durable=True

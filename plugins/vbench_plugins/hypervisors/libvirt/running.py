@@ -7,6 +7,7 @@ from vbench.api import AGENT_CHANNEL, GuestSpec, HostAccess, Knob, RunningGuest,
 from vbench_plugins.hypervisors.libvirt.daemon import virsh
 from vbench_plugins.hypervisors.libvirt.domain import Identity
 from vbench_plugins.hypervisors.libvirt.xml import Element, parse
+from vbench_plugins.hypervisors.memory import MEMORY_QUESTIONS, describe_memory
 
 # libvirt always has QEMU name its threads.
 THREADS = {
@@ -59,6 +60,17 @@ class Domain(RunningGuest):
                     a for a in self._arguments() if "tap" in a and re.search(rf"{netdev}\b", a)
                 )
                 return "vhost" if re.search(r'vhost(":true|=on)', own) else "QEMU"
+            case ["cpu", "model"]:
+                arguments = self._arguments()
+                model = arguments[arguments.index("-cpu") + 1].partition(",")[0]
+                return "host-passthrough" if model == "host" else model
+            case ["memory", "sev"]:
+                reply = json.loads(self._virsh("qemu-monitor-command", '{"execute": "query-sev"}'))
+                return "on" if reply.get("return", {}).get("enabled") else "off"
+            case ["memory", "mergeable"]:
+                return "no" if any("mem-merge=off" in a for a in self._arguments()) else "yes"
+            case ["memory", what] if what in MEMORY_QUESTIONS:
+                return describe_memory(self._host, self.pid, what)
         raise VbenchError(f"libvirt can't be asked `{question}`")
 
     def _virsh(self, command: str, *arguments: str) -> str:

@@ -1,0 +1,131 @@
+"""Huge pages: the host's pools, and the guests that they back."""
+
+from collections import Counter
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from vbench.api import (
+    GuestSpec,
+    HostFacts,
+    InputError,
+    Knob,
+    Observation,
+    Params,
+    Size,
+    TrialSpec,
+    Tuning,
+    TuningContext,
+    Unavailable,
+    Value,
+    format_size,
+)
+from vbench_plugins.hypervisors.memory import describe_huge
+
+
+def _page_size(size: int) -> int:
+    if size < 64 << 10 or size.bit_count() != 1:
+        raise ValueError(f'{format_size(size)} is no size of a huge page; use "2MiB" or "1GiB"')
+    return size
+
+
+PageSize = Annotated[Size, AfterValidator(_page_size)]
+
+
+def _pool(size: int, node: int | None, name: str = "nr_hugepages") -> Knob:
+    top = "/sys/kernel/mm" if node is None else f"/sys/devices/system/node/node{node}"
+    return Knob.file(f"{top}/hugepages/hugepages-{size >> 10}kB/{name}")
+
+
+def _pool_name(size: int, node: int | None) -> str:
+    return f"the pool of {format_size(size)} pages" + ("" if node is None else f" on node {node}")
+
+
+class PoolParams(Params):
+    size: PageSize = 2 << 20
+    """The size of a page."""
+    each_node: Size
+    """How much memory each NUMA node's pool holds."""
+
+
+class HugePagePool(Tuning[PoolParams]):
+    """Sizes the huge page pool of each of a host's nodes. One that is partly granted is refused."""
+
+    name = "hugepage-pool"
+    params = PoolParams
+
+    def apply(self, trial: TrialSpec, params: PoolParams, context: TuningContext) -> TrialSpec:
+        pages, rest = divmod(params.each_node, params.size)
+        if rest:
+            raise InputError("it isn't a whole number of pages", "Round it.", ("each_node",))
+        for host in context.hosts:
+            facts = context.facts[host]
+            for node in sorted({core.node for core in facts.cores}):
+                if node not in facts.nodes or facts.nodes[node].memory != 0:
+                    knob, name = _pool(params.size, node), _pool_name(params.size, node)
+                    trial = trial.with_settings(Value(name, host, knob, str(pages)))
+        return trial
+
+
+class HugePagesParams(Params):
+    size: PageSize = 2 << 20
+    """The size of a page, such as "2MiB" or "1GiB"."""
+
+
+class HugePages(Tuning[HugePagesParams]):
+    """Backs guests with huge pages. A host's pool that is too small grows for the trial."""
+
+    name = "hugepages"
+    params = HugePagesParams
+    order = 75
+
+    def apply(self, trial: TrialSpec, params: HugePagesParams, context: TuningContext) -> TrialSpec:
+        for guest in context.guest_specs(trial):
+            parts = _parts(guest)
+            if any(
+                size % params.size
+                for size in (*parts.values(), *(n.memory for n in guest.ram.nodes))
+            ):
+                message = f"{guest.name}'s memory isn't whole pages of {format_size(params.size)}"
+                raise InputError(message, "Round it up, for each of its nodes.", ("size",))
+            knob = Knob.hypervisor("memory.huge" if None in parts else "memory.huge-by-node")
+            proof = Observation("memory in huge pages", guest.name, knob, describe_huge(parts))
+            trial = trial.with_guests(guest.with_ram(page_size=params.size)).with_settings(proof)
+        for host in dict.fromkeys(guest.host for guest in context.guest_specs(trial)):
+            needs: Counter[int | None] = Counter()
+            for guest in trial.guests.values():
+                if guest.host == host and guest.ram.page_size == params.size:
+                    needs.update(_parts(guest))
+            for node, size in needs.items():
+                growth = _grow(trial, host, context.facts[host], params.size, node, size)
+                trial = trial.with_settings(*growth)
+        return trial
+
+
+def _parts(guest: GuestSpec) -> Counter[int | None]:
+    """Bytes by the host's node, or under None if they may come from more than one."""
+    ram, parts = guest.ram, Counter[int | None]()
+    if ram.nodes and ram.bound_to:
+        for node, home in zip(ram.nodes, ram.bound_to, strict=True):
+            parts[home] += node.memory
+    else:
+        parts[ram.bound_to[0] if len(set(ram.bound_to)) == 1 else None] = guest.memory
+    return parts
+
+
+def _grow(
+    trial: TrialSpec, host: str, facts: HostFacts, size: int, node: int | None, need: int
+) -> list[Value]:
+    total, free = (
+        facts.probe(_pool(size, node, n), None) for n in ("nr_hugepages", "free_hugepages")
+    )
+    if total.error:
+        raise Unavailable(f"{host} has no pages of {format_size(size)}")
+    pages, spare, name = int(total.value or 0), int(free.value or 0), _pool_name(size, node)
+    wanted = pages - spare + need // size
+    values = (s for s in trial.settings if isinstance(s, Value) and s.on == host)
+    sized = [int(s.value) for s in values if name in (s.name, s.name.partition(" on node")[0])]
+    if sized and sum(sized) < wanted:
+        hint = "Enlarge `hugepage-pool`, or leave the pool to one `hugepages` for all the guests."
+        raise InputError(f"{name} is set to {sum(sized)}, and the guests need {wanted}", hint)
+    return [] if sized or wanted <= pages else [Value(name, host, _pool(size, node), str(wanted))]

@@ -1,0 +1,86 @@
+"""Placement and huge pages, on a lab host with two NUMA nodes."""
+
+import re
+
+import pytest
+
+from tests.helpers import BRIEF, vbench, windows, write
+from tests.lab.conftest import running_lab
+
+pytestmark = pytest.mark.full
+SCENARIO = """
+[hosts.hv]
+lab_packages = ["tuned"]
+tune.thp = { mode = "never" }
+tune.numa = { balancing = false, zone_reclaim = 1 }
+tune.scheduler = { migration_cost = "5ms", min_granularity = "10ms" }
+[guests.vm]
+vcpus = 2
+memory = "384MiB"
+boot_timeout = "8min"
+tune.topology = {}
+tune.pin = {}
+tune.bind-memory = {}
+tune.hugepages = {}
+tune.memory = { locked = true, shared = false, balloon = false }
+[workloads.stream]
+array = "8MiB"
+"""
+POOLS = "cat /sys/devices/system/node/node*/hugepages/hugepages-2048kB/nr_hugepages"
+STATE = f"{POOLS} /sys/kernel/mm/transparent_hugepage/enabled /proc/sys/kernel/numa_balancing /proc/sys/vm/zone_reclaim_mode /proc/sys/vm/swappiness /etc/tuned/active_profile; systemctl is-active tuned || true"
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with running_lab(write(tmp_path_factory.mktemp("numa"), SCENARIO)) as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def restores(lab):
+    before = lab.ssh(STATE)
+    yield
+    assert lab.ssh(STATE) == before
+
+
+def observed(out):
+    (window,) = windows(out)
+    return {s["name"]: s["observed"] for s in window["settings"]}
+
+
+def test_a_guest_sees_its_nodes_and_has_huge_pages_from_each(lab, tmp_path):
+    vbench("run", write(tmp_path, SCENARIO), "--site", lab.site, *BRIEF, "--out", tmp_path / "out")
+    assert (
+        observed(tmp_path / "out").items()
+        >= {
+            "CPUs of node 0": "0",
+            "CPUs of node 1": "1",
+            "distances of node 1": "20 10",
+            "affinity of vcpu 0": "1",
+            "affinity of vcpu 1": "3",
+            "memory in huge pages": "192 MiB of node 0, 192 MiB of node 1",
+            "the scheduler's min_granularity_ns": "10000000",
+        }.items()
+    )
+
+
+def test_a_pool_that_is_partly_granted_is_refused_and_returned(lab, tmp_path):
+    pool = ["--set", "hosts.hv.tune.hugepage-pool.each_node=8GiB"]
+    done = vbench(
+        "run",
+        write(tmp_path, SCENARIO),
+        "--site",
+        lab.site,
+        *pool,
+        "--out",
+        tmp_path / "out",
+        status=2,
+    )
+    granted = re.search(r"nr_hugepages reads (\d+) after being set to 4096", done.stderr)
+    assert granted and 0 < int(granted[1]) < 4096, done.stderr
+
+
+def test_a_tuned_profile(lab, tmp_path):
+    text = '[tune.tuned]\nprofile = "virtual-host"\n[workloads.stream]\narray = "8MiB"\n'
+    vbench("run", write(tmp_path, text), "--site", lab.site, *BRIEF, "--out", tmp_path / "out")
+    assert observed(tmp_path / "out")["tuned's active profile"] == "virtual-host"
