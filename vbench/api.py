@@ -3,6 +3,7 @@
 from vbench.hookspecs import hookimpl
 from vbench.model.checks import Check, Finding
 from vbench.model.errors import InputError, ToolError, Unavailable, VbenchError, choose_from
+from vbench.model.exports import Export, ExportContext, Exporter, describe_setting
 from vbench.model.facts import Core, HostFacts, Nic, Probe
 from vbench.model.hypervisor import (
     AGENT_CHANNEL,
@@ -168,6 +169,9 @@ __all__ = [
     "Estimate",
     "Evidence",
     "Exists",
+    "Export",
+    "ExportContext",
+    "Exporter",
     "Figure",
     "Finding",
     "Fraction",
@@ -230,6 +234,7 @@ __all__ = [
     "combine",
     "cpu_value",
     "describe_point",
+    "describe_setting",
     "directory",
     "display_scale",
     "format_change",

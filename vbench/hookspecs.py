@@ -6,6 +6,7 @@ from typing import Any
 import pluggy
 
 from vbench.model.checks import Check
+from vbench.model.exports import Exporter
 from vbench.model.hypervisor import Hypervisor
 from vbench.model.monitors import Monitor
 from vbench.model.plugins import Report, Topology, Tuning, Workload
@@ -53,4 +54,10 @@ def vbench_topologies() -> Iterable[Topology[Any]]:
 @hookspec
 def vbench_monitors() -> Iterable[Monitor[Any]]:
     """Returns monitors, whose counters are read at the edges of each window."""
+    return ()
+
+
+@hookspec
+def vbench_exporters() -> Iterable[Exporter]:
+    """Returns exporters, which `vbench export` asks for a variant in their formats."""
     return ()

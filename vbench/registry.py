@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import inspect
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import pluggy
 from vbench import hookspecs
 from vbench.model.checks import Check
 from vbench.model.errors import InputError, choose_from
+from vbench.model.exports import Exporter
 from vbench.model.hypervisor import Hypervisor
 from vbench.model.monitors import Monitor
 from vbench.model.plugins import Plugin, Report, Topology, Tuning, Workload
@@ -26,6 +28,7 @@ KINDS: dict[str, type[Plugin[Any]]] = {
     "vbench_monitors": Monitor,
     "vbench_checks": Check,
     "vbench_reports": Report,
+    "vbench_exporters": Exporter,
 }
 T = TypeVar("T", bound=Plugin[Any])
 
@@ -75,6 +78,10 @@ class Registry:
 
     def _collect(self, module: object, origin: str) -> list[Entry]:
         found = []
+        for name in (name for name in dir(module) if name.startswith("vbench_")):
+            function = getattr(module, name)
+            if inspect.isroutine(function) and not hasattr(function, "vbench_impl"):
+                self.problems.append(f"plugin {origin}: `{name}` is ignored, as it lacks @hookimpl")
         for hook in self._manager.get_hookcallers(module) or ():
             if hook.name not in KINDS:
                 hint = choose_from(hook.name, KINDS)

@@ -2,10 +2,23 @@
 
 from typing import Any
 
-from vbench.api import Check, Hypervisor, Monitor, Report, Topology, Tuning, Workload, hookimpl
+from vbench.api import (
+    Check,
+    Exporter,
+    Hypervisor,
+    Monitor,
+    Report,
+    Topology,
+    Tuning,
+    Workload,
+    hookimpl,
+)
 from vbench_plugins.checks.hardware import Cpus, Nics
 from vbench_plugins.checks.platform import Firmware, Pcie
 from vbench_plugins.checks.virtualization import Virtualization
+from vbench_plugins.exporters.libvirt import LibvirtDiff
+from vbench_plugins.exporters.proxmox import QmCommands
+from vbench_plugins.exporters.tuned import TunedProfile
 from vbench_plugins.hypervisors.libvirt import Libvirt
 from vbench_plugins.monitors.cost import Cost
 from vbench_plugins.monitors.counters import HostState, Kvm
@@ -120,3 +133,8 @@ def vbench_checks() -> list[Check]:
 @hookimpl
 def vbench_reports() -> list[Report]:
     return [Html(), Markdown(), JUnit(), Svg(), Png()]
+
+
+@hookimpl
+def vbench_exporters() -> list[Exporter]:
+    return [LibvirtDiff(), QmCommands(), TunedProfile()]

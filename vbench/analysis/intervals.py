@@ -18,7 +18,7 @@ class Interval:
 
 
 @functools.lru_cache(4096)
-def _critical(alpha: float, degrees: float) -> float:
+def critical(alpha: float, degrees: float) -> float:
     from scipy.special import stdtrit  # slow to import
 
     return float(stdtrit(degrees, 1 - alpha / 2))
@@ -29,7 +29,7 @@ def mean_interval(values: Sequence[float], alpha: float = ALPHA) -> Interval:
     if n < 2:
         return Interval(mean)
     error = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (n - 1) / n)
-    margin = _critical(alpha, n - 1) * error
+    margin = critical(alpha, n - 1) * error
     return Interval(mean, mean - margin, mean + margin)
 
 
@@ -72,7 +72,7 @@ def unpaired_change(of: Sequence[float], vs: Sequence[float], alpha: float) -> I
         shares = [(statistics.variance(side) / len(side), len(side) - 1) for side in sides]
         variance = sum(share for share, _ in shares)
         degrees = variance**2 / sum(share**2 / n for share, n in shares) if variance > 1e-100 else 1
-        margin = _critical(alpha, degrees) * math.sqrt(variance)
+        margin = critical(alpha, degrees) * math.sqrt(variance)
         interval = Interval(centre, centre - margin, centre + margin)
     return _exp(interval, -1) if in_logs else interval
 

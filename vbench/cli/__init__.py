@@ -12,6 +12,7 @@ from vbench.cli import (
     catalogue,
     compare,
     doctor,
+    export,
     image,
     importing,
     lab,
@@ -22,7 +23,9 @@ from vbench.cli import (
     resume,
     run,
     shell,
+    status,
     terminal,
+    tune,
 )
 from vbench.model.errors import VbenchError
 
@@ -36,9 +39,12 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(plan.plan)
+app.command()(tune.tune)
 app.command()(resume.resume)
+app.command()(status.status)
 app.command()(report.report)
 app.command()(compare.compare)
+app.command()(export.export)
 app.command("import")(importing.import_output)
 app.command()(restore.restore)
 app.command()(doctor.doctor)

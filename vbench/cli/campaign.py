@@ -1,121 +1,175 @@
 """Takes a request through planning and running to its report and exit status."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from vbench.analysis.summary import summarise
-from vbench.cli import options, terminal
+from vbench.cli import background, options, terminal
 from vbench.cli.closing import closing_text
 from vbench.cli.progress import Progress
 from vbench.cli.request import Request, load_plugins
 from vbench.engine import continuity
+from vbench.engine.course import Iterations
 from vbench.engine.interrupts import Interrupts
 from vbench.engine.rehearsal import rehearse
 from vbench.engine.runner import Runner, describe_run
-from vbench.image.cache import Image, ImageCache
+from vbench.image.cache import ImageCache
+from vbench.model.errors import InputError
+from vbench.model.facts import HostFacts
 from vbench.model.plugins import Report
 from vbench.model.run import FLAGS, RunInfo
 from vbench.model.units import format_duration
 from vbench.plan.planner import Plan, host_roles, make_plan
+from vbench.plan.schedule import History
 from vbench.registry import Registry
 from vbench.results import derived
-from vbench.results.directory import RunDirectory, check_destination
+from vbench.results.directory import RunDirectory, check_destination, default_destination
 from vbench.scenario.loader import FULL, Scenario
+from vbench.scenario.site import Site
+from vbench.search.course import Search
+from vbench.search.space import Space
 from vbench.testbed.testbed import Testbed
 
-Begin = Callable[[Plan, Mapping[str, Image]], tuple[RunDirectory, RunInfo]]
 
-
-def start(request: Request, out: Path | None, seed: int | None, keep: bool) -> int:
+def start(request: Request, out: Path | None, seed: int | None, keep: bool, detach: bool) -> int:
     check_destination(out)
+    registry = load_plugins(request.plugins)
+    scenario = request.load_scenario(registry)
+    _check_shard(request, scenario, seed)
+    seeds = (seed, scenario.header.run.seed, secrets.randbelow(10**6))
+    campaign = Campaign(request, scenario, next(one for one in seeds if one is not None), keep)
+    if detach:
+        out = out or default_destination(scenario.name)
+        campaign.check()
+        background.leave(out)
+    return campaign.conduct(out, None)
 
-    def begin(plan: Plan, images: Mapping[str, Image]) -> tuple[RunDirectory, RunInfo]:
-        scenario = plan.scenario
-        seeds = (seed, scenario.header.run.seed, secrets.randbelow(10**6))
-        chosen = next(one for one in seeds if one is not None)
-        command = request.command(scenario.scale, chosen)
-        info = describe_run(plan, chosen, command, request.stored(), images)
-        return RunDirectory.create(out, scenario.name), info
 
-    return _conduct(request, begin, keep, None)
-
-
-def resume(path: Path, keep: bool) -> int:
+def resume(path: Path, keep: bool, detach: bool) -> int:
     directory = RunDirectory(path)
     info = directory.read_info()
     if info.status == "done":
         terminal.say(f"{path} is complete, so there is nothing to resume.")
-        return int(not all(window.valid for window in directory.read_windows()))
+        return int(not all(window.valid for window in directory.read().windows))
+    if info.seed is None or not info.request:
+        raise InputError(
+            f"{path} is a merger of shards", "Resume each shard, and merge them again."
+        )
+    if background.is_running(background.read_progress(path)):
+        raise InputError(f"{path} is still running", "See `vbench status`.")
     terminal.say(f"Resuming `{info.command}`")
-    return _conduct(Request.from_stored(info.request), lambda *_: (directory, info), keep, info)
+    request = Request.from_stored(info.request)
+    campaign = Campaign(
+        request, request.load_scenario(load_plugins(request.plugins)), info.seed, keep
+    )
+    if detach:
+        background.leave(path)
+    return campaign.conduct(path, info)
 
 
-def _conduct(request: Request, begin: Begin, keep: bool, earlier: RunInfo | None) -> int:
-    registry, progress = load_plugins(request.plugins), Progress()
-    scenario = request.load_scenario(registry)
-    if request.lab:
-        request.dry_plan(scenario, registry).refuse_obstacles()
-    with (
-        Interrupts().installed() as interrupts,
-        ImageCache() as cache,
-        request.open_site(scenario, progress.say) as (site, lab),
-        Testbed(site, site.roles_for(host_roles(scenario)), progress.say) as testbed,
-    ):
-        testbed.owner = lab.owner if lab else None
-        plan = _settle(request, scenario, registry, testbed, earlier)
-        _announce(plan, progress)
-        images = {name: cache.obtain(name, r, progress.say) for name, r in plan.images.items()}
-        directory, info = begin(plan, images)
-        runner = Runner(plan, testbed, registry, directory, info, progress, keep)
-        failure = runner.run(images, interrupts)
-        progress.clear()
-        status = _conclude(directory, registry, progress, failure)
-        return 130 if interrupts.received and not status else status
+def _check_shard(request: Request, scenario: Scenario, seed: int | None) -> None:
+    run = scenario.header.run
+    if request.shard and (run.iterations.adaptive or run.budget):
+        hint = "Give `run.iterations` as a number, and no `run.budget`."
+        raise InputError("--shard: shards can't agree among themselves on when to stop", hint)
+    if request.shard and request.shard[1] > run.iterations.max:
+        raise InputError(f"--shard: there are only {run.iterations.max} iterations", "Use fewer.")
+    if request.shard and seed is None and run.seed is None:
+        raise InputError("--shard: the shards need one seed", "Give each the same --seed.")
 
 
-def _settle(
-    request: Request,
-    scenario: Scenario,
-    registry: Registry,
-    testbed: Testbed,
-    earlier: RunInfo | None,
-) -> Plan:
-    """Takes the hosts, and plans until the plan holds on them as they really are."""
+@dataclass
+class Campaign:
+    request: Request
+    scenario: Scenario
+    seed: int
+    keep: bool
+    _search: Search | None = None
 
-    def replan() -> Plan:
-        return make_plan(scenario, testbed.site, testbed.facts, registry, request.only)
+    def check(self) -> None:
+        """Refuses what can be refused without taking the hosts."""
+        self.request.dry_plan(
+            self.scenario, self.scenario.registry, planner=self._plan
+        ).refuse_obstacles()
 
-    plan = replan()
-    # What an earlier run left behind may be the very obstacle, unless the plan itself is at fault.
-    if any(obstacle.spoils_plan for obstacle in plan.obstacles):
+    def conduct(self, out: Path | None, earlier: RunInfo | None) -> int:
+        request, scenario, progress = self.request, self.scenario, Progress()
+        if request.lab:
+            self.check()
+        with (
+            Interrupts().installed() as interrupts,
+            ImageCache() as cache,
+            request.open_site(scenario, progress.say) as (site, lab),
+            Testbed(site, site.roles_for(host_roles(scenario)), progress.say) as testbed,
+        ):
+            testbed.owner = lab.owner if lab else None
+            plan = self._settle(testbed, earlier)
+            _announce(plan, progress, self._search, request.shard)
+            images = {name: cache.obtain(name, r, progress.say) for name, r in plan.images.items()}
+            if earlier and out:
+                directory, info = RunDirectory(out), earlier
+            else:
+                command = request.command(scenario.scale, self.seed)
+                info = describe_run(plan, self.seed, command, request.stored(), images)
+                directory = RunDirectory.create(out, scenario.name)
+            progress.folder = directory.path
+            course = self._search or Iterations(plan, info)
+            runner = Runner(
+                course, testbed, scenario.registry, directory, info, progress, self.keep
+            )
+            failure = runner.run(images, interrupts)
+            progress.clear()
+            status = _conclude(directory, scenario.registry, progress, failure)
+            return 130 if interrupts.received and not status else status
+
+    def _plan(self, site: Site, facts: Mapping[str, HostFacts]) -> Plan:
+        registry = self.scenario.registry
+        if not self.request.search:
+            return make_plan(self.scenario, site, facts, registry, self.request.only)
+        space = Space(self.scenario, lambda scenario: make_plan(scenario, site, facts, registry))
+        self._search = Search(space, self.seed)
+        return space.plan
+
+    def _settle(self, testbed: Testbed, earlier: RunInfo | None) -> Plan:
+        """Takes the hosts, and plans until the plan holds on them as they really are."""
+        plan = self._plan(testbed.site, testbed.facts)
+        # What an earlier run left behind may be the very obstacle, unless the plan is at fault.
+        if any(obstacle.spoils_plan for obstacle in plan.obstacles):
+            plan.refuse_obstacles()
+        if undone := testbed.reserve(self.scenario.name):
+            testbed.say(f"Undid what an earlier run had left: {', '.join(undone)}")
+            plan = self._plan(testbed.site, testbed.facts)
+        if earlier:
+            now = {role: facts.environment for role, facts in testbed.facts.items()}
+            continuity.refuse_changed_hosts(earlier.hosts, now)
         plan.refuse_obstacles()
-    if undone := testbed.reserve(scenario.name):
-        testbed.say(f"Undid what an earlier run had left: {', '.join(undone)}")
-        plan = replan()
-    if earlier:
-        now = {role: facts.environment for role, facts in testbed.facts.items()}
-        continuity.refuse_changed_hosts(earlier.hosts, now)
-    plan.refuse_obstacles()
-    while not rehearse(plan, testbed):
-        plan = replan()
-        plan.refuse_obstacles()
-    if earlier:
-        continuity.refuse_changed_inputs(earlier.inputs, continuity.inputs_of(plan))
-    return plan
+        while not rehearse(plan, testbed):
+            plan = self._plan(testbed.site, testbed.facts)
+            plan.refuse_obstacles()
+        if earlier:
+            continuity.refuse_changed_inputs(earlier.inputs, continuity.inputs_of(plan))
+        return plan
 
 
-def _announce(plan: Plan, progress: Progress) -> None:
+def _announce(plan: Plan, progress: Progress, search: Search | None, shard: Sequence[int]) -> None:
     scenario = plan.scenario
     running = sum(not variant.skipped for variant in plan.variants)
-    windows = plan.iterations * sum(len(trial.windows) for trial in plan.trials)
+    share = len(range(shard[0], plan.iterations + 1, shard[1])) if shard else plan.iterations
+    windows = share * sum(len(trial.windows) for trial in plan.trials)
     most = "up to " * scenario.header.run.iterations.adaptive
+    what, seconds = (
+        f"{running} variant{'s' * (running > 1)}, {most}",
+        plan.seconds * share / plan.iterations,
+    )
+    if search:
+        what, (windows, seconds) = "a search of up to ", search.left(History())
     progress.say(
         f"{scenario.header.title or scenario.name}, scale {scenario.scale}:"
-        f" {running} variant{'s' * (running > 1)}, {most}{windows} windows,"
-        f" about {format_duration(plan.seconds)}"
+        f" {what}{windows} windows, about {format_duration(seconds)}"
     )
-    if scenario.scale != FULL and plan.full_seconds:
+    if scenario.scale != FULL and plan.full_seconds and not search:
         progress.say(f"--scale full would take about {format_duration(plan.full_seconds)}")
     if "emulated" in plan.flags:
         progress.say(f"EMULATED: {FLAGS['emulated']}")
@@ -133,7 +187,7 @@ def _conclude(
         derived.write_samples(run, directory.path)
         reports = [report for report in registry.all(Report).values() if report.default]
         derived.write_reports(run, summary, reports, directory.path)
-        if run.windows:
+        if run.windows or run.info.search:
             print(closing_text(run, summary), flush=True)
         kept = f"{len(run.windows)} finished windows are kept" if failure else "Results are"
         progress.say(f"\n{kept} in {directory.path}; open report.html")
@@ -145,6 +199,7 @@ def _conclude(
         raise failure
     if run.info.status == "incomplete":
         progress.say("Windows that never gave a figure were not tried in every iteration.")
-    if summary.failed_gates:
+    # A shard's few iterations decide nothing. The merged report does.
+    if summary.failed_gates and not run.info.shard:
         return options.GATE_FAILED
     return int(run.info.status != "done" or not all(window.valid for window in run.windows))

@@ -14,6 +14,11 @@ def closing_text(run: Run, summary: Summary) -> str:
     info = run.info
     parts = [info.title, *(f"{flag.upper()}: {FLAGS.get(flag, '')}" for flag in info.flags)]
     parts += _tables(run, summary)
+    if info.search:
+        kept = info.search["kept"] if info.search["confirmed"] else ()
+        rows = [[one["label"], f"{one['share']:.0%} of the gain"] for one in kept]
+        rows += [[name, f"dropped: {why}"] for name, why in info.search["dropped"].items()]
+        parts.append("\nThe search\n" + terminal.table(rows, indent="  "))
     invalid = Counter((w.variant, w.reason) for w in run.windows if not w.valid)
     remarks = [*info.notes, *(f"Skipped {v.name}: {v.skipped}" for v in info.variants if v.skipped)]
     remarks += [

@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from vbench.model.errors import InputError
 
 GATE_FAILED = 3
 
@@ -44,3 +47,16 @@ Keep = Annotated[
     bool,
     typer.Option("--keep-on-failure", help="Stop at an invalid window, and leave all running."),
 ]
+Shard = Annotated[
+    str | None, typer.Option(metavar="I/N", help="Run every Nth iteration, from the Ith.")
+]
+Detach = Annotated[
+    bool, typer.Option("--detach", help="Go on in the background. Follow it with `vbench status`.")
+]
+
+
+def parse_shard(text: str | None) -> tuple[int, ...]:
+    match = re.fullmatch(r"\s*(\d{1,5})\s*/\s*(\d{1,5})\s*", text or "")
+    if text is not None and not (match and 1 <= int(match[1]) <= int(match[2])):
+        raise InputError(f"--shard {text}: not a part of a whole", "Write it like 1/4, from 1.")
+    return tuple(map(int, match.groups())) if match else ()

@@ -18,6 +18,7 @@ def plan(
     out: options.Out = None,
     seed: options.Seed = None,
     tune_host: options.TuneHost = False,
+    shard: options.Shard = None,
     allow_paths: options.AllowPaths = None,
     plugins: options.Plugins = None,
     host_topology: Annotated[
@@ -36,17 +37,7 @@ def plan(
 
     if as_json and xml:
         raise typer.BadParameter("choose either --json or --xml")
-    request = Request(
-        scenario,
-        scale,
-        sets or (),
-        only or (),
-        site,
-        lab,
-        tune_host,
-        allow_paths or (),
-        plugins or (),
-    )
+    request = Request.of(locals(), shard=options.parse_shard(shard))
     registry = load_plugins(request.plugins)
     made = request.dry_plan(request.load_scenario(registry), registry, host_topology)
     if xml:

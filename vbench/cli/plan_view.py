@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from vbench.cli import terminal
-from vbench.model.hypervisor import DiskFile, GuestFiles, Hypervisor
+from vbench.model.hypervisor import Hypervisor, stand_in_files
 from vbench.model.run import KEPT, CpuMap
 from vbench.model.units import format_cpu_list, format_duration, format_size
 from vbench.plan.planner import Plan
@@ -150,11 +150,7 @@ def domains(plan: Plan, registry: Registry) -> str:
     texts = []
     for trial in plan.trials:
         for guest in trial.guests.values():
-            boot = (f"/IMAGES/{guest.image}/{name}" for name in ("kernel", "initrd", "root.img"))
-            disks = {name: DiskFile(f"/DISKS/{d.backing.slot}") for name, d in guest.disks.items()}
-            kernel, initrd, root = boot
             hypervisor = registry.get(Hypervisor, trial.hosts[guest.host].hypervisor)
-            functions = {n: f"0000:00:00.{nic.function % 8}" for n, nic in guest.nics.items()}
-            files = GuestFiles(kernel, initrd, root, disks, functions)
+            files = stand_in_files(guest, f"/IMAGES/{guest.image}", "/DISKS")
             texts.append(hypervisor.render(guest, files, plan.facts[guest.host]))
     return "\n".join(dict.fromkeys(texts))

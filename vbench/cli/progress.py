@@ -3,9 +3,11 @@
 import contextlib
 import shutil
 import sys
+import time
 from datetime import datetime, timedelta
+from pathlib import Path
 
-from vbench.cli import terminal
+from vbench.cli import background, terminal
 from vbench.model.run import WindowRecord
 from vbench.model.samples import AGGREGATE
 from vbench.model.spec import describe_point
@@ -20,17 +22,23 @@ class Progress:
         self._count = ""
         self._left = ""
         self._end = ""
+        self._state: dict[str, object] = {}
+        # Once there is a run directory, `vbench status` can read the same there.
+        self.folder: Path | None = None
 
     def say(self, text: str) -> None:
         self.clear()
         terminal.say(text)
 
     def doing(self, text: str) -> None:
+        if self.folder:
+            background.write_progress(self.folder, doing=text, **self._state)
         outlook = f"  ({self._left} left, ends about {self._end})" if self._left else ""
         line = f"{self._count} {text}{outlook}".strip()
         self._draw(line[: shutil.get_terminal_size().columns - 1])
 
     def progress(self, done: int, total: int, seconds_left: float) -> None:
+        self._state = {"done": done, "total": total, "ends": time.time() + seconds_left}
         self._count = f"[{done:>{len(str(total))}}/{total}]"
         self._left = format_duration(seconds_left) if done < total else ""
         end = datetime.now().astimezone() + timedelta(seconds=seconds_left)

@@ -9,8 +9,9 @@ from vbench.cli import options, terminal
 
 
 def report(
-    source: Annotated[
-        Path, typer.Argument(metavar="DIR|SAMPLES.csv", help="A run, or bare samples.")
+    sources: Annotated[
+        list[Path],
+        typer.Argument(metavar="DIR...|SAMPLES.csv", help="A run, its shards, or bare samples."),
     ],
     baseline: Annotated[
         str | None, typer.Option(metavar="VARIANT", help="Compare with this one.")
@@ -35,13 +36,16 @@ def report(
     from vbench.cli.request import load_plugins
     from vbench.model.errors import InputError, choose_from
     from vbench.model.plugins import Report
-    from vbench.results import derived
+    from vbench.results import derived, shards
     from vbench.results.directory import INFO
 
     registry = load_plugins(plugins)
     names = [name.strip().lower() for text in formats or () for name in text.split(",")]
     reports = [registry.get(Report, "markdown" if n == "md" else n) for n in names if n != "json"]
     reports += [] if names else [one for one in registry.all(Report).values() if one.default]
+    source = sources[0]
+    if sources[1:]:
+        source, out = shards.merge(sources, out), None
     run = derived.read_run(source)
     if out is None and not source.is_dir():
         # A run's own report says more than its samples can, so it isn't replaced.

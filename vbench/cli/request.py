@@ -5,11 +5,13 @@ import dataclasses
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from vbench.cli import terminal
 from vbench.model.errors import InputError
+from vbench.model.facts import HostFacts
 from vbench.plan.lab import lab_hosts
 from vbench.plan.planner import Plan, host_roles, make_plan, needs_namespaces
 from vbench.registry import Registry
@@ -39,6 +41,15 @@ class Request:
     tune_host: bool = False
     allow_paths: Sequence[Path] = ()
     plugins: Sequence[Path] = ()
+    # Search for the best combination, in place of running the variants.
+    search: bool = False
+    shard: Sequence[int] = ()
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], **more: Any) -> "Request":
+        """From those of a command's options that are fields here, and were given."""
+        names = {field.name for field in dataclasses.fields(cls)}
+        return cls(**{k: v for k, v in options.items() if k in names and v is not None} | more)
 
     def __post_init__(self) -> None:
         if self.site and self.lab:
@@ -74,23 +85,27 @@ class Request:
             yield self._grant(site), lab
 
     def dry_plan(
-        self, scenario: Scenario, registry: Registry, topology: Path | None = None
+        self,
+        scenario: Scenario,
+        registry: Registry,
+        topology: Path | None = None,
+        planner: Callable[[Site, Mapping[str, HostFacts]], Plan] | None = None,
     ) -> Plan:
         """Only reads the hosts, and boots no lab. With a `topology`, every host is that machine."""
+        planner = planner or partial(make_plan, scenario, registry=registry, only=self.only)
         if topology:
             needs, machine = lab_hosts(scenario), described(topology)
             nics = {"data", "storage", *(nic for host in needs.values() for nic in host.nics)}
             site = (Site.read(self.site) if self.site else Site()).with_every_grant(needs, nics)
-            facts = dict.fromkeys(site.hosts, machine)
-            return make_plan(scenario, self._grant(site), facts, registry, self.only)
+            return planner(self._grant(site), dict.fromkeys(site.hosts, machine))
         if self.lab:
             site, facts = labs.imagined(lab_hosts(scenario))
-            return make_plan(scenario, self._grant(site), facts, registry, self.only)
+            return planner(self._grant(site), facts)
         with (
             self.open_site(scenario, terminal.say) as (site, _),
             Testbed(site, site.roles_for(host_roles(scenario)), terminal.say) as testbed,
         ):
-            return make_plan(scenario, site, testbed.facts, registry, self.only)
+            return planner(site, testbed.facts)
 
     def _grant(self, site: Site) -> Site:
         site = replace(site, readable=tuple(self.allow_paths))
@@ -98,9 +113,18 @@ class Request:
 
     def command(self, scale: str, seed: int) -> str:
         """The command line that repeats the run."""
-        words = ["vbench", "run", self.scenario, "--scale", scale, "--seed", str(seed)]
+        words = [
+            "vbench",
+            "tune" if self.search else "run",
+            self.scenario,
+            "--scale",
+            scale,
+            "--seed",
+            str(seed),
+        ]
         repeated: dict[str, Sequence[object]] = {
             "--site": [self.site] if self.site else [],
+            "--shard": ["/".join(map(str, self.shard))] if self.shard else [],
             "--set": self.sets,
             "--only": self.only,
             "--allow-path": self.allow_paths,

@@ -16,6 +16,8 @@ def run(
     seed: options.Seed = None,
     tune_host: options.TuneHost = False,
     keep_on_failure: options.Keep = False,
+    shard: options.Shard = None,
+    detach: options.Detach = False,
     allow_paths: options.AllowPaths = None,
     plugins: options.Plugins = None,
 ) -> None:
@@ -23,15 +25,5 @@ def run(
     from vbench.cli.campaign import start
     from vbench.cli.request import Request
 
-    request = Request(
-        scenario,
-        scale,
-        sets or (),
-        only or (),
-        site,
-        lab,
-        tune_host,
-        allow_paths or (),
-        plugins or (),
-    )
-    raise typer.Exit(start(request, out, seed, keep_on_failure))
+    request = Request.of(locals(), shard=options.parse_shard(shard))
+    raise typer.Exit(start(request, out, seed, keep_on_failure, detach))

@@ -4,31 +4,35 @@ import dataclasses
 import math
 import platform
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 from vbench import __version__
-from vbench.analysis.stopping import is_precise
 from vbench.engine import continuity
+from vbench.engine.course import Course
 from vbench.engine.events import Listener
 from vbench.engine.interrupts import Interrupts
 from vbench.engine.provision import Provisioner
 from vbench.engine.trial import Trial, Workbench, now
 from vbench.image.cache import Image
 from vbench.model.errors import VbenchError
-from vbench.model.run import Run, RunInfo, WindowRecord
+from vbench.model.run import RunInfo, WindowRecord
 from vbench.model.units import format_duration
 from vbench.plan.planner import Plan
-from vbench.plan.schedule import History, Schedule
+from vbench.plan.schedule import History
 from vbench.registry import Registry
 from vbench.results.directory import RunDirectory
+from vbench.results.resolved import write_trials
 from vbench.testbed.testbed import Testbed
 
 
 def describe_run(
-    plan: Plan, seed: int, command: str, request: Mapping[str, object], images: Mapping[str, Image]
+    plan: Plan, seed: int, command: str, request: Mapping[str, Any], images: Mapping[str, Image]
 ) -> RunInfo:
     scenario = plan.scenario
-    notes = []
+    notes, recorded = [], scenario.resolved()
+    if request.get("search"):
+        recorded.pop("claims", None)  # which are about variants that a search doesn't run
     if plan.baseline != scenario.baseline:
         notes.append(f"{scenario.baseline} was not run, so {plan.baseline} is the baseline.")
     if rebooted := plan.rebooted_hosts():
@@ -48,7 +52,8 @@ def describe_run(
         started=now(),
         command=command,
         request=request,
-        adaptive=scenario.header.run.iterations.adaptive,
+        shard=request.get("shard", ()),
+        adaptive=scenario.header.run.iterations.adaptive and not request.get("search"),
         background=sorted(
             {w.name for t in plan.trials for n in t.windows for w in n.workloads if w.background}
         ),
@@ -56,7 +61,7 @@ def describe_run(
         axes={axis.name: list(axis.points) for axis in scenario.axes},
         notes=notes,
         cpu_maps=plan.cpu_maps,
-        scenario=scenario.resolved(),
+        scenario=recorded,
         versions={"vbench": __version__, "python": platform.python_version()},
         images={
             label: {"digest": image.key, "built": image.built, "packages": image.packages}
@@ -69,7 +74,7 @@ def describe_run(
 class Runner:
     def __init__(
         self,
-        plan: Plan,
+        course: Course,
         testbed: Testbed,
         registry: Registry,
         directory: RunDirectory,
@@ -77,12 +82,9 @@ class Runner:
         listener: Listener,
         keep_on_failure: bool = False,
     ) -> None:
-        assert info.seed is not None
-        self._plan = plan
+        plan = course.plan
+        self._course = course
         self._info = info
-        self._rule, budget = plan.scenario.header.run.iterations, plan.scenario.header.run.budget
-        enough = self._is_enough if self._rule.adaptive else None
-        self._schedule = Schedule(plan.trials, plan.iterations, info.seed, budget, enough)
         self._history = History(directory.read_windows())
         self._bench = Workbench(
             testbed, registry, directory, listener, plan.flags, keep_on_failure, self._record
@@ -90,7 +92,6 @@ class Runner:
         self._provisioner = Provisioner(plan, testbed, registry)
         self._began = self._charged = time.monotonic()
         self._planned = 0.0
-        self._iteration = 1
 
     def run(self, images: Mapping[str, Image], interrupts: Interrupts) -> BaseException | None:
         """Returns what cut the run short, if anything did, once the hosts are restored."""
@@ -123,15 +124,18 @@ class Runner:
         hosts = {role: testbed.environment(role) for role in testbed.hosts}
         continuity.refuse_changed_hosts(self._info.hosts, hosts)
         self._save(hosts=hosts)
+        self._save_trials()
+
+    def _save_trials(self) -> None:
+        write_trials(self._bench.directory.path, self._course.results(), self._course.plan.facts)
 
     def _run_trials(self) -> None:
-        self._began, self._planned = time.monotonic(), self._left()[1]
+        self._began, self._planned = time.monotonic(), self._course.left(self._history)[1]
         self._report_progress()
-        while step := self._schedule.next(self._history, self._iteration):
-            self._iteration = step.iteration
+        while step := self._course.next(self._history):
             self._provisioner.boot_for(step.trial)
             Trial(step, self._bench).run()
-            if step.trial.cooldown and self._schedule.next(self._history, self._iteration):
+            if step.trial.cooldown and self._course.next(self._history):
                 self._bench.listener.doing(
                     f"cooling down for {format_duration(step.trial.cooldown)}"
                 )
@@ -145,52 +149,31 @@ class Runner:
         self._report_progress()
         self._bench.listener.recorded(record)
 
-    def _is_enough(self, records: Sequence[WindowRecord], iterations: int) -> bool:
-        run = Run(self._info, records, [row for record in records for row in record.rows()])
-        return is_precise(run, iterations, self._rule.min, self._rule.precision)
-
-    def _left(self) -> tuple[int, float]:
-        """The windows still to run, and the seconds that the plan allows for them."""
-        steps = list(self._schedule.remaining(self._history, self._iteration))
-        seconds = sum(self._plan.cost(step.trial, step.windows) for step in steps)
-        return sum(len(step.windows) for step in steps), seconds
-
     def _report_progress(self) -> None:
-        windows, seconds = self._left()
+        windows, seconds = self._course.left(self._history)
         # The plan's estimate, corrected by how it has fared. A minute of trust damps the start.
-        pace = (time.monotonic() - self._began + 60) / (self._planned - seconds + 60)
+        pace = (time.monotonic() - self._began + 60) / (max(0.0, self._planned - seconds) + 60)
         done = len(self._history.records)
         spent = sum(record.seconds for record in self._history.records)
-        left = min(seconds * pace, max(0.0, (self._schedule.budget or math.inf) - spent))
+        left = min(seconds * pace, max(0.0, (self._course.budget or math.inf) - spent))
         self._bench.listener.progress(done, done + windows, left)
 
     def _finish(self, failure: BaseException | None) -> None:
-        complete = self._schedule.outcome(self._history)
-        done = self._history.records[-1].iteration if self._history.records else 0
-        precision = f"a precision of {self._rule.precision:.1%}"
-        notes = {
-            "precision": [f"Stopped after {done} iterations, having reached {precision}."],
-            "budget": [f"Stopped after {done} iterations, as another would overrun the budget."],
-            "all": [f"Stopped at the most of {done} iterations, asked for {precision}."]
-            * self._rule.adaptive,
-        }.get(complete, [])
+        ending = self._course.ending(self._history)
         if failure:
             status = "interrupted" if isinstance(failure, KeyboardInterrupt) else "failed"
         else:
-            status = "done" if complete else "incomplete"
-        flags = list(
-            dict.fromkeys(
-                [*self._plan.flags, *(() if complete and done >= self._rule.min else ("partial",))]
-            )
-        )
-        error = _describe(failure) if failure else ""
+            status = "done" if ending.is_complete else "incomplete"
+        is_partial = ending.is_short or not ending.is_complete
         self._save(
+            **ending.info,
             status=status,
-            error=error,
-            flags=flags,
-            notes=[*self._info.notes, *notes],
+            error=_describe(failure) if failure else "",
+            flags=list(dict.fromkeys([*self._course.plan.flags, *["partial"] * is_partial])),
+            notes=[*self._info.notes, *ending.notes],
             finished=now(),
         )
+        self._save_trials()
 
     def _save(self, **changes: object) -> None:
         self._info = dataclasses.replace(self._info, **changes)  # type: ignore[arg-type]

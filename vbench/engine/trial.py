@@ -188,6 +188,7 @@ class Trial:
             series=found.series,
             notes=[*self._notes, *found.notes],
             flags=self._bench.flags,
+            stage=self._step.stage,
             raw=self._window_folder(window) if found.samples else self._raw,
         )
         self._bench.record(record, attempts)

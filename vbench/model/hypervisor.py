@@ -124,3 +124,12 @@ class Hypervisor(Plugin[Params]):
     @abstractmethod
     def connect(self, host: HostAccess) -> Driver:
         """Finds the hypervisor on a host, or starts it."""
+
+
+def stand_in_files(guest: GuestSpec, image: str, disks: str) -> GuestFiles:
+    """For showing a guest outside a run, when its disks and virtual functions don't exist."""
+    return GuestFiles(
+        *(f"{image}/kernel", f"{image}/initrd", f"{image}/root.img"),
+        {name: DiskFile(f"{disks}/{disk.backing.slot}.raw") for name, disk in guest.disks.items()},
+        {name: f"0000:00:00.{nic.function % 8}" for name, nic in guest.nics.items()},
+    )

@@ -42,6 +42,8 @@ class WindowRecord:
     flags: Sequence[str] = ()
     # The directory with the tools' own output, relative to the run's.
     raw: str = ""
+    # For a window that only steered a search: which part of it. It is no part of the results.
+    stage: str = ""
 
     def rows(self) -> Iterator[Sample]:
         for sample in self.samples:
@@ -125,6 +127,10 @@ class RunInfo:
     request: Mapping[str, Any] = field(default_factory=dict)
     inputs: Mapping[str, str] = field(default_factory=dict)
     cpu_maps: Sequence[CpuMap] = ()
+    # I and N, for a run that is shard I of N.
+    shard: Sequence[int] = ()
+    # What `vbench tune` found: see docs/tune.md.
+    search: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -132,6 +132,8 @@ class GuestSpec:
     firmware: Literal["bios", "uefi"] = "bios"
     # None: the architecture's usual machine type.
     machine: str | None = None
+    # Another QEMU than the host's usual one.
+    emulator: str | None = None
 
     def vcpu_pins(self) -> set[int]:
         return {cpu for role, cpus in self.pins.items() if role.startswith("vcpu") for cpu in cpus}

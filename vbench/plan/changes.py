@@ -70,6 +70,8 @@ def _show(path: str, value: Any) -> str:
         return (" x " if path == "cpu.topology" else ", ").join(map(str, value or ())) or "none"
     if value is None and not path.startswith("kernel_args."):
         return "the default"
-    return (
-        "true" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    )
+    return "true" if value is None else plain(value)
+
+
+def plain(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -23,6 +23,7 @@ class Step:
     trial: TrialSpec
     # Those that are still missing, in the order to run them.
     windows: Sequence[WindowSpec]
+    stage: str = ""
 
 
 class History:
@@ -63,6 +64,11 @@ class Schedule:
     budget: float | None = None
     # Given the records of whole iterations, and how many those are: whether they are enough.
     is_enough: Callable[[Sequence[WindowRecord], int], bool] | None = None
+    # This is shard I of N, and runs every Nth iteration from the Ith.
+    shard: tuple[int, int] = (1, 1)
+
+    def own(self, start: int = 1) -> Sequence[int]:
+        return [i for i in range(self.shard[0], self.iterations + 1, self.shard[1]) if i >= start]
 
     def next(self, history: History, start: int = 1) -> Step | None:
         step = next(self.remaining(history, start), None)
@@ -70,7 +76,7 @@ class Schedule:
 
     def stop_before(self, iteration: int, history: History) -> Literal["", "precision", "budget"]:
         """Why an iteration isn't to be begun. One that has begun is always finished."""
-        if iteration == 1 or history.records[-1].iteration >= iteration:
+        if not history.records or history.records[-1].iteration >= iteration:
             return ""
         if self.is_enough and self.is_enough(history.records, iteration - 1):
             return "precision"
@@ -79,7 +85,7 @@ class Schedule:
 
     def remaining(self, history: History, start: int = 1) -> Iterator[Step]:
         """All that may still run."""
-        for iteration in range(start, self.iterations + 1):
+        for iteration in self.own(start):
             for step in self.steps(iteration):
                 missing = [
                     window
@@ -95,13 +101,14 @@ class Schedule:
         last = history.records[-1].iteration if history.records else 0
         whole = all(
             history.has(iteration, trial, window)
-            for iteration in range(1, last + 1)
+            for iteration in self.own()
+            if iteration <= last
             for trial in self.trials
             for window in trial.windows
         )
         if not whole:
             return ""
-        return "all" if last == self.iterations else self.stop_before(last + 1, history)
+        return "all" if last == self.own()[-1] else self.stop_before(last + 1, history)
 
     def steps(self, iteration: int) -> list[Step]:
         """Shuffled, so that drift over time falls on no variant in particular."""

@@ -39,7 +39,7 @@ def judge(
     edits = own_edits(name, table)
     described = changes.describe(before, own)
     described += [
-        f"{'.'.join(edit.path[1:])} = {str(edit.value).lower() if isinstance(edit.value, bool) else edit.value}"
+        f"{'.'.join(edit.path[1:])} = {changes.plain(edit.value)}"
         for edit in edits
         if edit.path[0] == "workloads" and isinstance(edit.value, str | int | float)
     ]

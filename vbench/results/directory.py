@@ -6,7 +6,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +16,8 @@ from vbench.model.run import CpuMap, Run, RunInfo, VariantInfo, WindowRecord
 
 FORMAT = 1
 INFO, TRIALS = "run.json", "trials.jsonl"
+# A detached run has these two before it has begun.
+LOG, PROGRESS = "log.txt", "progress.json"
 T = TypeVar("T")
 
 
@@ -45,9 +47,15 @@ def write_atomically(path: Path, content: bytes) -> None:
         arriving.unlink(missing_ok=True)
 
 
-def check_destination(out: Path | None) -> None:
-    if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
+def check_destination(out: Path | None, own: Collection[str] = ()) -> None:
+    if out and out.exists() and (not out.is_dir() or any(p.name not in own for p in out.iterdir())):
         raise InputError(f"--out {out}: not an empty directory", "Name a new one.")
+
+
+def default_destination(name: str) -> Path:
+    stem = f"{name}-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
+    names = (Path("results", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
+    return next(path for path in names if not path.exists())
 
 
 class RunDirectory:
@@ -56,10 +64,8 @@ class RunDirectory:
 
     @classmethod
     def create(cls, out: Path | None, name: str) -> "RunDirectory":
-        check_destination(out)
-        stem = f"{name}-{datetime.now().astimezone():%Y%m%d-%H%M%S}"
-        names = (Path("results", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
-        path = out or next(path for path in names if not path.exists())
+        check_destination(out, (LOG, PROGRESS))
+        path = out or default_destination(name)
         try:
             path.mkdir(parents=True, exist_ok=True)
             (path / TRIALS).touch(exist_ok=False)
@@ -71,14 +77,14 @@ class RunDirectory:
     def write_info(self, info: RunInfo) -> None:
         write_atomically(self.path / INFO, to_json(info))
 
-    def append(self, record: WindowRecord) -> None:
-        line = json.dumps(dataclasses.asdict(record), allow_nan=False).encode() + b"\n"
+    def append(self, *records: WindowRecord) -> None:
+        lines = [json.dumps(vars(record), allow_nan=False).encode() + b"\n" for record in records]
         with (self.path / TRIALS).open("rb+") as file:
             if file.seek(0, os.SEEK_END):
                 file.seek(-1, os.SEEK_END)
                 if file.read(1) != b"\n":
                     _drop_torn_line(file)
-            file.write(line)
+            file.writelines(lines)
             file.flush()
             os.fsync(file.fileno())
 
@@ -90,7 +96,7 @@ class RunDirectory:
                 (self.path / folder / name).write_text(text, encoding="utf-8")
 
     def read(self) -> Run:
-        info, windows = self.read_info(), self.read_windows()
+        info, windows = self.read_info(), [w for w in self.read_windows() if not w.stage]
         return Run(info, windows, [row for w in windows for row in w.rows()])
 
     def read_info(self) -> RunInfo:

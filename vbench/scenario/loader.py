@@ -1,8 +1,9 @@
 """Loads a scenario at one scale, and expands it into one document for each variant and point."""
 
 import contextlib
+import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -134,6 +135,21 @@ class Scenario:
         shared = [e for e in self._overrides if self._reaches(e, self.baseline)]
         data = self.document.edited(shared).data
         return {key: value for key, value in data.items() if key != "scales"}
+
+    def on_top_of_baseline(self, added: Mapping[str, Sequence[Edit]]) -> "Scenario":
+        """The same scenario, with these variants in place of all but the baseline."""
+        other, base = copy.copy(self), self.baseline
+        other.variants = {base: self.variants[base].model_copy(update={"extends": ()})}
+        other.variants |= {name: VariantTable(extends=(base,)) for name in added}
+        other._edits = self._edits | {name: [*self._edits[base], *added[name]] for name in added}
+        other._documents = self._documents | {
+            name: self._documents[base].edited(edits) for name, edits in added.items()
+        }
+        other._cells = {}
+        other.axes = [
+            replace(axis, variants=()) for axis in self.axes if base in (axis.variants or (base,))
+        ]
+        return other
 
     def declares(self, section: str, name: str) -> bool:
         return contains(self.source.data, (section, name)) or (section, name) in self._supplied

@@ -11,7 +11,7 @@ from vbench.scenario.source import dotted
 RUN_KEYS = ("warmup", "measure", "cooldown", "min_overlap")
 FILE_SECTIONS = (
     *("format", "title", "default_scale", "source"),
-    *("sweep", "variants", "scales", "claims", "report"),
+    *("sweep", "variants", "scales", "claims", "report", "search"),
 )
 
 

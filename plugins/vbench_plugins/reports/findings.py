@@ -30,7 +30,7 @@ def verdict(text: str) -> Cell:
 
 
 def answer(run: Run, summary: Summary) -> Iterator[Block]:
-    if not summary.estimates:
+    if not summary.estimates and not run.info.search:
         yield Text("This run has no valid measurement.")
     for heading, lines in wording.answers(run, summary):
         yield Heading(heading)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from vbench.api import Run, Summary, describe_point, format_cpu_list
+from vbench.api import Run, Summary, describe_point, format_change, format_cpu_list, format_interval
 from vbench_plugins.reports import cpu_map, findings
 from vbench_plugins.reports.blocks import (
     Block,
@@ -23,6 +23,7 @@ from vbench_plugins.reports.wording import grouped
 def outline(run: Run, summary: Summary) -> list[Section]:
     writers = {
         "The answer": findings.answer,
+        "The search": _search,
         "Claims": findings.claims,
         "Results": findings.results,
         "Normalised": findings.normalised,
@@ -47,6 +48,23 @@ def subtitle(run: Run) -> str:
         f"{iterations} iteration{'s' * (iterations != 1)}",
     ]
     return " · ".join(filter(None, parts))
+
+
+def _search(run: Run, summary: Summary) -> Iterator[Block]:
+    found = run.info.search
+    if not found:
+        return
+    if found["confirmed"]:
+        change, low, high = found["change"]
+        yield Text(
+            f"In trials that had no part in choosing it, the winner changed {found['objective']}"
+            f" by {format_change(change)} ({format_interval(low, high)})."
+        )
+        rows = [[one["label"], f"{one['share']:.0%}"] for one in found["kept"]]
+        yield Table(["setting", "share of the gain"], rows, (1,))
+    if found["dropped"]:
+        yield Table(["dropped", "because"], list(found["dropped"].items()))
+    yield Text("Trials: " + ", ".join(f"{n} for {s}" for s, n in found["trials"].items()) + ".")
 
 
 def _variants(run: Run, summary: Summary) -> Iterator[Block]:

@@ -36,8 +36,10 @@ class Memory(Tuning[MemoryParams]):
         for guest in context.guest_specs(trial):
             name = guest.name
             if params.locked:
-                if not context.facts[guest.host].privileged:
-                    raise Unavailable(f"locking memory on {guest.host} needs root")
+                limit = Knob.command(["sh", "-c", "ulimit -l unlimited && echo lifted"])
+                if context.facts[guest.host].probe(limit, None).error:
+                    hint = "It takes root, and in a container CAP_SYS_RESOURCE."
+                    raise Unavailable(f"{guest.host} won't lift its limit on locked memory", hint)
                 guest = guest.with_ram(locked=True)
                 knob = Knob.hypervisor("memory.locked")
                 trial = trial.with_settings(Observation("memory is locked", name, knob, "yes"))

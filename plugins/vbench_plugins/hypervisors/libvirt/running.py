@@ -8,16 +8,7 @@ from vbench_plugins.hypervisors.libvirt.daemon import virsh
 from vbench_plugins.hypervisors.libvirt.domain import Identity
 from vbench_plugins.hypervisors.libvirt.xml import Element, parse
 from vbench_plugins.hypervisors.memory import MEMORY_QUESTIONS, describe_memory
-
-# libvirt always has QEMU name its threads.
-THREADS = {
-    "all": r"",
-    "vcpu": r"^CPU \d+/",
-    "iothread": r"^IO iothread",
-    "vhost": r"^vhost-",
-    # Workers inherit the affinity of the thread that made them, which may be an IOThread.
-    "emulator": r"^(?!CPU \d+/|IO iothread|worker|iou-|kvm-|vhost-)",
-}
+from vbench_plugins.hypervisors.threads import thread_pattern
 
 
 class Domain(RunningGuest):
@@ -42,8 +33,7 @@ class Domain(RunningGuest):
             ]
 
     def thread_pattern(self, role: str) -> str:
-        kind, _, number = role.partition(":")
-        return rf"^CPU {number}/" if number else THREADS[kind]
+        return thread_pattern(role)
 
     def answer(self, question: str) -> str:
         match question.split("."):

@@ -1,0 +1,107 @@
+"""A variant's settings as tuned profiles: one for each host, and one for each group of guests."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from vbench.api import Boot, Export, ExportContext, Exporter, Resource, Value, describe_setting
+
+# A section, the lines that say what it applies to, an option and its value.
+Line = tuple[str, Mapping[str, str], str, str]
+THP = "/sys/kernel/mm/transparent_hugepage/"
+# Options whose values add up, where others replace.
+JOINED = ("coalesce", "features", "cmdline_vbench")
+
+
+def _line(setting: Value | Resource | Boot) -> Line | None:
+    if isinstance(setting, Boot):
+        return "bootloader", {}, "cmdline_vbench", setting.argument
+    if isinstance(setting, Resource):
+        kind, _, name = setting.name.rpartition(" ")
+        if kind == "the module":
+            return "modules", {}, name, "+r"
+        profile = setting.name.removeprefix("the tuned profile ")
+        return (
+            ("main", {}, "include", ",".join(profile.split())) if profile != setting.name else None
+        )
+    spec, value = setting.knob.spec, setting.value
+    if spec["kind"] == "coalesce":
+        field, nics = spec["field"], ",".join(spec["nics"])
+        value = ("off", "on")[int(value)] if field.startswith("adaptive") else value
+        return f"net_{nics}", {"type": "net", "devices": nics}, "coalesce", f"{field} {value}"
+    if spec["kind"] == "command" and spec["write"][:2] == ["ethtool", "-K"]:
+        nic, feature = spec["write"][2:4]
+        return f"net_{nic}", {"type": "net", "devices": nic}, "features", f"{feature} {value}"
+    if spec["kind"] == "daemon":
+        return "service", {}, f"service.{spec['name']}", "stop"
+    if spec["kind"] == "smc" and spec["field"] in ("receive", "send"):
+        return "sysctl", {}, f"net.smc.{'rmem' if spec['field'] == 'receive' else 'wmem'}", value
+    if spec.get("files", [""])[0].startswith("/proc/sys/kernel/sched_"):
+        return "scheduler", {"runtime": "0"}, spec["files"][0].rpartition("/")[2], value
+    return None
+
+
+def _file_line(path: str, value: str) -> Line | None:
+    if path.startswith(THP):
+        option = {"enabled": "transparent_hugepages", "defrag": "transparent_hugepage.defrag"}
+        name = path.removeprefix(THP)
+        return ("vm", {}, option[name], value) if name in option else ("sysfs", {}, path, value)
+    if path.startswith("/proc/sys/"):
+        # In a sysctl's name, a dot stands for a slash, and a slash for a dot.
+        return "sysctl", {}, path.removeprefix("/proc/sys/").translate({47: ".", 46: "/"}), value
+    return ("sysfs", {}, path, value) if path.startswith("/sys/") else None
+
+
+def _lines(setting: Value | Resource | Boot) -> list[Line | None]:
+    if isinstance(setting, Value) and setting.knob.kind == "file":
+        return [_file_line(path, setting.value) for path in setting.knob.spec["paths"]]
+    return [_line(setting)]
+
+
+def _is_plain(line: Line | None) -> bool:
+    """tuned would expand ${...}, which can run programs."""
+    return line is not None and not re.search(r"[\n\r$#]", "".join((line[0], *line[2:])))
+
+
+class TunedProfile(Exporter):
+    """A tuned profile for each host and group of guests that has settings."""
+
+    name = "tuned"
+
+    def export(self, context: ExportContext) -> Export:
+        trial, omitted = context.trial, context.wrapped()
+        profiles: dict[str, list[Line]] = {}
+        for setting in context.changes():
+            lines = _lines(setting)
+            owner = trial.guests[setting.on].group if setting.on in trial.guests else setting.on
+            if all(map(_is_plain, lines)):
+                profiles.setdefault(owner, []).extend(filter(None, lines))
+            else:
+                omitted.append(describe_setting(setting))
+        for guest in trial.guests.values():
+            words = (k if v is None else f"{k}={v}" for k, v in guest.kernel_args.items())
+            for line in filter(_is_plain, (_line(Boot(word, guest.name, word)) for word in words)):
+                profiles.setdefault(guest.group, []).extend(filter(None, [line]))
+            before = context.before(guest)
+            if not before or replace(guest, kernel_args=before.kernel_args) != before:
+                omitted.append(f"{guest.name}: its virtual hardware and pins")
+        stem = re.sub(r"[^\w-]+", "-", trial.variant, flags=re.ASCII).strip("-")
+        files = {
+            f"vbench-{stem}-{owner}/tuned.conf": _render(
+                f"The vbench variant {stem}, on {owner}", lines
+            )
+            for owner, lines in profiles.items()
+        }
+        return Export(files, omitted)
+
+
+def _render(summary: str, lines: Sequence[Line]) -> str:
+    sections: dict[str, dict[str, str]] = {"main": {"summary": summary}}
+    for section, scope, option, value in lines:
+        options = sections.setdefault(section, dict(scope))
+        before = options.get(option, "") if option in JOINED else ""
+        options[option] = before if f" {value} " in f" {before} " else f"{before} {value}".strip()
+    return "\n".join(
+        f"[{section}]\n" + "".join(f"{name}={value}\n" for name, value in options.items())
+        for section, options in sections.items()
+    )

@@ -1,0 +1,71 @@
+"""Finds a variant in a run, and writes what each exporter makes of it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from vbench.analysis.table import agree
+from vbench.cli import terminal
+from vbench.image.cache import ImageCache
+from vbench.model.errors import InputError, choose_from
+from vbench.model.exports import ExportContext, Exporter
+from vbench.model.hypervisor import Hypervisor, stand_in_files
+from vbench.model.run import FLAGS
+from vbench.model.spec import GuestSpec, TrialSpec, describe_point
+from vbench.registry import Registry
+from vbench.results.directory import RunDirectory, slug, write_atomically
+from vbench.results.resolved import read_trials
+
+DISKS = "/var/lib/libvirt/images"
+
+
+def export_variant(
+    folder: Path,
+    variant: str,
+    formats: Sequence[str],
+    at: Sequence[str],
+    out: Path | None,
+    registry: Registry,
+) -> None:
+    exporters = [registry.get(Exporter, name) for name in formats or registry.all(Exporter)]
+    info, (trials, facts) = RunDirectory(folder).read_info(), read_trials(folder)
+    trial = _choose(trials, variant, at)
+    twins = (t for t in trials if t.variant == info.baseline and agree(t.point, trial.point))
+
+    def render(hypervisor: str, guest: GuestSpec) -> str:
+        image = ImageCache().root / info.images[guest.image]["digest"]
+        return registry.get(Hypervisor, hypervisor).render(
+            guest, stand_in_files(guest, str(image), DISKS), facts[guest.host]
+        )
+
+    context = ExportContext(trial, next(twins, trial), facts, render)
+    top = out or folder / "export" / slug(variant)
+    for exporter in exporters:
+        made = exporter.export(context)
+        files = dict(made.files)
+        if made.omitted:
+            files["NOT-EXPRESSED.txt"] = "".join(f"{line}\n" for line in made.omitted)
+        else:
+            (top / exporter.name / "NOT-EXPRESSED.txt").unlink(missing_ok=True)
+        print(exporter.name if files else f"{exporter.name}: nothing to write")
+        for name, text in files.items():
+            write_atomically(path := top / exporter.name / name, text.encode())
+            path.chmod(0o755 if text.startswith("#!") else 0o644)
+            print(f"  {path}")
+        for line in made.omitted:
+            print(f"  not expressed: {line}")
+    for flag in info.flags:
+        terminal.say(f"The run was {flag}. {FLAGS.get(flag, '')}")
+
+
+def _choose(trials: Sequence[TrialSpec], variant: str, at: Sequence[str]) -> TrialSpec:
+    own = [trial for trial in trials if trial.variant == variant]
+    if not own:
+        hint = choose_from(variant, {trial.variant for trial in trials})
+        raise InputError(f"the run has no variant `{variant}`", hint)
+    wanted = {tuple(part.strip() for part in text.split("=", 1)) for text in at}
+    fitting = [trial for trial in own if wanted <= set(trial.point.items())]
+    if len(fitting) != 1:
+        points = "; ".join(describe_point(trial.point) for trial in own)
+        hint = f"Choose one with --at: {points}." if points else "Leave --at out."
+        raise InputError(f"{variant} ran at {len(fitting)} such points", hint)
+    return fitting[0]

@@ -1,0 +1,1 @@
+"""`vbench tune`: a course that chooses what to try from what it has measured."""
