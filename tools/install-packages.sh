@@ -13,6 +13,7 @@ esac
 # Each line: a Debian package, and a program by which other systems show that they have it.
 needs="
 $qemu qemu-system-$(uname -m | sed s/ppc64le/ppc64/)
+qemu-utils qemu-img
 libvirt-daemon libvirtd
 libvirt-daemon-driver-qemu libvirtd
 libvirt-clients virsh

@@ -20,6 +20,8 @@ from vbench_plugins.exporters.libvirt import LibvirtDiff
 from vbench_plugins.exporters.proxmox import QmCommands
 from vbench_plugins.exporters.tuned import TunedProfile
 from vbench_plugins.hypervisors.libvirt import Libvirt
+from vbench_plugins.hypervisors.proxmox import Proxmox
+from vbench_plugins.hypervisors.xen import Xen
 from vbench_plugins.monitors.cost import Cost
 from vbench_plugins.monitors.counters import HostState, Kvm
 from vbench_plugins.monitors.forwarding import Forwarding
@@ -37,6 +39,7 @@ from vbench_plugins.tunings.interrupts import Coalesce, Irq
 from vbench_plugins.tunings.iothread import IoThread
 from vbench_plugins.tunings.kernel import KernelArguments, Sysctl, Sysfs
 from vbench_plugins.tunings.memory import Ksm, L3Cache
+from vbench_plugins.tunings.native import DomainXml
 from vbench_plugins.tunings.pages import HugePagePool, HugePages
 from vbench_plugins.tunings.pin import Pin, Reserve
 from vbench_plugins.tunings.policies import Numa, Scheduler, Thp
@@ -44,6 +47,7 @@ from vbench_plugins.tunings.priority import Ionice, Renice
 from vbench_plugins.tunings.smc import Smc
 from vbench_plugins.tunings.topology import BindMemory, CpuModel, VirtualTopology
 from vbench_plugins.tunings.tuned import Tuned
+from vbench_plugins.tunings.xen import XenDom0
 from vbench_plugins.workloads.command import AnyCommand
 from vbench_plugins.workloads.fio import Fio
 from vbench_plugins.workloads.iperf3 import Iperf3
@@ -58,7 +62,7 @@ from vbench_plugins.workloads.uperf import Uperf
 
 @hookimpl
 def vbench_hypervisors() -> list[Hypervisor]:
-    return [Libvirt()]
+    return [Libvirt(), Proxmox(), Xen()]
 
 
 @hookimpl
@@ -95,6 +99,8 @@ def vbench_tunings() -> list[Tuning[Any]]:
         Numa(),
         Scheduler(),
         Tuned(),
+        DomainXml(),
+        XenDom0(),
     ]
 
 

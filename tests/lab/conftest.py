@@ -39,6 +39,10 @@ class Lab:
 
 @contextlib.contextmanager
 def running_lab(*arguments):
+    """Set VBENCH_TEST_LAB to the site of a running `vbench lab` that suits the tests, to use it."""
+    if site := os.environ.get("VBENCH_TEST_LAB"):
+        yield Lab(site)
+        return
     before, state = traces(), tempfile.mkdtemp()
     with start_vbench("lab", *arguments, env={**os.environ, "VBENCH_STATE_DIR": state}) as process:
         try:
@@ -54,10 +58,6 @@ def running_lab(*arguments):
 
 @pytest.fixture(scope="session")
 def lab():
-    """Set VBENCH_TEST_LAB to the site of a running `vbench lab proxmox-qd1` to use that one."""
-    if site := os.environ.get("VBENCH_TEST_LAB"):
-        yield steadied(Lab(site))
-        return
     with running_lab("proxmox-qd1") as running:
         yield steadied(running)
 

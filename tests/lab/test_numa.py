@@ -84,3 +84,46 @@ def test_a_tuned_profile(lab, tmp_path):
     text = '[tune.tuned]\nprofile = "virtual-host"\n[workloads.stream]\narray = "8MiB"\n'
     vbench("run", write(tmp_path, text), "--site", lab.site, *BRIEF, "--out", tmp_path / "out")
     assert observed(tmp_path / "out")["tuned's active profile"] == "virtual-host"
+
+
+EXPORTED = """
+[workloads.stream]
+array = "8MiB"
+[variants.best]
+tune.thp = { on = "hv", mode = "madvise" }
+tune.numa = { on = "hv", zone_reclaim = 1 }
+tune.sysctl = { on = "hv", values."vm.swappiness" = 7 }
+tune.hugepage-pool = { each_node = "8MiB" }
+tune.scheduler = { on = "hv", migration_cost = "5ms" }
+tune.coalesce = { nic = "data", rx_usecs = 10 }
+tune.irq = { nic = "data", cpus = 2 }
+"""
+
+
+def test_an_exported_profile_passes_tuned_s_own_verification(lab, tmp_path):
+    out = tmp_path / "out"
+    vbench("run", write(tmp_path, EXPORTED), "--site", lab.site, *BRIEF, "--out", out)
+    assert (
+        "not expressed: hv: IRQ affinity of data0"
+        in vbench("export", out, "best", "--format", "tuned").stdout
+    )
+    profile = (out / "export/best/tuned/vbench-best-hv/tuned.conf").read_text()
+    place = "/etc/tuned/profiles/vbench-best-hv"
+    lab.ssh(
+        f"mkdir -p {place}; cat >{place}/tuned.conf; mount -t debugfs none /sys/kernel/debug; systemctl start tuned",
+        input=profile,
+    )
+    try:
+        lab.ssh("tuned-adm profile vbench-best-hv")
+        assert lab.ssh(
+            f"{POOLS} /proc/sys/vm/swappiness /sys/kernel/debug/sched/migration_cost_ns"
+        ).split() == ["4", "4", "7", "5000000"]
+        assert "rx-usecs:\t10" in lab.ssh("ethtool -c data0").replace(": ", ":\t")
+        said = lab.ssh("tuned-adm verify || grep -i error /var/log/tuned/tuned.log")
+        assert "Verification succeeded" in said, said
+        lab.ssh("echo 8 >/proc/sys/vm/swappiness")
+        assert "Verification failed" in lab.ssh("tuned-adm verify", check=False)
+    finally:
+        lab.ssh(
+            f"tuned-adm off; systemctl stop tuned; umount /sys/kernel/debug; rm -r {place}; : >/etc/tuned/active_profile"
+        )

@@ -28,7 +28,7 @@ set."guests.vm.nics.data.attach" = "pci"
 [variants.vf]
 set."guests.vm.nics.data.attach" = "vf"
 """
-STATE = "ip -oneline link show spare0 | cut -d: -f2-; cd /sys/class/net/spare0/device; readlink driver; cat driver_override sriov_numvfs"
+STATE = "ip -oneline link show spare0 | cut -d: -f2- | sed 's/.  *altname.*//'; cd /sys/class/net/spare0/device; readlink driver; cat driver_override sriov_numvfs"
 
 
 def test_a_nic_and_its_function_go_to_a_guest_and_come_back(tmp_path):

@@ -1,4 +1,4 @@
-"""Boots the running kernel again with more arguments, by kexec.
+"""Boots the running kernel again with more arguments, or another kernel, by kexec.
 
 The boot loader is never touched, so even a power cut brings the host back as it was.
 """
@@ -7,13 +7,14 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Sequence
 from typing import List, Optional, Tuple
 
 from . import processes
 from .journal import sync_write
 from .knobs import read_text
 from .session import Session
-from .wire import AgentError
+from .wire import AgentError, Message
 
 # Marks a command line as ours, and a boot as one to be undone.
 MARKER = "vbench.tuned=1"
@@ -54,24 +55,30 @@ def obstacle(session: Session) -> str:
     return ""
 
 
-def _original(directory: str) -> Tuple[str, bool]:
-    """The command line from before any tuning, and whether other people's guests may be ended."""
+def _original(directory: str) -> Message:
+    """How the host had booted before any tuning, and whether other people's guests may be ended."""
     with open(os.path.join(directory, RECORD)) as file:
-        record = json.load(file)
-    return record["cmdline"], record["despite_guests"]
+        record: Message = json.load(file)
+    return {**record, "files": record.get("files") or _files()}
 
 
-def again(session: Session, arguments: List[str], despite_guests: bool) -> None:
-    """Starts a reboot. The journal stays, for the next agent to adopt."""
+def again(
+    session: Session, arguments: List[str], despite_guests: bool, files: Optional[List[str]]
+) -> None:
+    """Starts a reboot, perhaps into other `files`. The next agent adopts the journal."""
     assert session.state
     with session.changing():
-        cmdline = _original(session.state)[0] if is_tuned() else read_text("/proc/cmdline")
-        record = {"format": 1, "cmdline": cmdline, "despite_guests": despite_guests}
+        if is_tuned():
+            record = _original(session.state)
+        else:
+            record = {"format": 1, "cmdline": read_text("/proc/cmdline"), "files": _files()}
+        cmdline, record["despite_guests"] = record["cmdline"], despite_guests
         sync_write(os.path.join(session.state, RECORD), json.dumps(record))
         # Arguments after `--` would go to init.
         kernel, dashes, init = (cmdline + " ").partition(" -- ")
         added = " ".join([*arguments, MARKER]) if arguments else ""
-        _kexec(f"{kernel.strip()} {added}{dashes}{init}".strip(), despite_guests)
+        cmdline = f"{kernel.strip()} {added}{dashes}{init}".strip()
+        _kexec(cmdline, despite_guests, files or record["files"])
         session.abandoned = True
 
 
@@ -82,15 +89,16 @@ def undo(directory: Optional[str]) -> bool:
     if not is_tuned():
         os.unlink(os.path.join(directory, RECORD))
         return False
-    _kexec(*_original(directory))
+    record = _original(directory)
+    _kexec(record["cmdline"], record["despite_guests"], record["files"])
     return True
 
 
-def _kexec(cmdline: str, despite_guests: bool) -> None:
+def _kexec(cmdline: str, despite_guests: bool, files: Sequence[str]) -> None:
     others = processes.guests()
     if others and not despite_guests:
         raise AgentError("a reboot would end the guests " + ", ".join(others))
-    kernel, initrd = _files()
+    kernel, initrd = files
     load = ["kexec", "--load", kernel, "--initrd=" + initrd, "--command-line=" + cmdline]
     # Secure Boot allows only the newer system call, which old tools and kernels lack.
     if processes.capture(["kexec", "--kexec-file-syscall", *load[1:]])["status"]:

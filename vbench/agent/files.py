@@ -34,11 +34,11 @@ def write(session: Session, path: str, offset: int, size: int, data: bytes = b""
             os.close(descriptor)
 
 
-def publish(session: Session, source: str, path: str) -> None:
+def publish(session: Session, source: str, path: str, mode: int) -> None:
     """Renames a finished directory into place, so that a half-sent one is never reused."""
     for name in os.listdir(source):
         with open(os.path.join(source, name), "rb") as file:
-            os.fchmod(file.fileno(), 0o644)
+            os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
     if not os.path.exists(path):
         os.rename(source, path)

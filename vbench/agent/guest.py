@@ -45,7 +45,8 @@ def _linked(nic: str) -> Optional[str]:
 
 
 def _load_drivers(pci: bool) -> None:
-    devices = glob.glob("/sys/bus/virtio/devices/*") + glob.glob("/sys/bus/pci/devices/*") * pci
+    devices = glob.glob("/sys/bus/virtio/devices/*") + glob.glob("/sys/bus/xen/devices/vif-*")
+    devices += glob.glob("/sys/bus/pci/devices/*") * pci
     aliases = {read_text(d + "/modalias") for d in devices if not os.path.exists(d + "/driver")}
     if any(alias.startswith("virtio:d00000008") for alias in aliases):
         aliases.add("sd_mod")  # the disks behind a SCSI controller
@@ -54,6 +55,9 @@ def _load_drivers(pci: bool) -> None:
 
 
 def _disk_with(serial: str) -> Optional[str]:
+    if os.path.exists("/dev/xvde"):  # Xen's have no serials, and follow the root disk in order
+        node = "/dev/xvd" + chr(ord("f") + int(serial[-3:]))
+        return node if os.path.exists(node) else None
     for path in glob.glob("/sys/block/vd*/serial") + glob.glob("/sys/block/sd*/device/vpd_pg80"):
         node = "/dev/" + path.split("/")[3]
         if read_text(path).endswith(serial) and os.path.exists(node):

@@ -43,8 +43,14 @@ def expand_cpus(text: str) -> List[int]:
     return [cpu for low, high in spans for cpu in range(int(low), int(high or low) + 1)]
 
 
+def plain_value(text: str) -> str:
+    """Of a choice such as `always [never]`, the chosen word."""
+    chosen = re.search(r"\[([\w+-]+)\]", text)
+    return chosen.group(1) if chosen else " ".join(text.split())
+
+
 class File(Kind):
-    """Files under /sys and /proc. Of a choice such as `always [never]`, the chosen word counts."""
+    """Files under /sys and /proc."""
 
     def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
         paths = sorted({path for pattern in knob["paths"] for path in glob.glob(pattern)})
@@ -60,8 +66,7 @@ class File(Kind):
         text = read_text(target["path"])
         if target["word"]:
             return "present" if target["word"] in text.split() else "absent"
-        chosen = re.search(r"\[([\w+-]+)\]", text)
-        return chosen.group(1) if chosen else " ".join(text.split())
+        return plain_value(text)
 
     def write(self, target: Message, value: str) -> None:
         descriptor = os.open(target["path"], os.O_WRONLY | os.O_TRUNC)

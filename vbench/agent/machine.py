@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import socket
 import sys
 from typing import List, Optional
 
@@ -42,3 +43,9 @@ def which(session: Session, program: str) -> Optional[str]:
 
 def find(session: Session, marker: List[str]) -> List[int]:
     return processes.find(marker)
+
+
+def free_port(session: Session) -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])

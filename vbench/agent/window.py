@@ -137,6 +137,7 @@ def prepare(
         for file_name, text in texts.items():
             with open(os.path.join(job.directory, file_name), "w", encoding="utf-8") as file:
                 file.write(text)
+            os.chmod(file.name, 0o755 if text.startswith("#!") else 0o644)
     session.jobs[name] = job
 
 
@@ -182,10 +183,10 @@ def failed(session: Session, name: str) -> bool:
     return bool(session.jobs[name].server.child.poll())
 
 
-def stop(session: Session, name: str) -> Message:
+def stop(session: Session, name: str, grace: float) -> Message:
     """Ends a job's server, and returns what it printed."""
     job = session.jobs[name]
-    processes.kill(job.marker, grace=1)
+    processes.kill(job.marker, grace)
     job.server.wait(5)
     return dict(job.server.result())
 

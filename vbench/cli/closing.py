@@ -20,7 +20,11 @@ def closing_text(run: Run, summary: Summary) -> str:
         rows += [[name, f"dropped: {why}"] for name, why in info.search["dropped"].items()]
         parts.append("\nThe search\n" + terminal.table(rows, indent="  "))
     invalid = Counter((w.variant, w.reason) for w in run.windows if not w.valid)
-    remarks = [*info.notes, *(f"Skipped {v.name}: {v.skipped}" for v in info.variants if v.skipped)]
+    remarks = [
+        *run.software(),
+        *info.notes,
+        *(f"Skipped {v.name}: {v.skipped}" for v in info.variants if v.skipped),
+    ]
     remarks += [
         f"{variant.name} lacks {', '.join(lack.partition(':')[0] for lack in variant.lacks)}"
         for variant in info.variants

@@ -6,7 +6,7 @@ import typer
 
 from vbench.cli import options, terminal
 
-app = typer.Typer(no_args_is_help=True, help="See which plugins are installed.")
+app = typer.Typer(no_args_is_help=True, help="List plugins, or start one of your own.")
 
 
 @app.command("list")
@@ -24,3 +24,38 @@ def list_plugins(
         for name, field in entry.plugin.params.model_fields.items() if parameters else ():
             rows.append(["", f"  {field.alias or name}", "", field.description or ""])
     print(terminal.table(rows))
+
+
+@app.command()
+def new(
+    kind: Annotated[
+        str,
+        typer.Argument(
+            help="tuning, workload, hypervisor, topology, monitor, check, report or exporter."
+        ),
+    ],
+    name: Annotated[str, typer.Argument(help="Its name in scenarios, and that of its folder.")],
+) -> None:
+    """Write a working plugin package, with a test, into the folder NAME."""
+    from vbench.cli.scaffold import write_package
+
+    folder = write_package(kind, name)
+    print(folder)
+    terminal.say(f"Next: cd {folder} && pip install --editable '.[test]' && pytest")
+
+
+@app.command()
+def record(
+    site: options.SiteFile = None,
+    host: Annotated[str, typer.Option(metavar="ROLE", help="Which of the site's hosts.")] = "hv",
+) -> None:
+    """Print a recording of a host, for vbench.testing.RecordedHost. Changes nothing."""
+    import json
+
+    from vbench.scenario.site import Site
+    from vbench.testbed import recording
+    from vbench.testbed.testbed import Testbed
+
+    loaded = Site.read(site) if site else Site()
+    with Testbed(loaded, loaded.roles_for([host])[-1:], terminal.say) as testbed:
+        print(json.dumps(recording.record(testbed.hosts[host]), indent=0))

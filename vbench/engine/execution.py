@@ -106,8 +106,8 @@ class Execution:
             lead = max(workload.warmup for workload in workloads) + BACKGROUND_MARGIN
         limit = lead + max(workload.timeout for workload in workloads)
         with contextlib.ExitStack() as silence:
-            for host in self.machines.testbed.hosts.values():
-                silence.enter_context(host.link.silence(limit))
+            for link in self.machines.links():
+                silence.enter_context(link.silence(limit))
             # Late enough for every machine to have its orders before the first one starts.
             first = time.monotonic() + 0.25 + 0.02 * len(self._offsets)
             begin = first + lead
@@ -196,7 +196,9 @@ class Execution:
         # A server that has died is named by the trial, along with any other guest.
         with contextlib.suppress(VbenchError):
             agent = self.machines.agent(attempt.task.server.machine)
-            said = agent.call("window.stop", name=f"{attempt.job}-server")
+            said = agent.call(
+                "window.stop", name=f"{attempt.job}-server", grace=attempt.task.job.stop_timeout
+            )
             attempt.server_said = said["stdout"] + said["stderr"]
 
     def _arm(self, attempt: Attempt, first: float, begin: float, end: float) -> Future[Any]:

@@ -87,7 +87,14 @@ class Runner:
         self._info = info
         self._history = History(directory.read_windows())
         self._bench = Workbench(
-            testbed, registry, directory, listener, plan.flags, keep_on_failure, self._record
+            testbed,
+            registry,
+            directory,
+            listener,
+            plan.facts,
+            plan.flags,
+            keep_on_failure,
+            self._record,
         )
         self._provisioner = Provisioner(plan, testbed, registry)
         self._began = self._charged = time.monotonic()

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from vbench.engine.events import Listener
@@ -11,6 +11,7 @@ from vbench.engine.keeping import keep
 from vbench.engine.monitoring import Monitoring
 from vbench.engine.verdict import Harvest, harvest, raw_files
 from vbench.model.errors import ConnectionLost, RestoreError, VbenchError
+from vbench.model.facts import HostFacts
 from vbench.model.hypervisor import Hypervisor
 from vbench.model.monitors import MonitorContext
 from vbench.model.run import WindowRecord
@@ -44,6 +45,8 @@ class Workbench:
     registry: Registry
     directory: RunDirectory
     listener: Listener
+    # As the plan has them, after the hypervisors have had their say.
+    facts: Mapping[str, HostFacts]
     flags: Sequence[str]
     keep_on_failure: bool
     # Stores a window, which counts as that many attempts if it has no samples.
@@ -69,6 +72,7 @@ class Trial:
             raise
         self._keep_guest_files()
         self._bench.listener.doing(f"{self._title}: restoring")
+        in_parallel(guests.Guest.let_go, self._machines.guests.values())
         for host in reversed(self._bench.testbed.hosts.values()):
             host.unwind("window", "trial")
 
@@ -89,7 +93,7 @@ class Trial:
         if spec.guests:
             count = len(spec.guests)
             self._bench.listener.doing(f"{self._title}: booting {count} guest{'s' * (count > 1)}")
-            facts = self._bench.testbed.facts
+            facts = self._bench.facts
             width = min(WIDTH, *(len(facts[guest.host].cpus) for guest in spec.guests.values()))
             in_parallel(self._boot, spec.guests.values(), max(2, width))
         self._enforcer.apply(s for s in spec.settings if s.on in spec.guests)
@@ -97,7 +101,7 @@ class Trial:
 
     def _boot(self, spec: GuestSpec) -> None:
         testbed = self._bench.testbed
-        boots = 1 if testbed.hosts[spec.host].facts.accelerated else EMULATED_BOOTS
+        boots = 1 if self._bench.facts[spec.host].accelerated else EMULATED_BOOTS
         for boot in range(1, boots + 1):
             guest = self._machines.guests[spec.name] = guests.start(spec, testbed)
             try:
@@ -135,7 +139,7 @@ class Trial:
 
     def _execute(self, window: WindowSpec) -> Harvest:
         running = {name: guest.running for name, guest in self._machines.guests.items()}
-        context = MonitorContext(self._spec, window, self._bench.testbed.facts, running)
+        context = MonitorContext(self._spec, window, self._bench.facts, running)
         monitoring = Monitoring(context, self._bench.registry)
         execution = Execution(
             window, self._spec, self._machines, monitoring.counters, monitoring.early_counters

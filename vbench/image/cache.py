@@ -24,6 +24,8 @@ class Image:
     name: str
     built: str
     packages: Mapping[str, str]
+    # For the user's own: the file, which is not in the cache.
+    disk: Path | None = None
 
     @classmethod
     def at(cls, path: Path) -> "Image":
@@ -54,6 +56,9 @@ class ImageCache(contextlib.ExitStack):
 
     def obtain(self, name: str, recipe: Recipe, say: Callable[[str], None]) -> Image:
         path = self.root / recipe.key()
+        if recipe.disk:
+            changed = datetime.fromtimestamp(recipe.disk.stat().st_mtime, UTC)
+            return Image(path, name, changed.isoformat(timespec="seconds"), {}, recipe.disk)
         if not (path / RECORD).exists():
             tools = self.obtain("tools", recipe.tools, say).path if recipe.tools else None
             base = recipe.beneath

@@ -5,6 +5,7 @@ import platform
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from vbench.locations import bundled
@@ -26,6 +27,15 @@ def walk(root: Path) -> Iterator[Path]:
     return (path for path in paths if path.is_file() and "__pycache__" not in path.parts)
 
 
+def _digest(path: Path, changed: int | None) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+# A disk takes long to read, and is asked about several times.
+_digest_of_disk = cache(_digest)
+
+
 def is_executable(path: Path) -> bool:
     """Decided by content, because wheels and other systems' checkouts lose the mode."""
     with path.open("rb") as file:
@@ -43,6 +53,8 @@ class Recipe:
     room: int = 32 << 20
     # The image whose programs mkosi uses in place of this machine's.
     tools: "Recipe | None" = None
+    # The user's own disk, in place of all that.
+    disk: Path | None = None
 
     @property
     def definition(self) -> Path:
@@ -71,20 +83,23 @@ class Recipe:
 
     def with_packages(self, packages: Iterable[str]) -> "Recipe":
         """Packages that the base has anyway are left out, so that scenarios share its build."""
+        if self.disk:
+            return self
         config = (self.definition / "mkosi.conf").read_text()
         listed = re.search(r"^Packages=(.*(?:\n[ \t]+.*)*)", config, re.MULTILINE)
         present = set(listed[1].split()) if listed else set()
         return replace(self, packages=tuple(sorted({*self.packages, *packages} - present)))
 
     def key(self) -> str:
+        if self.disk:
+            return _digest_of_disk(self.disk, self.disk.stat().st_ctime_ns)[:16]
         settings = (LAYOUT, platform.machine(), self.base, self.profiles, self.packages, self.room)
         digest = hashlib.sha256(repr(settings).encode())
         for prefix, root in (*self.definitions().items(), *self.files):
             for path in walk(root):
                 if self._is_other_profile(path):
                     continue
-                with path.open("rb") as file:
-                    content = hashlib.file_digest(file, "sha256").hexdigest()
+                content = _digest(path, None)
                 digest.update(repr((prefix, str(path.relative_to(root)), content)).encode())
         return digest.hexdigest()[:16]
 

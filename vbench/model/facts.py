@@ -88,6 +88,8 @@ class HostFacts:
     nodes: Mapping[int, Node] = field(default_factory=dict)
     # The bytes of one L3 cache, if known.
     l3_size: int | None = None
+    # False under Xen, where the host's kernel sees neither guests' threads nor their CPU time.
+    guests_are_processes: bool = True
     # The host's own CPU is emulated, as a lab's is.
     emulated: bool = False
     # The same for roles that share a running kernel.

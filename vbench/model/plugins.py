@@ -88,6 +88,8 @@ class TuningContext:
     cpus: Callable[[str, str], CpuSet]
     # Looks up a guest's place on its host, which is the same for every tuning that asks.
     seat: Callable[[str], Seat]
+    # Reads a text file that the scenario names, relative to its folder.
+    read_file: Callable[[str], str]
 
     def machines(self) -> Sequence[str]:
         """For a tuning that suits hosts and guests alike, and so must be told which."""
@@ -107,6 +109,8 @@ class Tuning(Plugin[P]):
 
     # Lower goes first, so that a tuning can rely on what another has added.
     order: ClassVar[int] = 50
+    # True if its parameters could make a guest reach anything on its host. That needs a grant.
+    reaches_host: ClassVar[bool] = False
 
     @abstractmethod
     def apply(self, trial: TrialSpec, params: P, context: TuningContext) -> TrialSpec:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vbench.model.samples import Sample
+from vbench.model.settings import ANY
 from vbench.model.spec import Point
 
 FLAGS = {
@@ -138,6 +139,16 @@ class Run:
     info: RunInfo
     windows: Sequence[WindowRecord]
     samples: Sequence[Sample]
+
+    def software(self) -> list[str]:
+        """What each variant ran on, where the site has stacks to choose from."""
+        found: dict[str, dict[str, None]] = {variant.name: {} for variant in self.info.variants}
+        for window in self.windows:
+            named = (s for s in window.settings if s["wanted"] == ANY and s["ok"])
+            found.setdefault(window.variant, {}).update(
+                {f"{s['name']} {s['observed']}": None for s in named}
+            )
+        return [f"{variant} ran on {', '.join(own)}." for variant, own in found.items() if own]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,10 @@ from typing import Any, Literal
 Scope = Literal["run", "boot", "trial", "window"]
 Operation = Mapping[str, Any]
 Test = Mapping[str, Any]
+# As an observation's value: whatever it reads as is recorded, and reports name it.
+ANY = "*"
+# The boot argument by which a host is in the kernel of one of the site's stacks.
+STACK_ARGUMENT = "vbench.stack="
 
 
 @dataclass(frozen=True)
@@ -92,8 +96,8 @@ class Knob:
         """What the hypervisor says of a running guest.
 
         Ask `disk.NAME.aio`, `disk.NAME.iothread`, `nic.NAME.rx-frames` or `nic.NAME.backend`;
-        or `cpu.model`; or `memory.` and `nodes`, `huge`, `huge-by-node`, `locked`, `mergeable`
-        or `sev`.
+        `version` or `cpu.model`; or `memory.` and `nodes`, `huge`, `huge-by-node`, `locked`,
+        `mergeable` or `sev`.
         """
         return cls({"kind": "hypervisor", "question": question})
 

@@ -30,6 +30,9 @@ class DiskSpec:
     bus: Literal["scsi", "virtio"] = "scsi"
     aio: Literal["threads", "native", "io_uring"] | None = None
     iothread: bool = False
+    # Where the guest has a filesystem of it mounted, and whether that outlives the trial.
+    mount: str | None = None
+    keep: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,13 @@ class NicSpec:
 
 
 @dataclass(frozen=True)
+class Login:
+    user: str
+    # A private key on the controller.
+    identity: str | None = None
+
+
+@dataclass(frozen=True)
 class GuestNode:
     """A guest's own NUMA node. Its vCPUs follow those of the node before."""
 
@@ -99,6 +109,8 @@ class MemorySpec:
     # The host's nodes that it must come from: one for each of the guest's, if that has any.
     bound_to: tuple[int, ...] = ()
     page_size: int | None = None
+    # The huge pages come from a mounted hugetlbfs, and not from a memfd.
+    hugetlbfs: bool = False
     locked: bool = False
     mergeable: bool = True
     balloon: bool = True
@@ -134,6 +146,20 @@ class GuestSpec:
     machine: str | None = None
     # Another QEMU than the host's usual one.
     emulator: str | None = None
+    # For a guest that boots its own disk: how its agent is reached.
+    login: Login | None = None
+
+    def features(self) -> list[str]:
+        """The fields in which it differs from a plain guest, for a hypervisor that knows few."""
+        plain = GuestSpec(
+            self.name, self.group, self.index, self.host, self.image, self.vcpus, self.memory
+        )
+        anyone = ("boot_timeout", "forwards", "kernel_args")
+        return [
+            name
+            for name, value in vars(self).items()
+            if name not in anyone and value != vars(plain)[name]
+        ]
 
     def vcpu_pins(self) -> set[int]:
         return {cpu for role, cpus in self.pins.items() if role.startswith("vcpu") for cpu in cpus}
@@ -199,6 +225,8 @@ class Job:
     ready: Command | None = None
     # For each of those three.
     setup_timeout: float = 600.0
+    # How long the server may take to end after SIGTERM.
+    stop_timeout: float = 1.0
     # The seconds that `measure` needs before it begins to warm up, as for connecting.
     head_start: float = 0.0
 
@@ -324,7 +352,11 @@ class TrialSpec:
         return of_guests + [backing for task in self.tasks() for backing in task.disks.values()]
 
     def written(self) -> set[Backing]:
-        return {b for task in self.tasks() if not task.job.read_only for b in task.disks.values()}
+        mounted = {
+            d.backing for guest in self.guests.values() for d in guest.disks.values() if d.mount
+        }
+        writers = (task for task in self.tasks() if not task.job.read_only)
+        return mounted | {backing for task in writers for backing in task.disks.values()}
 
     def images(self) -> set[tuple[str, str]]:
         """Each host, with each image that it needs."""

@@ -64,6 +64,8 @@ def _show(path: str, value: Any) -> str:
         return "CPU " + format_cpu_list(value)
     if path == "memory" or (path.endswith("size") and value):
         return format_size(value)
+    if path.startswith("native."):
+        return "patched"
     if path == "ram.nodes":
         return ", ".join(f"{n.vcpus} vCPUs and {format_size(n.memory)}" for n in value) or "one"
     if path in ("cpu.topology", "ram.bound_to"):

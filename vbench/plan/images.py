@@ -1,17 +1,28 @@
 """Collects the images that a run needs."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from vbench.image.own import disk_format
 from vbench.image.recipe import GUESTS, Recipe
 from vbench.model.errors import InputError, Key, choose_from
 from vbench.model.plugins import TOOL_FOLDERS
+from vbench.model.spec import Login
 from vbench.plan.files import ScenarioFiles
 from vbench.scenario.models import ScenarioFile
 
 # Programs that a bundled image packages, and Debian does not.
 PACKAGED = {"fedora": ("uperf",)}
+
+
+@contextlib.contextmanager
+def _under(*key: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise error.under(*key) from None
 
 
 class Images:
@@ -21,14 +32,23 @@ class Images:
         self._files = files
         self._recipes: dict[str, Recipe] = {}
         self._needs: dict[str, set[str]] = {}
+        self.logins: dict[str, Login] = {}
         self._tools: dict[str, dict[str, Path]] = {}
 
     def use(self, name: str, file: ScenarioFile, user: Key) -> str:
         recipe = self._recipe(name, file, (*user, "image"), ())
+        table = file.images.get(name)
+        if recipe.disk and (user[0] == "hosts" or not table or not table.disk):
+            hint = "It can only be a guest's `image`, as it is."
+            raise InputError("your own disk can't be used for this", hint, (*user, "image"))
         label, number = name, 1
         while self._recipes.setdefault(label, recipe) != recipe:
             number += 1
             label = f"{name}.{number}"
+        if table and table.disk:
+            with _under("images", name, "identity"):
+                key = table.identity and str(self._files.find(table.identity))
+            self.logins[label] = Login(table.user, key)
         return label
 
     def need(self, label: str, packages: Iterable[str]) -> None:
@@ -37,7 +57,11 @@ class Images:
     def has_tool(self, label: str, name: str) -> bool:
         recipe = self._recipes[label]
         own = (PurePosixPath(target).name for target, _ in recipe.files)
-        return name in own or any(name in PACKAGED.get(p, ()) for p in recipe.profiles)
+        return (
+            bool(recipe.disk)
+            or name in own
+            or any(name in PACKAGED.get(p, ()) for p in recipe.profiles)
+        )
 
     def add_tool(self, label: str, name: str, source: Path) -> None:
         target = f"{TOOL_FOLDERS}/{name}" if source.is_dir() else f"/usr/local/bin/{name}"
@@ -59,14 +83,16 @@ class Images:
         if name in below:
             raise InputError("images extend in a circle", "Remove one link.", key)
         table = file.images[name]
+        if table.disk:
+            with _under("images", name, "disk"):
+                disk_format(disk := self._files.find(table.disk))
+            return Recipe("guest", disk=disk)
         parent = self._recipe(table.extends, file, ("images", name, "extends"), (*below, name))
         files = dict(parent.files)
         for target, source in table.files.items():
-            try:
+            with _under("images", name, "files", target):
                 if not target.startswith("/") or ".." in PurePosixPath(target).parts:
                     hint = 'Write it like "/usr/local/bin/tool" = "tool.sh".'
                     raise InputError("the key must be an absolute path in the image", hint)
                 files[target] = self._files.find(source)
-            except InputError as error:
-                raise error.under("images", name, "files", target) from None
         return replace(parent, packages=parent.packages + table.packages, files=(*files.items(),))

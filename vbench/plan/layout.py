@@ -49,7 +49,7 @@ def lay_out(scenario: Scenario, cell: Cell, images: Images) -> TrialSpec:
             if {group, guest.name} & hosts.keys() or guest.name in groups or group == "all":
                 message = "that name is taken by a host, another group or the aggregate"
                 raise InputError(message, "Rename the group.", ("guests", group))
-            guests[guest.name] = guest
+            guests[guest.name] = replace(guest, login=images.logins.get(image))
     return TrialSpec(cell.variant, cell.point, hosts, guests)
 
 
@@ -64,7 +64,10 @@ def _members(group: str, table: GuestTable, file: ScenarioFile, image: str) -> l
         name, host = f"{group}-{index}", hosts[index % len(hosts)]
         disks = {
             disk: DiskSpec(
-                Backing(host, spec.source or disk, spec.size, f"{name}.{disk}"), spec.bus
+                Backing(host, spec.source or disk, spec.size, f"{name}.{disk}"),
+                spec.bus,
+                mount=spec.mount,
+                keep=spec.keep,
             )
             for disk, spec in table.disks.items()
         }
@@ -81,7 +84,7 @@ def host_disks(scenario: Scenario, cell: Cell, host: str) -> dict[str, Backing]:
         if table.host and host not in table.host:
             continue
         member = f"{group}-{table.host.index(host) if table.host else 0}"
-        for name, spec in table.disks.items():
+        for name, spec in ((name, spec) for name, spec in table.disks.items() if not spec.mount):
             disks.setdefault(
                 name, Backing(host, spec.source or name, spec.size, f"{member}.{name}")
             )

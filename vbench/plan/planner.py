@@ -3,11 +3,12 @@
 import platform
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vbench.image.recipe import Recipe
 from vbench.model.errors import InputError, InputErrors, Unavailable, choose_from
 from vbench.model.facts import HostFacts
+from vbench.model.hypervisor import Hypervisor
 from vbench.model.run import CpuMap, VariantInfo
 from vbench.model.spec import Backing, TrialSpec, WindowSpec
 from vbench.model.units import format_duration, format_size
@@ -22,6 +23,7 @@ from vbench.plan.variants import judge
 from vbench.registry import Registry
 from vbench.scenario.loader import Scenario
 from vbench.scenario.site import Site
+from vbench.testbed.described import from_capabilities
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,23 @@ def host_roles(scenario: Scenario) -> list[str]:
     return list(dict.fromkeys(role for cell in cells for role in layout.hosts_of(cell.file)))
 
 
+def _as_seen(scenario: Scenario, role: str, facts: HostFacts) -> HostFacts:
+    """A host's facts, once its hypervisor has had its say."""
+    cells = (cell for variant in scenario.enabled_variants for cell in scenario.cells(variant))
+    tables = (layout.hosts_of(cell.file).get(role) for cell in cells)
+    names = {table.hypervisor for table in tables if table}
+    if len(names) > 1:
+        error = InputError(
+            "it can't differ between variants", "Use two hosts.", ("hosts", role, "hypervisor")
+        )
+        raise scenario.document.locate(error)
+    hypervisor = scenario.registry.all(Hypervisor).get(next(iter(names), ""))
+    if hypervisor and (capabilities := hypervisor.capabilities(facts)):
+        whole = from_capabilities(capabilities)
+        facts = replace(facts, cores=whole.cores, nodes=whole.nodes, memory=whole.memory)
+    return hypervisor.adapt(facts) if hypervisor else facts
+
+
 def needs_namespaces(scenario: Scenario) -> bool:
     """Whether, without a site, the roles must be kept apart and off the machine's own network."""
     cells = (cell for variant in scenario.enabled_variants for cell in scenario.cells(variant))
@@ -110,6 +129,7 @@ def make_plan(
     for name in only:
         if name not in enabled:
             raise InputError(f"--only {name}: there is no such variant", choose_from(name, enabled))
+    facts = {role: _as_seen(scenario, role, known) for role, known in facts.items()}
     files = ScenarioFiles(scenario.folder, site.readable)
     images = Images(files)
     resolutions = {
@@ -190,7 +210,8 @@ def _memory_shortfalls(
 def _foreign_hosts(
     trials: Sequence[TrialSpec], facts: Mapping[str, HostFacts]
 ) -> Iterator[Obstacle]:
-    for host in sorted({host for trial in trials for host, _ in trial.images()}):
+    own = {guest.image for trial in trials for guest in trial.guests.values() if guest.login}
+    for host in sorted({host for t in trials for host, image in t.images() if image not in own}):
         if (theirs := facts[host].architecture) != platform.machine():
             message = f"{host} is {theirs}, and images are built for this {platform.machine()}"
             yield Obstacle(

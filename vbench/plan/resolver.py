@@ -5,14 +5,16 @@ from typing import Any
 
 from vbench.model.errors import InputError, Unavailable
 from vbench.model.facts import Core
-from vbench.model.hypervisor import Hypervisor
+from vbench.model.hypervisor import Hypervisor, stand_in_files
 from vbench.model.monitors import Monitor
 from vbench.model.spec import MonitorSpec, TrialSpec
 from vbench.plan import layout, networks
 from vbench.plan.attachments import attach_devices
 from vbench.plan.context import Resolution
 from vbench.plan.disks import check_disks
+from vbench.plan.mounts import mount_disks
 from vbench.plan.placement import Placement
+from vbench.plan.stacks import use_stacks
 from vbench.plan.tunings import apply_tunings
 from vbench.plan.windows import plan_windows
 from vbench.scenario.loader import located
@@ -27,6 +29,7 @@ def resolve(resolution: Resolution) -> TrialSpec:
         resolution.placements = _place(trial, resolution)
         trial = networks.connect(trial, resolution)
         trial = attach_devices(trial, resolution)
+        trial = use_stacks(mount_disks(trial, resolution), resolution)
         trial = apply_tunings(trial, resolution)
         _check_hypervisors(trial, resolution)
         monitors = _monitors(resolution)
@@ -92,3 +95,5 @@ def _check_hypervisors(trial: TrialSpec, resolution: Resolution) -> None:
             for feature in hypervisor.unsupported(guest, resolution.facts[name]):
                 problem = Unavailable(f"{hypervisor.name} on {name} can't provide {feature}")
                 resolution.refuse(problem, ("guests", guest.group))
+            if guest.native:  # so that a patch that fits nothing is refused now
+                hypervisor.render(guest, stand_in_files(guest, "/", "/"), resolution.facts[name])

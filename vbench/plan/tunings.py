@@ -46,6 +46,8 @@ def apply_tunings(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
             tuned = request.plugin.apply(trial, request.params, context)
             added = tuned.settings[len(trial.settings) :]
             check_on_hosts(f"the tuning `{request.name}`", added, tuned, resolution)
+            for host in context.hosts if request.plugin.reaches_host else ():
+                resolution.require(host, "tune", f"the tuning `{request.name}`")
         except Unavailable as error:
             if resolution.go_without(request.name, error, request.key):
                 continue
@@ -94,6 +96,7 @@ def _context(table: TuningTable, trial: TrialSpec, resolution: Resolution) -> Tu
         nics=resolution.nics,
         cpus=resolution.cpus,
         seat=seat,
+        read_file=resolution.files.read,
     )
 
 

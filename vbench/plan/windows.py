@@ -180,7 +180,7 @@ def _machines(table: WorkloadTable, trial: TrialSpec) -> list[str]:
 def _disks(machine: str, trial: TrialSpec, resolution: Resolution) -> Mapping[str, Backing]:
     if machine in trial.hosts:
         return layout.host_disks(resolution.scenario, resolution.cell, machine)
-    return {name: disk.backing for name, disk in trial.guests[machine].disks.items()}
+    return {name: d.backing for name, d in trial.guests[machine].disks.items() if not d.mount}
 
 
 def _cpus(

@@ -159,6 +159,12 @@ class HostDisk(Params):
 class GuestDisk(HostDisk):
     bus: Literal["scsi", "virtio"] = "scsi"
     """virtio-scsi or virtio-blk."""
+    mount: Annotated[str, Field(pattern=r"^/[^\x00]*[^/\x00]/?$")] | None = None
+    """Formats it and mounts it here. Workloads then don't get the device itself."""
+    filesystem: Literal["ext4", "xfs"] = "ext4"
+    """What to format it with."""
+    keep: bool = False
+    """Formats it only once, so that its files last from trial to trial, and for all variants."""
 
 
 class PlacementTable(Params):
@@ -173,6 +179,8 @@ class HostTable(Params):
     """The plugin that runs this host's guests."""
     image: str = "guest"
     """The image whose tools run when a workload is on the host itself."""
+    stack: Name | None = None
+    """One of the site's `stacks`: another QEMU or kernel. By default, the host's usual ones."""
     disks: dict[Name, HostDisk] = {}
     """Test disks for workloads on the host, which also sees those of its guests."""
     placement: PlacementTable = PlacementTable.model_construct()
@@ -277,6 +285,20 @@ class ImageTable(Params):
     """Debian packages to add."""
     files: dict[str, str] = {}
     """For each absolute path in the image, a file or directory relative to the scenario."""
+    disk: str | None = None
+    """In place of all those: your own qcow2 or raw disk, relative to the scenario."""
+    user: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] = "root"
+    """Whom to log in to that as. Another than root needs sudo without a password."""
+    identity: str | None = None
+    """A private key that it admits. Without one, systemd 252 or later is told to admit root."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.disk and self.model_fields_set & {"extends", "packages", "files"}:
+            raise ValueError("your own disk is never changed; put packages and files in it first")
+        if not self.disk and self.model_fields_set & {"user", "identity"}:
+            raise ValueError("vbench logs in only to your own images; give `disk`")
+        return self
 
 
 class SweepTable(Params):

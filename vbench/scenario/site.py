@@ -85,6 +85,21 @@ class SiteDisk(Params):
         return self
 
 
+class Stack(Params):
+    qemu: HostPath | None = None
+    """Another QEMU."""
+    kernel: HostPath | None = None
+    """Another kernel, which is booted by kexec."""
+    initrd: HostPath | None = None
+    """That kernel's initrd."""
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if not (self.qemu or self.kernel) or bool(self.kernel) != bool(self.initrd):
+            raise ValueError("the stack is unclear; give `qemu`, or `kernel` and `initrd`, or all")
+        return self
+
+
 class SiteHost(Params):
     ssh: Annotated[str, Field(pattern=r"^[^\s-]\S*$")] | None = None
     """A destination for ssh, such as "root@hv1" or "ssh://root@hv1:2222". Absent: this machine."""
@@ -102,6 +117,8 @@ class SiteHost(Params):
     """For each name that scenarios use, one or more interfaces. A bond means its ports."""
     disks: dict[Name, SiteDisk] = {}
     """For each name that scenarios use, the storage. Any other disk is a scratch file."""
+    stacks: dict[Name, Stack] = {}
+    """Other host software, which a variant chooses with hosts.ROLE.stack."""
     devices: dict[Name, PciAddresses] = {}
     """For each name that scenarios use, PCI devices that guests may be given."""
 

@@ -29,7 +29,7 @@ def described(path: Path) -> HostFacts:
         elif path.is_file() and tarfile.is_tarfile(path):
             facts = _from_sysfs(_archive(path))
         else:
-            facts = _from_capabilities(read_text(path, MAX_XML))
+            facts = from_capabilities(read_text(path, MAX_XML))
     except (
         ValueError,
         KeyError,
@@ -82,7 +82,7 @@ def _from_sysfs(files: Mapping[str, str]) -> HostFacts:
     return _facts(architecture, cores, nodes, topology.read_l3_size(files))
 
 
-def _from_capabilities(text: str) -> HostFacts:
+def from_capabilities(text: str) -> HostFacts:
     parser = etree.XMLParser(resolve_entities=False)
     root = etree.fromstring(re.sub(r"<\?xml.*?\?>", "", text, count=1).encode(), parser)
     banks = root.findall("host/cache/bank[@level='3']")

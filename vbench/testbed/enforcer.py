@@ -7,6 +7,7 @@ from typing import Any
 
 from vbench.model.errors import ConnectionLost, VbenchError
 from vbench.model.settings import (
+    ANY,
     Boot,
     Caveat,
     Observation,
@@ -104,7 +105,7 @@ class Enforcer:
         wanted = "present" if isinstance(setting, Resource) else setting.value
         try:
             readings = self._read(setting, wanted)
-            wrong = [reading for reading in readings if not reading.agrees]
+            wrong = [reading for reading in readings if not reading.agrees and wanted != ANY]
             observed, ok = _summarise(readings), not wrong
             if wrong and len(readings) > 1:
                 observed = f"{wrong[0].observed} at {wrong[0].target}"
@@ -118,8 +119,11 @@ class Enforcer:
             agent = self._machines.agent(setting.on)
             there = not setting.exists or agent.call("settings.holds", test=setting.exists)
             return [Reading(setting.name, "present", "present" if there else "absent")]
-        if setting.knob.kind == "hypervisor":
-            question = setting.knob.spec["question"]
+        spec = setting.knob.spec
+        # Where a guest is no process, only its hypervisor knows where it runs.
+        is_hidden = spec["kind"] == "thread" and not self._machines.guests[setting.on].running.pid
+        if spec["kind"] == "hypervisor" or is_hidden:
+            question = spec.get("question") or f"{spec['role']}.{spec['attribute']}"
             answer = self._machines.guests[setting.on].running.answer(question)
             return [Reading(question, wanted, answer)]
         agent, knob = self._route(setting)

@@ -3,13 +3,17 @@
 import contextlib
 import glob
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 
 from vbench.model.errors import ConnectionLost, VbenchError
 from vbench.model.hypervisor import RunningGuest
+from vbench.model.settings import Exists
 from vbench.model.spec import GuestSpec
 from vbench.testbed.host import Host
-from vbench.testbed.link import Peer
+from vbench.testbed.link import Link, Peer
+from vbench.testbed.login import log_in, route_to_guest
 from vbench.testbed.testbed import Testbed
 
 TROUBLE = re.compile(r"Kernel panic|Oops|Out of memory|Error\b|vbench:|can't|not found")
@@ -29,6 +33,18 @@ class Guest:
     host: Host
     running: RunningGuest
     agent: Peer | None = None
+    # For a guest that is reached over SSH: the command, and then the connection.
+    route: Sequence[str] = ()
+    link: Link | None = None
+
+    def let_go(self) -> None:
+        """Unmounts the filesystems that are to last, and disconnects."""
+        if self.agent and not self.agent.lost and any(d.keep for d in self.spec.disks.values()):
+            # If this fails, the next mount replays the journal.
+            with contextlib.suppress(VbenchError):
+                self.agent.call("settings.unwind", scopes=["window", "trial"])
+        if self.link:
+            self.link.close(patience=0)
 
     def console(self) -> str:
         with contextlib.suppress(VbenchError):
@@ -44,18 +60,32 @@ class Guest:
 def start(spec: GuestSpec, testbed: Testbed) -> Guest:
     host = testbed.hosts[spec.host]
     try:
-        running = testbed.drivers[spec.host].start(spec, testbed.guest_files(spec))
+        files = testbed.guest_files(spec)
+        running = testbed.drivers[spec.host].start(spec, files)
     except ConnectionLost:
         raise
     except VbenchError as error:
         raise BootError(f"the guest {spec.name} could not be started: {error.message}") from None
-    return Guest(spec, host, running)
+    guest = Guest(spec, host, running)
+    if spec.login and files.own:
+        guest.route = route_to_guest(host, spec.login, files.own.ssh_port, testbed.key)
+    return guest
+
+
+def _connect(guest: Guest) -> Peer:
+    if not guest.route:
+        return guest.host.link.attach(
+            guest.spec.name, guest.running.channel, guest.running.speaks_first
+        )
+    is_running = partial(guest.host.holds, Exists.path(f"/proc/{guest.running.pid}/fd/0"))
+    guest.link = log_in(guest.spec.name, guest.route, guest.spec.boot_timeout, is_running)
+    return guest.link.host
 
 
 def await_agent(guest: Guest) -> None:
     spec = guest.spec
     try:
-        agent = guest.host.link.attach(spec.name, guest.running.channel)
+        agent = _connect(guest)
         if not agent.heard.wait(spec.boot_timeout):
             late = f"did not answer within {spec.boot_timeout:g} s (`boot_timeout`)"
             raise BootError(f"the guest {spec.name} {late}; {guest.last_words()}")

@@ -15,7 +15,7 @@ from vbench import locations
 from vbench.model.errors import ConnectionLost, RestoreError, VbenchError
 from vbench.model.facts import HostFacts
 from vbench.model.hypervisor import Completed
-from vbench.model.settings import Knob, Reading, Resource, Scope, Test
+from vbench.model.settings import STACK_ARGUMENT, Knob, Reading, Resource, Scope, Test
 from vbench.scenario.site import SiteHost
 from vbench.testbed.link import CALL_TIMEOUT, Link, Peer
 from vbench.testbed.route import Route, hint_for
@@ -138,7 +138,12 @@ class Host:
     def reboot(self, arguments: tuple[str, ...]) -> None:
         assert self._holder
         self.unwind("window", "trial", "boot")
-        self.agent.call("boot.again", arguments=arguments, despite_guests=self.granted.other_guests)
+        stacks = (
+            s for name, s in self.granted.stacks.items() if STACK_ARGUMENT + name in arguments
+        )
+        files = next(([stack.kernel, stack.initrd] for stack in stacks), None)
+        despite = self.granted.other_guests
+        self.agent.call("boot.again", arguments=arguments, despite_guests=despite, files=files)
         self._await_boot()
         self.reserve(self._holder, "adopt")
         self.boot_arguments = arguments

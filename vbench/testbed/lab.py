@@ -1,6 +1,7 @@
 """The lab: an emulated machine for each host role, with nested KVM, reached like any site."""
 
 import contextlib
+import gzip
 import platform
 import re
 import socket
@@ -27,7 +28,8 @@ from vbench.testbed.testbed import Testbed
 NODES, CORES_PER_NODE = 2, 2
 OWN_MEMORY = 2 << 30
 BOOT_TIMEOUT = 400.0
-ARGUMENTS = f"console=ttyS0 quiet net.ifnames=0 tsc=reliable panic=-1 {HASTY_BOOT}"
+ARGUMENTS = f"quiet net.ifnames=0 tsc=reliable panic=-1 {HASTY_BOOT}"
+XEN_ARGUMENTS = "console=com1 dom0_mem=1280M,max:1280M dom0_max_vcpus=1 noreboot"
 NVME_SIZE = 256 << 20
 SPARE_ADDRESS = "0000:01:00.0"
 
@@ -141,6 +143,25 @@ def _qemu(image: Image) -> list[str]:
     return ["env", modules, *loader, f"{usr}/bin/qemu-system-x86_64", "-no-user-config", *firmware]
 
 
+def _boot(host: LabHost, image: Image, copy: Path) -> list[tuple[str, str]]:
+    kernel, initrd = str(image.path / KERNEL), str(image.path / INITRD)
+    xen = next((image.path / TREE / "boot").glob("xen-*.gz"), None)
+    if xen is None:
+        # The image brings the other CPUs up later, as waiting on them would slow the boot.
+        more = "maxcpus=1" + " intel_iommu=on iommu=pt" * host.has_spare
+        return [
+            ("-kernel", kernel),
+            ("-initrd", initrd),
+            ("-append", f"console=ttyS0 {ARGUMENTS} {more}"),
+        ]
+    # A lab that has Xen among its packages boots that, and the image as its dom0.
+    copy.write_bytes(gzip.decompress(xen.read_bytes()))
+    modules = (
+        module.replace(",", ",,") for module in (f"{kernel} console=hvc0 {ARGUMENTS}", initrd)
+    )
+    return [("-kernel", str(copy)), ("-append", XEN_ARGUMENTS), ("-initrd", ",".join(modules))]
+
+
 def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
     per_node = (OWN_MEMORY + host.memory) // NODES >> 20
     root = str(image.path / ROOT).replace(",", ",,")
@@ -157,10 +178,7 @@ def _machine(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
         ("-m", f"{per_node * NODES}M"),
         ("-display", "none"),
         ("-serial", f"file:{home}/{role}.console"),
-        ("-kernel", str(image.path / KERNEL)),
-        ("-initrd", str(image.path / INITRD)),
-        # The image brings the other CPUs up later, as waiting on them would slow the boot.
-        ("-append", f"{ARGUMENTS} maxcpus=1" + " intel_iommu=on iommu=pt" * host.has_spare),
+        *_boot(host, image, home / f"{role}.xen"),
         ("-drive", f"file={root},format=raw,if=none,id=root,snapshot=on"),
         ("-device", f"virtio-blk-pci,drive=root,serial={ROOT_SERIAL}"),
         ("-drive", f"file={home}/{role}.nvme,format=raw,if=none,id=spare"),

@@ -144,14 +144,14 @@ class Link:
             raise
         threading.Thread(target=self._renew, daemon=True).start()
 
-    def attach(self, name: str, path: str) -> Peer:
+    def attach(self, name: str, path: str, speaks_first: bool = False) -> Peer:
         """Connects to the channel of a guest on this host, and sends it the agent."""
         number = next(self._channels)
         # Registered before the host connects, so that an early end of the guest isn't missed.
         peer = self._guests[number] = Peer(
             name, lambda data: self._outbox.put(wire.encode(number, None, data))
         )
-        self.host.call("relay.attach", number=number, path=path)
+        self.host.call("relay.attach", number=number, path=path, speaks_first=speaks_first)
         peer.send_agent()
         return peer
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from vbench.testbed.guests import Guest
-from vbench.testbed.link import Peer
+from vbench.testbed.link import Link, Peer
 from vbench.testbed.testbed import Testbed
 
 T = TypeVar("T")
@@ -36,6 +36,10 @@ class Machines:
         agent = self.guests[name].agent if name in self.guests else self.testbed.hosts[name].agent
         assert agent, "the guest has booted"
         return agent
+
+    def links(self) -> list[Link]:
+        own = (guest.link for guest in self.guests.values() if guest.link)
+        return [*(host.link for host in self.testbed.hosts.values()), *own]
 
     def lost_host(self) -> str:
         """Why the run can't go on, if it can't."""

@@ -39,6 +39,8 @@ class Route:
     # The agent has a network namespace of its own.
     isolated: bool = False
     emulated: bool = False
+    # The ssh command that reaches it, if one does.
+    jump: Sequence[str] = ()
 
 
 LOCAL = Route([sys.executable, "-IS", "-c", LOADER], is_local=True)
@@ -64,15 +66,20 @@ def route_to(role: str, site: Site) -> Route:
         return Route([*enter, *LOCAL.argv], is_local=True, isolated=True)
     if not host.ssh:
         return Route([*sudo, *LOCAL.argv], is_local=True)
-    script = (
-        f'for p in {PYTHONS}; do if command -v "$p" >/dev/null; then'
-        f' exec {" ".join(sudo)} "$p" -IS -c {shlex.quote(LOADER)} "$SSH_CONNECTION"; fi; done;'
-        " echo Python 3 is not installed >&2; exit 127"
-    )
     options = [word for option in SSH_OPTIONS for word in ("-o", option)]
     options += ["-F", str(site.ssh_config)] if site.ssh_config else []
-    argv = ["ssh", "-T", *options, "--", host.ssh, shlex.join(["sh", "-c", script])]
-    return Route(argv, is_local=False, emulated=site.emulated)
+    ssh = ["ssh", "-T", *options, "--", host.ssh]
+    return Route([*ssh, start_agent(host.sudo)], is_local=False, emulated=site.emulated, jump=ssh)
+
+
+def start_agent(sudo: bool) -> str:
+    """The command for the far end of ssh."""
+    script = (
+        f'for p in {PYTHONS}; do if command -v "$p" >/dev/null; then'
+        f' exec {"sudo -n" * sudo} "$p" -IS -c {shlex.quote(LOADER)} "$SSH_CONNECTION"; fi; done;'
+        " echo Python 3 is not installed >&2; exit 127"
+    )
+    return shlex.join(["sh", "-c", script])
 
 
 def hint_for(complaint: str) -> str:

@@ -1,9 +1,11 @@
 """A host's scratch directory, and its copies of images."""
 
+import secrets
 from collections.abc import Callable
 
-from vbench.image.builder import INITRD, KERNEL, ROOT, TREE
+from vbench.image.builder import DISK, INITRD, KERNEL, ROOT, TREE
 from vbench.image.cache import Image
+from vbench.image.own import disk_format
 from vbench.model.errors import VbenchError
 from vbench.model.settings import Exists, Op, Resource, directory
 from vbench.testbed.host import Host
@@ -27,7 +29,25 @@ class Storage:
     def add_image(self, label: str, image: Image) -> None:
         self._images[label] = image
         in_place = self._host.route.is_local and not self._shared
-        self._places[label] = str(image.path) if in_place else self._stage(image)
+        if image.disk:
+            self._places[label] = str(image.disk) if in_place else f"{self._stage(image)}/{DISK}"
+        else:
+            self._places[label] = str(image.path) if in_place else self._stage(image)
+
+    def overlay(self, label: str, guest: str) -> tuple[str, str, str]:
+        """A fresh layer over the user's own disk, for one boot. Then that disk, and its format."""
+        host, original = self._host, self._images[label].disk
+        assert original
+        if not host.which("qemu-img"):
+            raise VbenchError(f"{host.name} has no qemu-img", "apt-get install qemu-utils")
+        path = f"{self.scratch}/{guest}-{secrets.token_hex(3)}.qcow2"
+        beneath, kind = self._places[label], disk_format(original)
+        make = Op.run("qemu-img", "create", "-f", "qcow2", "-F", kind, "-b", beneath, path)
+        steps = [make, Op.run("chmod", "600", path)]
+        host.create(
+            Resource(path, host.name, Exists.path(path), steps, [Op.remove(path)], durable=True)
+        )
+        return path, beneath, kind
 
     def boot_files(self, label: str) -> tuple[str, str, str]:
         place = self._places[label]
@@ -64,7 +84,10 @@ class Storage:
             self._say(f"Sending the image {image.name} to {host.name}:{place}")
             arriving = f"{place}.{host.token}"
             host.create(directory(host.name, arriving, "run", 0o755))
-            for name in (KERNEL, INITRD, ROOT):
-                host.upload(image.path / name, f"{arriving}/{name}")
-            host.agent.call("files.publish", source=arriving, path=place)
+            built = {name: image.path / name for name in (KERNEL, INITRD, ROOT)}
+            for name, source in ({DISK: image.disk} if image.disk else built).items():
+                host.upload(source, f"{arriving}/{name}")
+            # The user's own disk may hold secrets.
+            mode = 0o600 if image.disk else 0o644
+            host.agent.call("files.publish", source=arriving, path=place, mode=mode)
         return place

@@ -10,12 +10,13 @@ from typing import Self
 
 from vbench.model.errors import RestoreError, VbenchError
 from vbench.model.facts import HostFacts
-from vbench.model.hypervisor import Driver, GuestFiles
+from vbench.model.hypervisor import Driver, GuestFiles, OwnDisk
 from vbench.model.spec import GuestSpec, NicSpec
 from vbench.scenario.site import Site
 from vbench.testbed import underlay
 from vbench.testbed.disks import Disks
 from vbench.testbed.host import Host
+from vbench.testbed.login import GuestKey
 from vbench.testbed.route import route_to
 from vbench.testbed.storage import Storage
 
@@ -41,6 +42,7 @@ class Testbed:
         self.disks = Disks(site, self.hosts, self.storage, say)
         # The machine that runs these hosts, if they are a lab.
         self.owner: Testbed | None = None
+        self.key = GuestKey()
         self._roles = roles
         self._run = secrets.token_hex(4)
 
@@ -100,7 +102,13 @@ class Testbed:
             for name, nic in guest.nics.items()
             if nic.attach == "vf"
         }
-        return GuestFiles(*self.storage[guest.host].boot_files(guest.image), disks, functions)
+        storage = self.storage[guest.host]
+        if not guest.login:
+            return GuestFiles(*storage.boot_files(guest.image), disks, functions)
+        overlay, beneath, kind = storage.overlay(guest.image, guest.name)
+        port = self.hosts[guest.host].agent.call("machine.free_port")
+        own = OwnDisk(beneath, kind, port, self.key.public())
+        return GuestFiles("", "", overlay, disks, functions, own)
 
     def _function(self, host: str, nic: NicSpec) -> str:
         link = f"/sys/class/net/{nic.uplink}/device/virtfn{nic.function}"
@@ -118,6 +126,7 @@ class Testbed:
     def close(self) -> None:
         hosts = list(reversed(self.hosts.values()))
         self.hosts.clear()
+        self.key.close()
         failures: list[RestoreError] = []
         # Recovering comes after all have let go, as the roles on one machine share its reservation.
         for step in (Host.release, Host.recover):

@@ -41,6 +41,9 @@ def _machines(params: CostParams, context: MonitorContext) -> dict[str, list[str
     for role in context.trial.hosts:
         roles.setdefault(context.facts[role].machine or role, []).append(role)
     counted = set(params.hosts or context.trial.hosts)
+    # A total that lacked a Xen host's guests would look like a saving.
+    if not all(context.facts[role].guests_are_processes for role in counted & context.facts.keys()):
+        return {}
     return {sharing[0]: sharing for sharing in roles.values() if counted.intersection(sharing)}
 
 

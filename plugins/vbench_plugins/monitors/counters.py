@@ -35,7 +35,7 @@ class Kvm(Monitor[Params]):
         wanted: dict[str, list[str]] = {}
         for name, guest in context.guests.items():
             host = context.trial.host_of(name)
-            if context.facts[host].accelerated:
+            if context.facts[host].accelerated and guest.pid:
                 wanted.setdefault(host, []).append(f"/sys/kernel/debug/kvm/{guest.pid}-*/exits")
                 wanted[name] = ["/proc/stat"]
         return wanted

@@ -43,7 +43,7 @@ def answer(run: Run, summary: Summary) -> Iterator[Block]:
         remarks.append(f"{invalid} of {len(run.windows)} windows were invalid.")
     if run.info.status not in ("done", "imported"):
         remarks.append(f"The run's status is {run.info.status}. {run.info.error}")
-    yield from map(Text, [*remarks, *run.info.notes])
+    yield from map(Text, [*run.software(), *remarks, *run.info.notes])
 
 
 def claims(run: Run, summary: Summary) -> Iterator[Block]:

@@ -1,5 +1,6 @@
 """Huge pages: the host's pools, and the guests that they back."""
 
+import re
 from collections import Counter
 from typing import Annotated
 
@@ -19,8 +20,9 @@ from vbench.api import (
     Unavailable,
     Value,
     format_size,
+    parse_size,
 )
-from vbench_plugins.hypervisors.memory import describe_huge
+from vbench_plugins.hypervisors.process import describe_huge
 
 
 def _page_size(size: int) -> int:
@@ -90,7 +92,9 @@ class HugePages(Tuning[HugePagesParams]):
                 raise InputError(message, "Round it up, for each of its nodes.", ("size",))
             knob = Knob.hypervisor("memory.huge" if None in parts else "memory.huge-by-node")
             proof = Observation("memory in huge pages", guest.name, knob, describe_huge(parts))
-            trial = trial.with_guests(guest.with_ram(page_size=params.size)).with_settings(proof)
+            mounted = _needs_hugetlbfs(guest.host, context.facts[guest.host], params.size)
+            backed = guest.with_ram(page_size=params.size, hugetlbfs=mounted)
+            trial = trial.with_guests(backed).with_settings(proof)
         for host in dict.fromkeys(guest.host for guest in context.guest_specs(trial)):
             needs: Counter[int | None] = Counter()
             for guest in trial.guests.values():
@@ -100,6 +104,17 @@ class HugePages(Tuning[HugePagesParams]):
                 growth = _grow(trial, host, context.facts[host], params.size, node, size)
                 trial = trial.with_settings(*growth)
         return trial
+
+
+def _needs_hugetlbfs(host: str, facts: HostFacts, size: int) -> bool:
+    """A memfd needs nothing mounted, but AppArmor lets no QEMU make one of huge pages."""
+    if facts.probe(Knob.file("/sys/module/apparmor/parameters/enabled"), None).value != "Y":
+        return False
+    mounts = facts.probe(Knob.file("/proc/mounts"), None).value or ""
+    if size not in map(parse_size, re.findall(r" hugetlbfs \S*pagesize=(\w+)", mounts)):
+        hint = f"mount -t hugetlbfs -o pagesize={size >> 20}M none DIR, and restart libvirt."
+        raise Unavailable(f"{host} has no hugetlbfs for pages of {format_size(size)}", hint)
+    return True
 
 
 def _parts(guest: GuestSpec) -> Counter[int | None]:

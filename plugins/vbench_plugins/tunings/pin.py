@@ -8,6 +8,7 @@ from vbench.api import (
     CpuRef,
     CpuSet,
     GuestSpec,
+    HostFacts,
     InputError,
     Knob,
     Observation,
@@ -55,7 +56,8 @@ class Pin(Tuning[PinParams]):
         guests = context.guest_specs(trial)
         if not params.model_dump(exclude_none=True):
             for guest in guests:
-                trial = pin_threads(trial, guest, _derived(guest, context.seat(guest.name)))
+                derived = _derived(guest, context.seat(guest.name), context.facts[guest.host])
+                trial = pin_threads(trial, guest, derived)
             return trial
         for host in context.hosts:
             local = [guest for guest in guests if guest.host == host]
@@ -72,10 +74,13 @@ class Pin(Tuning[PinParams]):
         return trial
 
 
-def _derived(guest: GuestSpec, seat: Seat) -> dict[str, tuple[int, ...]]:
-    pins = {f"vcpu:{n}": (cpu,) for n, cpu in enumerate(seat.vcpus)} | {"emulator": seat.emulator}
-    has_iothread = any(disk.iothread for disk in guest.disks.values())
-    return pins | ({"iothread": seat.iothread} if has_iothread else {})
+def _derived(guest: GuestSpec, seat: Seat, facts: HostFacts) -> dict[str, tuple[int, ...]]:
+    pins: dict[str, tuple[int, ...]] = {f"vcpu:{n}": (cpu,) for n, cpu in enumerate(seat.vcpus)}
+    if facts.guests_are_processes:
+        pins["emulator"] = seat.emulator
+    if any(disk.iothread for disk in guest.disks.values()):
+        pins["iothread"] = seat.iothread
+    return pins
 
 
 def _look_up(params: PinParams, host: str, context: TuningContext) -> dict[str, CpuSet]:

@@ -3,12 +3,14 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from vbench.api import (
     Command,
+    Duration,
     InputError,
     Job,
     JobContext,
@@ -56,6 +58,16 @@ class CommandParams(Params):
     """A list of arguments, or a script for sh. It must run for $VBENCH_SECONDS, if that is set."""
     serve: str | tuple[str, ...] | None = None
     """Runs on the `server` meanwhile, and must listen on $VBENCH_PORT."""
+    serve_setup: str | tuple[str, ...] | None = None
+    """Runs on the `server` before `serve`."""
+    ready: str | tuple[str, ...] | None = None
+    """Is tried until it succeeds, before anything else here. With it, `serve` may use any port."""
+    setup: str | tuple[str, ...] | None = None
+    """Runs before each window, and isn't measured."""
+    setup_timeout: Annotated[Duration, Field(gt=0)] = 600.0
+    """How long each of those three may take."""
+    files: Strings = ()
+    """Text files, relative to the scenario, to put in the directory that all of them start in."""
     metrics: dict[Name, MetricParams] = {}
     """What to read from its output."""
     env: dict[str, str] = {}
@@ -85,6 +97,12 @@ class AnyCommand(Workload[CommandParams]):
             hint = 'Add `metrics`, or time it with measure = "completion".'
             raise InputError("it would measure nothing", hint, ("metrics",))
         env = {"VBENCH_MACHINE": context.machine, "VBENCH_INDEX": str(context.index)}
+        env |= {
+            "VBENCH_WARMUP": f"{context.warmup:g}",
+            "VBENCH_MEASURE": f"{context.measure or 0:g}",
+        }
+        if params.serve_setup and not params.serve:
+            raise InputError("there is no `serve` to set up for", "Use `setup`.", ("serve_setup",))
         if context.server or params.serve:
             server = context.endpoint()
             env |= {"VBENCH_SERVER": server.address, "VBENCH_PORT": str(server.port)}
@@ -100,11 +118,20 @@ class AnyCommand(Workload[CommandParams]):
             timing = {"VBENCH_SECONDS": f"{seconds:g}"} if seconds else {}
             return Command(argv, env | timing | params.env)
 
+        def untimed(program: str | Sequence[str] | None) -> Command | None:
+            return command(program, None) if program else None
+
         return Job(
             command(params.run, context.measure),
             command(params.run, context.warmup) if context.warmup else None,
             diskless=context.on_host,
-            server=command(params.serve, None) if params.serve else None,
+            files=_files(params.files, context),
+            server=untimed(params.serve),
+            server_setup=untimed(params.serve_setup),
+            ready=untimed(params.ready),
+            setup=untimed(params.setup),
+            setup_timeout=params.setup_timeout,
+            stop_timeout=30,
         )
 
     def parse(self, output: str, params: CommandParams | None) -> ToolResult:
@@ -122,6 +149,18 @@ class AnyCommand(Workload[CommandParams]):
             metric = Metric(name, spec.unit, spec.better, spec.combine)
             found.append(Measurement(metric, float(text.replace(",", "")) * spec.scale))
         return ToolResult(found)
+
+
+def _files(names: Sequence[str], context: JobContext) -> dict[str, str]:
+    try:
+        files = {PurePosixPath(name).name: context.read_file(name) for name in names}
+    except InputError as error:
+        raise error.under("files") from None
+    if len(files) < len(set(names)):
+        raise InputError("two files have the same name", "Rename one.", ("files",))
+    for name in (name for name, text in files.items() if "\0" in text):
+        raise InputError(f"{name} is not text", "Put it among an image's `files`.", ("files",))
+    return files
 
 
 def _by_pattern(output: str, pattern: str) -> str:

@@ -19,6 +19,9 @@ class Libvirt(Hypervisor):
             "UEFI other than on x86 and aarch64": guest.firmware == "uefi"
             and facts.architecture not in ("x86_64", "aarch64"),
             "NUMA nodes in an s390x guest": facts.architecture == "s390x" and bool(guest.ram.nodes),
+            "kernel arguments for your own image": bool(guest.login and guest.kernel_args),
+            "your own image other than on x86": bool(guest.login)
+            and facts.architecture != "x86_64",
             "rx-batch other than on a bridge": any(
                 nic.rx_frames and nic.attach != "tap" for nic in guest.nics.values()
             ),

@@ -66,7 +66,8 @@ def add_memory(root: Element, guest: GuestSpec) -> None:
         backing = add(root, "memoryBacking")
         if ram.page_size:
             add(add(backing, "hugepages"), "page", size=ram.page_size >> 10, unit="KiB")
-            add(backing, "source", type="memfd")  # which needs no hugetlbfs to be mounted
+        if ram.page_size and not ram.hugetlbfs:
+            add(backing, "source", type="memfd")
         if not ram.mergeable:
             add(backing, "nosharepages")
         if ram.locked:

@@ -12,7 +12,16 @@ def iothread_ids(guest: GuestSpec) -> dict[str, int]:
 
 
 def add_disks(devices: Element, guest: GuestSpec, files: GuestFiles) -> None:
-    _disk(devices, DiskFile(files.root, read_only=True), "vda", "virtio", ROOT_SERIAL)
+    root = _disk(
+        devices, DiskFile(files.root, read_only=not files.own), "vda", "virtio", ROOT_SERIAL
+    )
+    if files.own:
+        root[0].set("type", "qcow2")
+        beneath = add(root, "backingStore", type="file")
+        add(beneath, "format", type=files.own.format)
+        add(beneath, "source", file=files.own.path)
+        add(beneath, "backingStore")
+        add(root, "boot", order=1)
     iothreads = iothread_ids(guest)
     controllers = 0
     for index, (name, spec) in enumerate(guest.disks.items()):

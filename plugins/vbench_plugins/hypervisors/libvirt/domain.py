@@ -4,12 +4,21 @@ from dataclasses import dataclass
 
 from lxml import etree
 
-from vbench.api import AGENT_CHANNEL, HASTY_BOOT, GuestFiles, GuestSpec, HostFacts, format_cpu_list
+from vbench.api import (
+    AGENT_CHANNEL,
+    GuestFiles,
+    GuestSpec,
+    HostFacts,
+    OwnDisk,
+    format_cpu_list,
+    kernel_command_line,
+)
 from vbench_plugins.hypervisors.libvirt.compute import add_cpu, add_memory, add_sev, needs_x2apic
 from vbench_plugins.hypervisors.libvirt.disks import add_disks, iothread_ids
 from vbench_plugins.hypervisors.libvirt.nics import add_host_device, add_nics
-from vbench_plugins.hypervisors.libvirt.xml import Element, add, merge, parse
+from vbench_plugins.hypervisors.libvirt.xml import Element, add, parse, patch
 
+QEMU = "http://libvirt.org/schemas/domain/qemu/1.0"
 # The machine type and the kernel's console, by architecture.
 PLATFORMS = {
     "x86_64": ("pc", "ttyS0"),
@@ -30,7 +39,8 @@ class Identity:
 
 
 def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, identity: Identity) -> str:
-    root = etree.Element("domain", type="kvm" if facts.accelerated else "qemu")
+    kind = "kvm" if facts.accelerated else "qemu"
+    root = etree.Element("domain", type=kind, nsmap={"qemu": QEMU} if files.own else None)
     add(root, "name", identity.name)
     if identity.uuid:
         add(root, "uuid", identity.uuid)
@@ -44,8 +54,11 @@ def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, identity: Iden
     add_memory(root, guest)
     # A guest that panics must end, so that its channel closes and the controller knows.
     for event in ("on_poweroff", "on_reboot", "on_crash"):
-        add(root, event, "destroy")
+        # The user's own image may reboot to finish setting itself up.
+        add(root, event, "restart" if files.own and event == "on_reboot" else "destroy")
     devices = add(root, "devices")
+    if guest.emulator:
+        add(devices, "emulator", guest.emulator)
     add_disks(devices, guest, files)
     add_nics(devices, guest, files, facts)
     for device in guest.devices.values():
@@ -57,7 +70,7 @@ def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, identity: Iden
     if guest.ram.sev is not None:
         add_sev(root, devices, guest.ram.sev)
     for fragment in guest.native.get("libvirt", ()):
-        merge(root, parse(fragment))
+        patch(root, parse(fragment))
     return etree.tostring(root, encoding="unicode", pretty_print=True)
 
 
@@ -81,8 +94,6 @@ def _add_threads(root: Element, guest: GuestSpec) -> None:
 
 def _add_platform(root: Element, guest: GuestSpec, files: GuestFiles, facts: HostFacts) -> None:
     machine, console = PLATFORMS[facts.architecture]
-    arguments = {"console": console, "quiet": None, "panic": "-1", **guest.kernel_args}
-    words = (name if value is None else f"{name}={value}" for name, value in arguments.items())
     system = add(root, "os")
     if facts.architecture == "x86_64" and (guest.firmware == "uefi" or needs_x2apic(guest)):
         machine = "q35"
@@ -90,16 +101,27 @@ def _add_platform(root: Element, guest: GuestSpec, files: GuestFiles, facts: Hos
     if guest.firmware == "uefi":
         system.set("firmware", "efi")
         add(add(system, "firmware"), "feature", enabled="no", name="secure-boot")
-    add(system, "kernel", files.kernel)
-    add(system, "initrd", files.initrd)
-    is_emulated = facts.emulated or not facts.accelerated
-    add(system, "cmdline", " ".join([*[HASTY_BOOT] * is_emulated, *words]))
+    if files.own:
+        _add_login(root, system, files.own)
+    else:
+        add(system, "kernel", files.kernel)
+        add(system, "initrd", files.initrd)
+        add(system, "cmdline", kernel_command_line(guest, facts, console))
     if facts.architecture == "x86_64":
         features = add(root, "features")
         add(features, "acpi")
         add(features, "apic")
         if needs_x2apic(guest):
             add(features, "ioapic", driver="qemu")
+
+
+def _add_login(root: Element, system: Element, own: OwnDisk) -> None:
+    add(system, "smbios", mode="sysinfo")
+    add(add(add(root, "sysinfo", type="smbios"), "oemStrings"), "entry", own.credential)
+    # libvirt's own kind of user network would give the guest a way out.
+    arguments = add(root, f"{{{QEMU}}}commandline")
+    for word in own.qemu_arguments:
+        add(arguments, f"{{{QEMU}}}arg", value=word)
 
 
 def _add_control(devices: Element, identity: Identity) -> None:

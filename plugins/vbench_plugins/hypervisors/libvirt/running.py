@@ -7,7 +7,7 @@ from vbench.api import AGENT_CHANNEL, GuestSpec, HostAccess, Knob, RunningGuest,
 from vbench_plugins.hypervisors.libvirt.daemon import virsh
 from vbench_plugins.hypervisors.libvirt.domain import Identity
 from vbench_plugins.hypervisors.libvirt.xml import Element, parse
-from vbench_plugins.hypervisors.memory import MEMORY_QUESTIONS, describe_memory
+from vbench_plugins.hypervisors.process import answer_from_process, command_line, vhost_helpers
 from vbench_plugins.hypervisors.threads import thread_pattern
 
 
@@ -26,11 +26,7 @@ class Domain(RunningGuest):
         if not pids:
             raise VbenchError("QEMU ended at once")
         self.pid = pids[0]
-        if guest.nics and host.facts.accelerated:
-            names = host.read_files("/proc/[0-9]*/comm").items()
-            self.helpers = [
-                int(path.split("/")[2]) for path, name in names if name == f"vhost-{self.pid}\n"
-            ]
+        self.helpers = vhost_helpers(host, guest, self.pid)
 
     def thread_pattern(self, role: str) -> str:
         return thread_pattern(role)
@@ -50,18 +46,15 @@ class Domain(RunningGuest):
                     a for a in self._arguments() if "tap" in a and re.search(rf"{netdev}\b", a)
                 )
                 return "vhost" if re.search(r'vhost(":true|=on)', own) else "QEMU"
-            case ["cpu", "model"]:
-                arguments = self._arguments()
-                model = arguments[arguments.index("-cpu") + 1].partition(",")[0]
-                return "host-passthrough" if model == "host" else model
+            case ["version"]:
+                reply = json.loads(
+                    self._virsh("qemu-monitor-command", '{"execute": "query-version"}')
+                )
+                return "{major}.{minor}.{micro}".format(**reply["return"]["qemu"])
             case ["memory", "sev"]:
                 reply = json.loads(self._virsh("qemu-monitor-command", '{"execute": "query-sev"}'))
                 return "on" if reply.get("return", {}).get("enabled") else "off"
-            case ["memory", "mergeable"]:
-                return "no" if any("mem-merge=off" in a for a in self._arguments()) else "yes"
-            case ["memory", what] if what in MEMORY_QUESTIONS:
-                return describe_memory(self._host, self.pid, what)
-        raise VbenchError(f"libvirt can't be asked `{question}`")
+        return answer_from_process(self._host, self.pid, question)
 
     def _virsh(self, command: str, *arguments: str) -> str:
         return self._host.run(*virsh(self._uri, command, self._uuid, *arguments)).stdout
@@ -75,7 +68,7 @@ class Domain(RunningGuest):
         )[0]
 
     def _arguments(self) -> list[str]:
-        return "".join(self._host.read_files(f"/proc/{self.pid}/cmdline").values()).split("\0")
+        return command_line(self._host, self.pid)
 
     def _iothread(self, disk: Element) -> str:
         device = disk

@@ -1,6 +1,10 @@
 """Builds XML as a tree, so that users' text stays text."""
 
+import copy
+
 from lxml import etree
+
+from vbench.api import InputError
 
 Element = etree._Element
 
@@ -30,3 +34,25 @@ def merge(target: Element, patch: Element) -> None:
             merge(twins[0], child)
         else:
             target.append(child)
+
+
+def patch(root: Element, fragment: Element) -> None:
+    """Merges a <domain>. A <patch> is merged into, or removes, each element at its XPath."""
+    if fragment.tag != "patch":
+        merge(root, fragment)
+        return
+    path = fragment.get("path", "")
+    try:
+        found = root.xpath(path)
+    except etree.XPathError as error:
+        raise InputError(f"`{path}` is not an XPath: {error}", key=("tune",)) from None
+    targets = [one for one in found if isinstance(one, Element)] if isinstance(found, list) else []
+    if not targets:
+        raise InputError(
+            f"the domain has nothing at `{path}`", "See `vbench plan --xml`.", ("tune",)
+        )
+    for target in targets:
+        if len(fragment):
+            merge(target, copy.deepcopy(fragment[0]))
+        elif (parent := target.getparent()) is not None:
+            parent.remove(target)

@@ -5,10 +5,14 @@ import time
 
 PORTS = "/sys/class/virtio-ports"
 CHANNEL = "org.vbench.agent"
+# Under Xen, a channel is a second console.
+XEN_PORT = "/dev/hvc1"
 
 
 def find_port() -> str:
     for _ in range(600):
+        if os.path.exists("/sys/bus/xen/devices/console-1"):
+            return XEN_PORT
         for port in os.listdir(PORTS):
             try:
                 with open(f"{PORTS}/{port}/name") as name:
@@ -30,6 +34,11 @@ def receive(port: int, size: int) -> bytes:
     return data
 
 
-channel = os.open(find_port(), os.O_RDWR)
+channel = os.open(find_port(), os.O_RDWR | os.O_NOCTTY)
+if os.isatty(channel):
+    import tty
+
+    tty.setraw(channel)
+    os.write(channel, b"\n")  # a console drops what comes before this
 source = receive(channel, int(receive(channel, 10)))
 exec(source, {"FDS": (channel, channel)})

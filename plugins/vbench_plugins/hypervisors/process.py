@@ -1,16 +1,39 @@
-"""Where a QEMU's memory lies, as its host's kernel tells it."""
+"""What its host's kernel tells of a QEMU, whoever started it."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from vbench.api import HostAccess, format_cpu_list, parse_cpu_list
+from vbench.api import GuestSpec, HostAccess, VbenchError, format_cpu_list, parse_cpu_list
 
 MEMORY_QUESTIONS = ("nodes", "huge", "huge-by-node", "locked")
 
 
-def describe_memory(host: HostAccess, pid: int, what: str) -> str:
+def command_line(host: HostAccess, pid: int) -> list[str]:
+    return "".join(host.read_files(f"/proc/{pid}/cmdline").values()).split("\0")
+
+
+def vhost_helpers(host: HostAccess, guest: GuestSpec, pid: int) -> list[int]:
+    """Before Linux 6.4, vhost's threads are the kernel's own."""
+    names = host.read_files("/proc/[0-9]*/comm") if guest.nics and host.facts.accelerated else {}
+    return [int(path.split("/")[2]) for path, name in names.items() if name == f"vhost-{pid}\n"]
+
+
+def answer_from_process(host: HostAccess, pid: int, question: str) -> str:
+    match question.split("."):
+        case ["cpu", "model"]:
+            arguments = command_line(host, pid)
+            model = arguments[arguments.index("-cpu") + 1].partition(",")[0]
+            return "host-passthrough" if model == "host" else model
+        case ["memory", "mergeable"]:
+            return "no" if any("mem-merge=off" in a for a in command_line(host, pid)) else "yes"
+        case ["memory", what] if what in MEMORY_QUESTIONS:
+            return _describe_memory(host, pid, what)
+    raise VbenchError(f"this hypervisor can't be asked `{question}`")
+
+
+def _describe_memory(host: HostAccess, pid: int, what: str) -> str:
     text = "".join(
         host.read_files(f"/proc/{pid}/{'status' if what == 'locked' else 'numa_maps'}").values()
     )

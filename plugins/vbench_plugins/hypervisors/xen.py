@@ -1,0 +1,195 @@
+"""Xen, through the libvirt in dom0."""
+
+import re
+import secrets
+import string
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lxml import etree
+
+from vbench.api import (
+    AGENT_CHANNEL,
+    DiskFile,
+    Driver,
+    Exists,
+    GuestFiles,
+    GuestSpec,
+    HostAccess,
+    HostFacts,
+    Hypervisor,
+    Knob,
+    Op,
+    Resource,
+    RunningGuest,
+    VbenchError,
+    cpu_value,
+    directory,
+    format_cpu_list,
+    kernel_command_line,
+)
+from vbench_plugins.hypervisors.libvirt.compute import add_cpu
+from vbench_plugins.hypervisors.libvirt.daemon import virsh
+from vbench_plugins.hypervisors.libvirt.xml import Element, add, parse, patch
+
+URI = "xen:///system"
+# An HVM guest would get the first four as emulated IDE disks too, which can't be read-only.
+FIRST_DISK = 4
+# What a guest may have here, beyond what a plain one has.
+KNOWN = ("disks", "nics", "pins", "cpu", "ram", "native")
+
+
+def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, name: str, folder: str) -> str:
+    """PVH, unless it is told of a topology, which only an HVM guest can be."""
+    is_hvm = bool(guest.cpu.topology or guest.ram.nodes)
+    root = etree.Element("domain", type="xen")
+    add(root, "name", name)
+    # Equal, so that it never balloons.
+    for tag in ("memory", "currentMemory"):
+        add(root, tag, guest.memory >> 10, unit="KiB")
+    # Xen takes a guest's memory from the nodes of the CPUs that it starts on.
+    cpus = format_cpu_list(guest.vcpu_pins() or guest.pins.get("all", ())) or None
+    add(root, "vcpu", guest.vcpus, placement="static", cpuset=cpus)
+    if guest.vcpu_pins():
+        tune = add(root, "cputune")
+        for number in range(guest.vcpus):
+            add(tune, "vcpupin", vcpu=number, cpuset=format_cpu_list(guest.pins[f"vcpu:{number}"]))
+    system = add(root, "os")
+    add(system, "type", "hvm" if is_hvm else "xenpvh", arch="x86_64")
+    add(system, "kernel", files.kernel)
+    add(system, "initrd", files.initrd)
+    add(system, "cmdline", kernel_command_line(guest, facts, "ttyS0" if is_hvm else "hvc0"))
+    if is_hvm:
+        features = add(root, "features")
+        for feature in ("acpi", "apic", "pae"):
+            add(features, feature)
+        add_cpu(root, guest, facts)
+    for event in ("on_poweroff", "on_reboot", "on_crash"):
+        add(root, event, "destroy")
+    _add_devices(add(root, "devices"), guest, files, folder, is_hvm)
+    for fragment in guest.native.get("libvirt", ()):
+        patch(root, parse(fragment))
+    return etree.tostring(root, encoding="unicode", pretty_print=True)
+
+
+def _add_devices(
+    devices: Element, guest: GuestSpec, files: GuestFiles, folder: str, is_hvm: bool
+) -> None:
+    # Xen's disks have no serial numbers. The guest knows them by their order.
+    disks = [DiskFile(files.root, read_only=True), *(files.disks[name] for name in guest.disks)]
+    for letter, file in zip(string.ascii_lowercase[FIRST_DISK:], disks, strict=False):
+        disk = add(devices, "disk", type="block" if file.is_device else "file", device="disk")
+        add(disk, "driver", name="phy" if file.is_device else "qemu", type="raw")
+        add(disk, "source", **{"dev" if file.is_device else "file": file.path})
+        add(disk, "target", dev=f"xvd{letter}", bus="xen")
+        if file.read_only:
+            add(disk, "readonly")
+    for nic in guest.nics.values():
+        interface = add(devices, "interface", type="bridge")
+        add(interface, "mac", address=nic.mac)
+        add(interface, "source", bridge=nic.bridge)
+        add(interface, "model", type="netfront")
+    if is_hvm:
+        add(add(devices, "serial", type="file"), "source", path=f"{folder}/console")
+    else:
+        add(add(devices, "console", type="pty"), "target", type="xen", port=0)
+    channel = add(devices, "channel", type="unix")
+    add(channel, "source", mode="bind", path=f"{folder}/agent")
+    add(channel, "target", type="xen", name=AGENT_CHANNEL)
+
+
+class XenDomain(RunningGuest):
+    pid = 0
+    speaks_first = True
+
+    def __init__(self, host: HostAccess, name: str, folder: str) -> None:
+        self._host = host
+        self._name = name
+        self.channel, self.console = f"{folder}/agent", f"{folder}/console"
+        self.definition = host.run(*virsh(URI, "dumpxml", name)).stdout
+
+    def thread_pattern(self, role: str) -> str:
+        raise VbenchError("a Xen guest has no threads in dom0")
+
+    def answer(self, question: str) -> str:
+        asked = re.fullmatch(r"vcpu(?::(\d+))?\.affinity", question)
+        if not asked:
+            raise VbenchError(f"Xen can't be asked `{question}`")
+        listing = self._host.run(*virsh(URI, "vcpuinfo", self._name)).stdout
+        masks = re.findall(r"CPU Affinity:\s*([y-]+)", listing)
+        own = [masks[int(asked[1])]] if asked[1] else masks
+        return " | ".join(
+            {cpu_value(n for n, mark in enumerate(mask) if mark == "y") for mask in own}
+        )
+
+
+class XenDriver(Driver):
+    def __init__(self, host: HostAccess) -> None:
+        self._host = host
+        done = host.run(*virsh(URI, "version"), check=False)
+        found = dict(re.findall(r"(?:library|hypervisor): (\w+) (\S+)", done.stdout))
+        if "Xen" not in found:
+            hint = "Boot it into Xen, and install libvirt-daemon-driver-xen."
+            raise VbenchError(f"{host.name}: libvirt finds no Xen: {done.stderr.strip()}", hint)
+        self.versions = found
+
+    def start(self, guest: GuestSpec, files: GuestFiles) -> RunningGuest:
+        host, name = self._host, f"vbench-{guest.name}-{secrets.token_hex(3)}"
+        folder, logs = (
+            f"/tmp/{name}",
+            (f"/var/log/libvirt/libxl/{name}.log", f"/var/log/xen/qemu-dm-{name}.log"),
+        )
+        host.create(directory(host.name, folder, "trial"))
+        for log in logs:
+            host.create(
+                Resource(log, host.name, Exists.path(log), [], [Op.remove(log)], durable=True)
+            )
+        xml = render(guest, files, Xen().adapt(host.facts), name, folder)
+        create = Op.run(*virsh(URI, "create", "/dev/stdin"), stdin=xml)
+        exists, destroy = (
+            Exists.succeeds(*virsh(URI, "domid", name)),
+            Op.run(*virsh(URI, "destroy", name)),
+        )
+        host.create(Resource(f"the domain {name}", host.name, exists, [create], [destroy]))
+        return XenDomain(host, name, folder)
+
+
+class Xen(Hypervisor):
+    """Xen through libvirt, for vbench's own images."""
+
+    name = "xen"
+    suffix = ".xml"
+
+    def capabilities(self, facts: HostFacts) -> str | None:
+        """dom0 sees only its own virtual CPUs."""
+        return facts.probe(Knob.command(virsh(URI, "capabilities"), r"(?s).+"), None).value
+
+    def adapt(self, facts: HostFacts) -> HostFacts:
+        return replace(facts, accelerated=True, guests_are_processes=False)
+
+    def unsupported(self, guest: GuestSpec, facts: HostFacts) -> Sequence[str]:
+        ram = guest.ram
+        lacking = {
+            f"guests on {facts.architecture}": facts.architecture != "x86_64",
+            "IOThreads or aio": any(disk.iothread or disk.aio for disk in guest.disks.values()),
+            "more than 20 disks": len(guest.disks) > 20,
+            "NICs other than plain ones on a bridge": any(
+                (n.attach, n.queues, n.vhost, n.rx_frames) != ("tap", 1, None, None)
+                for n in guest.nics.values()
+            ),
+            "pins for other than vCPUs": bool(guest.pins.keys() & {"emulator", "iothread"}),
+            "a CPU model": bool(guest.cpu.model or guest.cpu.cache),
+            "huge pages, which it uses by itself": bool(ram.page_size),
+            "bound memory, which follows the pins": bool(ram.bound_to),
+            "locked, unshared or encrypted memory": ram.locked
+            or not ram.mergeable
+            or ram.sev is not None,
+        }
+        others = [f"a guest's `{name}`" for name in guest.features() if name not in KNOWN]
+        return others + [what for what, is_asked in lacking.items() if is_asked]
+
+    def render(self, guest: GuestSpec, files: GuestFiles, facts: HostFacts) -> str:
+        return render(guest, files, facts, f"vbench-{guest.name}", "/tmp/FOLDER")
+
+    def connect(self, host: HostAccess) -> Driver:
+        return XenDriver(host)

@@ -1,0 +1,58 @@
+"""A patch to the domain XML, for whatever vbench has no key for."""
+
+import re
+from dataclasses import replace
+
+from lxml import etree
+
+from vbench.api import InputError, Params, Strings, TrialSpec, Tuning, TuningContext
+from vbench_plugins.hypervisors.libvirt.domain import QEMU
+from vbench_plugins.hypervisors.libvirt.xml import parse
+
+
+class PatchParams(Params):
+    xml: str | None = None
+    """Elements to merge in. Attributes replace, and devices are added."""
+    file: str | None = None
+    """A file of the same, relative to the scenario."""
+    at: str | None = None
+    """An XPath. One element, such as <disk>...</disk>, is then merged into each that it finds."""
+    remove: Strings = ()
+    """XPaths of elements to take out."""
+
+
+class DomainXml(Tuning[PatchParams]):
+    """Patches libvirt's domain XML. That can reach anything on the host, so it needs the grant."""
+
+    name = "domain-xml"
+    params = PatchParams
+    order = 90
+    reaches_host = True
+
+    def apply(self, trial: TrialSpec, params: PatchParams, context: TuningContext) -> TrialSpec:
+        if (params.xml and params.file) or not (params.xml or params.file or params.remove):
+            raise InputError("the patch is unclear", "Give `xml` or `file`, or `remove`.")
+        patches = [etree.Element("patch", path=path) for path in params.remove]
+        if text := params.xml or (params.file and context.read_file(params.file)):
+            patches.append(_fragment(text, params.at, "xml" if params.xml else "file"))
+        texts = tuple(etree.tostring(patch, encoding="unicode") for patch in patches)
+        for guest in context.guest_specs(trial):
+            native = {**guest.native, "libvirt": (*guest.native.get("libvirt", ()), *texts)}
+            trial = trial.with_guests(replace(guest, native=native))
+        return trial.with_note("The domain is patched. Its XML is kept, and its effect unproven.")
+
+
+def _fragment(text: str, at: str | None, key: str) -> etree._Element:
+    try:
+        outer = parse(f'<domain xmlns:qemu="{QEMU}">{re.sub(r"<[?]xml.*?>", "", text)}</domain>')
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"it is not XML: {error.msg}", "Check it.", (key,)) from None
+    for comment in [child for child in outer if not isinstance(child.tag, str)]:
+        outer.remove(comment)
+    if at is None:
+        return outer[0] if len(outer) == 1 and outer[0].tag == "domain" else outer
+    if len(outer) != 1:
+        raise InputError("with `at`, it must be one element", "Wrap it in one.", (key,))
+    patch = etree.Element("patch", path=at)
+    patch.append(outer[0])
+    return patch

@@ -1,0 +1,254 @@
+"""The user's application, shards, detached runs, searches and exports, with real guests."""
+
+import hashlib
+import json
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from lxml import etree
+
+from tests.helpers import (
+    BRIEF,
+    FIXTURES,
+    MINIMAL,
+    info,
+    samples,
+    start_vbench,
+    vbench,
+    wait_until,
+    windows,
+    write,
+)
+from vbench.image import mkosi
+from vbench.image.cache import ImageCache
+from vbench.image.recipe import Recipe
+from vbench.scenario.site import Site
+from vbench.testbed.testbed import Testbed
+from vbench_plugins.hypervisors.libvirt.daemon import find_or_start, virsh
+
+pytestmark = pytest.mark.guest
+SLOWED = "variants.candidate.set.workloads.pgbench.env.PGOPTIONS=-c commit_delay=100000 -c commit_siblings=0"
+ON_THE_HOST = """
+[run]
+iterations = 5
+warmup = 0
+measure = "0.2s"
+[workloads.stream]
+array = "1MiB"
+[variants.one]
+[variants.two]
+set."workloads.stream.array" = "2MiB"
+[variants.three]
+set."workloads.stream.array" = "3MiB"
+"""
+SEARCH = """
+[run]
+warmup = 0
+measure = "0.5s"
+[guests.vm]
+memory = "192MiB"
+[workloads.writes]
+use = "command"
+# As fast as one sysctl says, so that the right answer is known.
+run = 'sleep 0.5; echo rate $(cat /proc/sys/vm/swappiness)$(shuf -i 10-99 -n 1)'
+metrics.rate = { pattern = 'rate (.*)', better = "higher" }
+[search]
+trials = 20
+tunings.useful = { use = "sysctl", on = "vm", values."vm.swappiness" = 90 }
+tunings.useless = { use = "memory", balloon = false }
+"""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("sets", "status", "verdict"), [([], 0, "reproduced"), (["--set", SLOWED], 3, "contradicted")]
+)
+def test_the_database_gate(tmp_path, sets, status, verdict):
+    vbench("run", "database-regression", *sets, "--out", tmp_path, status=status)
+    assert [
+        c["verdict"] for c in json.loads((tmp_path / "summary.json").read_text())["claims"]
+    ] == [verdict]
+    assert len(samples(tmp_path, metric="transactions", machine="all", valid="true")) == 6
+
+
+def test_set_up_files_readiness_and_a_disk_that_outlives_the_trial(tmp_path):
+    write(
+        tmp_path,
+        "#!/bin/sh\r\necho boots $(wc -l </data/boots) for $VBENCH_MEASURE\r\n",
+        "count.sh",
+    )
+    text = """
+[run]
+iterations = 2
+warmup = 0
+measure = "1s"
+[guests.vm]
+memory = "192MiB"
+disks.kept = { size = "16MiB", mount = "/data", keep = true }
+disks.fresh = { size = "16MiB", mount = "/new" }
+[workloads.app]
+use = "command"
+server = "vm"
+files = "count.sh"
+serve_setup = "echo >>/data/boots; test ! -e /new/seen; touch /new/seen"
+serve = "sleep 1; touch /tmp/up; sleep 100"
+ready = "test -e /tmp/up"
+setup = "cp /tmp/up here"
+run = "test -e here; sleep $VBENCH_SECONDS; ./count.sh"
+metrics.boots = { pattern = 'boots (.) for 1', better = "higher" }
+"""
+    vbench("run", write(tmp_path, text), "--out", tmp_path / "out")
+    assert [
+        float(row["value"]) for row in samples(tmp_path / "out", metric="boots", machine="all")
+    ] == [1, 2]
+
+
+def test_a_server_that_dies_before_it_is_ready_says_why(tmp_path):
+    text = '[workloads.app]\nuse = "command"\nserver = "hv"\nserve = "echo no licence; exit 1"\nready = "false"\nrun = "true"\nmeasure = "completion"\n'
+    done = vbench(
+        "run",
+        write(tmp_path, text),
+        "--tune-host",
+        "--set",
+        "run.iterations=1",
+        "--out",
+        tmp_path / "out",
+        status=1,
+    )
+    assert "readiness test of app on hv failed" in done.stdout and "no licence" in done.stdout
+
+
+def test_two_shards_hold_the_trials_of_one_run(tmp_path):
+    scenario = write(tmp_path, ON_THE_HOST)
+    whole, first, second, merged, other = (tmp_path / name for name in "abcde")
+    vbench("run", scenario, "--seed", 7, "--out", whole)
+    vbench("run", scenario, "--seed", 7, "--shard", "1/2", "--out", first)
+    assert vbench(
+        "run", scenario, "--seed", 7, "--shard", "2/2", "--out", second, "--detach"
+    ).stdout.strip() == str(second)
+    assert "running" in vbench("status", second).stdout
+    wait_until(lambda: "running" not in vbench("status", second, status=None).stdout)
+    assert re.search(r"done +6", vbench("status", second).stdout)
+    vbench("report", second, first, "--out", merged)
+
+    def trials(out):
+        return [
+            (w["iteration"], w["variant"], w["window"], w["valid"], (out / w["raw"]).is_dir())
+            for w in windows(out)
+        ]
+
+    assert trials(merged) == trials(whole) and len(trials(whole)) == 15
+    assert (info(first)["flags"], info(merged)["flags"], info(merged)["status"]) == (
+        ["partial"],
+        [],
+        "done",
+    )
+    vbench("run", scenario, "--seed", 8, "--shard", "2/2", "--out", other)
+    for pair, cause in (
+        ((first, other), "the seed differs"),
+        ((first, first), "both shard 1"),
+        ((first, whole), "not a shard"),
+    ):
+        assert cause in vbench("report", *pair, "--out", tmp_path / "f", status=2).stderr
+    adaptive = ["--set", "run.iterations={min = 5, max = 9}", "--seed", 1]
+    assert "when to stop" in vbench("run", scenario, *adaptive, "--shard", "1/2", status=2).stderr
+    assert "one seed" in vbench("run", scenario, "--shard", "1/2", status=2).stderr
+
+
+@pytest.mark.full
+def test_a_search_is_resumed_and_finds_the_one_that_helps(tmp_path):
+    out = tmp_path / "out"
+    with start_vbench("tune", write(tmp_path, SEARCH), "--out", out) as process:
+        wait_until(lambda: len(windows(out)) >= 3)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    before = windows(out)
+    assert "The best combination is useful," in vbench("resume", out).stdout
+    assert windows(out)[: len(before)] == before and len(windows(out)) <= 20
+    found = info(out)["search"]
+    assert [(one["tuning"], one["share"]) for one in found["kept"]] == [("useful", 1)]
+    assert found["change"][0] == pytest.approx(0.5, abs=0.03) and list(found["dropped"]) == [
+        "useless"
+    ]
+    assert {row["variant"] for row in samples(out)} == {"default", "winner"}
+    assert "share of the gain" in (out / "report.html").read_text()
+    vbench("export", out, "winner")
+    assert (
+        "vm.swappiness=90" in (out / "export/winner/tuned/vbench-winner-vm/tuned.conf").read_text()
+    )
+
+
+def test_the_exported_xml_boots(tmp_path):
+    out = tmp_path / "out"
+    text = (
+        MINIMAL
+        + '[variants.plain]\n[variants.fast]\ntune.iothread = { aio = "native" }\ntune.pin = { vcpus = 0 }\ntune.renice = { nice = 5 }\n'
+    )
+    vbench("run", write(tmp_path, text), *BRIEF, "--out", out)
+    assert "not expressed: vm-0: " in vbench("export", out, "fast", "--format", "libvirt").stdout
+    diff = (out / "export/fast/libvirt/vm-0.diff").read_text()
+    assert '+    <vcpupin vcpu="0" cpuset="0"/>' in diff and 'io="native"' in diff
+    with (tmp_path / "vm-0.test.raw").open("wb") as disk:
+        disk.truncate(1 << 24)
+    xml = (
+        (out / "export/fast/libvirt/vm-0.xml")
+        .read_text()
+        .replace("/var/lib/libvirt/images", str(tmp_path))
+    )
+    with Testbed(Site(), ["hv"], print) as testbed:
+        testbed.reserve("a test")
+        host = testbed.hosts["hv"]
+        uri = find_or_start(host).uri
+        host.run(*virsh(uri, "create", str(write(tmp_path, xml, "domain.xml"))))
+        try:
+            live = etree.fromstring(host.run(*virsh(uri, "dumpxml", "vbench-vm-0")).stdout)
+            root = f"/proc/{host.find_processes(['-uuid', live.findtext('uuid')])[0]}/root"
+            guest = host.link.attach("vm-0", root + live.find("devices/channel/source").get("path"))
+            assert guest.heard.wait(120) and guest.call("machine.describe")["kernel"]
+        finally:
+            host.run(*virsh(uri, "destroy", "vbench-vm-0"))
+
+
+@pytest.mark.full
+def test_two_qemus_in_one_run(tmp_path):
+    usr = Path(vbench("image", "build", "lab").stdout.strip()) / "tree/usr"
+    libraries = usr / "lib/x86_64-linux-gnu"
+    qemu = write(
+        tmp_path,
+        f"#!/bin/sh\nQEMU_MODULE_DIR={libraries}/qemu exec {libraries}/ld-linux-x86-64.so.2 --library-path {libraries}"
+        f' {usr}/bin/qemu-system-x86_64 -L {usr}/share/qemu -L {usr}/share/seabios "$@"\n',
+        "qemu",
+    )
+    qemu.chmod(0o755)
+    versions = [
+        subprocess.check_output([q, "--version"], text=True).split()[3]
+        for q in ("qemu-system-x86_64", qemu)
+    ]
+    site = write(tmp_path, f'hosts.hv.stacks.new.qemu = "{qemu}"', "site.toml")
+    text = MINIMAL + '[variants.old]\n[variants.new]\nset."hosts.hv.stack" = "new"\n'
+    vbench("run", write(tmp_path, text), "--site", site, *BRIEF, "--out", tmp_path / "out")
+    report = (tmp_path / "out/report.html").read_text()
+    assert (
+        f"old ran on QEMU {versions[0]}." in report and f"new ran on QEMU {versions[1]}." in report
+    )
+
+
+@pytest.mark.full
+def test_an_image_that_vbench_did_not_make_runs_fio_and_is_unchanged(tmp_path):
+    with ImageCache() as cache:
+        tools = cache.obtain("tools", Recipe("tools"), print).path / "tree"
+        built = mkosi.build(
+            FIXTURES / "own-image", [f"--tools-tree={tools}"], tmp_path, tmp_path / "log"
+        )
+    disk = tmp_path / "my disk.qcow2"
+    subprocess.run(["qemu-img", "convert", "-O", "qcow2", built / "image.raw", disk], check=True)
+    before = hashlib.sha256(disk.read_bytes()).digest(), disk.stat().st_ctime_ns
+    text = '[images.mine]\ndisk = "my disk.qcow2"\n' + MINIMAL.replace(
+        '"256MiB"', '"1GiB"\nimage = "mine"\nfirmware = "uefi"\nboot_timeout = "6min"'
+    )
+    vbench("run", write(tmp_path, text), *BRIEF, "--out", tmp_path / "out")
+    assert samples(tmp_path / "out", metric="iops", machine="vm-0", valid="true")
+    assert (hashlib.sha256(disk.read_bytes()).digest(), disk.stat().st_ctime_ns) == before

@@ -1,0 +1,44 @@
+"""Writes a new plugin's package from the templates."""
+
+import re
+from importlib import resources
+from pathlib import Path
+
+from vbench.model.errors import InputError, choose_from
+from vbench.registry import KINDS, Registry
+
+
+def write_package(kind: str, given: str) -> Path:
+    hooks = {own.__name__.lower(): hook for hook, own in KINDS.items()}
+    kind, folder = kind.lower(), Path(given)
+    if kind not in hooks:
+        raise InputError(f"there is no kind of plugin `{kind}`", choose_from(kind, hooks))
+    name = folder.name.lower().replace("_", "-")
+    if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name) or len(name) > 40:
+        raise InputError(
+            f"`{folder.name}` can't name a plugin", "Use letters, digits and -, as in acme-nic."
+        )
+    if (kind, name) in Registry.load().entries:
+        raise InputError(f"there is a {kind} `{name}` already", "Choose another name.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is in the way", "Choose another name, or move it.")
+    module = f"vbench_{kind}_{name.replace('-', '_')}"
+    words = {"name": name, "kind": kind, "module": module, "hook": hooks[kind]}
+    # The ending keeps it clear of the names that the package imports.
+    words["Class"] = name.title().replace("-", "") + kind.title()
+    templates = resources.files(__package__).joinpath("templates")
+    parts = re.split(
+        r"^--- \w+\n", templates.joinpath(f"{kind}.txt").read_text(), flags=re.MULTILINE
+    )
+    code, test, scenario = parts[1:]
+    files = {
+        f"{module}/__init__.py": code + "\n\n@hookimpl\ndef @@hook():\n    return [@@Class()]\n",
+        f"tests/test_{module}.py": test,
+        "example.toml": scenario,
+        "pyproject.toml": templates.joinpath("pyproject.txt").read_text(),
+        "README.md": templates.joinpath("readme.txt").read_text(),
+    }
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(re.sub(r"@@([A-Za-z]+)", lambda word: words[word[1]], text))
+    return folder

@@ -1,0 +1,37 @@
+"""Filesystems on guests' test disks."""
+
+from vbench.agent.window import DISKS
+from vbench.model.errors import InputError
+from vbench.model.settings import Exists, Op, Resource
+from vbench.model.spec import TrialSpec
+from vbench.plan.context import Resolution
+
+# All at once, or the kernel would go on initialising it during the window.
+FORMATS = {
+    "ext4": ("e2fsprogs", "mkfs.ext4 -qF -E nodiscard,lazy_itable_init=0,lazy_journal_init=0"),
+    "xfs": ("xfsprogs", "mkfs.xfs -qfK"),
+}
+SCRIPT = """disk=$1 place=$2 kind=$3 format=$4 keep=$5
+mkdir -p "$place"
+[ -n "$keep" ] && mount -t "$kind" "$disk" "$place" 2>/dev/null && exit
+$format "$disk" && mount -t "$kind" "$disk" "$place"
+"""
+
+
+def mount_disks(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
+    for guest in trial.guests.values():
+        for name, table in resolution.cell.file.guests[guest.group].disks.items():
+            if not table.mount:
+                if table.model_fields_set & {"keep", "filesystem"}:
+                    key = ("guests", guest.group, "disks", name)
+                    raise InputError("it has no filesystem", 'Add mount = "/PATH".', key)
+                continue
+            package, command = FORMATS[table.filesystem]
+            resolution.images.need(guest.image, [package, "mount"])
+            words = [f"{DISKS}/{name}", table.mount, table.filesystem, command, "keep" * table.keep]
+            mount, unmount = Op.run("sh", "-c", SCRIPT, "sh", *words), Op.run("umount", table.mount)
+            exists = Exists.mount(table.mount)
+            trial = trial.with_settings(
+                Resource(f"the filesystem {table.mount}", guest.name, exists, [mount], [unmount])
+            )
+    return trial
