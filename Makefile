@@ -3,7 +3,7 @@
 PYTHON ?= $(shell /usr/bin/python3 -c 'import tomllib' 2>/dev/null && echo /usr/bin/python3 || echo python3)
 BIN := .venv/bin
 
-.PHONY: setup demo lint test test-full clean
+.PHONY: setup demo lint test test-full bench docs clean
 
 setup:
 	@sh tools/install-packages.sh
@@ -32,6 +32,15 @@ test: lint
 test-full: setup
 	@sh tools/install-packages.sh full
 	$(BIN)/pytest -m full --durations=8
+
+# Choose parts with, for example, PARTS='start window'.
+bench: setup
+	@sh tools/install-packages.sh bench
+	$(BIN)/pip install --quiet virtme-ng
+	$(BIN)/python -m bench $(PARTS)
+
+docs: setup
+	$(BIN)/python -m tools.reference
 
 clean:
 	rm -rf .venv dist .mypy_cache .ruff_cache .pytest_cache .import_linter_cache .hypothesis

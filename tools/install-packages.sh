@@ -33,6 +33,11 @@ git git
 [ "${1:-}" != full ] || needs="$needs
 mtools mcopy
 ovmf qemu-system-x86_64"
+# `make bench` runs vbench's peers.
+[ "${1:-}" != bench ] || needs="$needs
+busybox-static busybox
+virtinst virt-install
+xorriso xorrisofs"
 
 if ! grep -qx 'ID=debian' /etc/os-release 2>/dev/null; then
     missing=$(echo "$needs" | while read -r package program; do

@@ -139,16 +139,11 @@ def test_the_hook_script_pins_a_real_qemu_s_threads_one_by_one():
 
             wait_until(lambda: "CPU 1/TCG" in threads(), 30)
             subprocess.run(["sh", "-ec", f"pid={qemu.pid}\n{pinning_script(guest)}"], check=True)
-            found = {name[:6]: os.sched_getaffinity(tid) for name, tid in threads().items()}
-            assert (
-                found.items()
-                >= {
-                    "CPU 0/": {first},
-                    "CPU 1/": {second},
-                    "IO iot": {second},
-                    "qemu-s": {first},
-                }.items()
-            )
+            found = {name[:6]: tuple(os.sched_getaffinity(tid)) for name, tid in threads().items()}
+            assert [found[name] for name in ("CPU 0/", "CPU 1/", "IO iot")] == list(pins.values())[
+                :3
+            ]
+            assert os.sched_getaffinity(qemu.pid) == {first}
         finally:
             qemu.kill()
 

@@ -19,7 +19,7 @@ def import_output(
 ) -> None:
     """Print samples.csv for a tool's output that was made elsewhere."""
     from vbench.cli.request import load_plugins
-    from vbench.engine.verdict import sample_row
+    from vbench.engine.verdict import read_output, sample_row
     from vbench.model.errors import InputError, InputErrors, ToolError
     from vbench.model.plugins import Workload
     from vbench.model.samples import AGGREGATE, Sample
@@ -30,7 +30,7 @@ def import_output(
     samples, faults = [], []
     for iteration, path in enumerate(files, 1):
         try:
-            result = workload.parse(read_text(path, MAX_SIZE), None)
+            result = read_output(workload, read_text(path, MAX_SIZE), None)
         except ToolError as error:
             faults.append(InputError(f"{path}: {error.message}", error.hint))
             continue

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import glob
+import os
 import re
 from pathlib import Path
 from typing import Annotated
@@ -10,8 +12,30 @@ from vbench.model.errors import InputError
 
 GATE_FAILED = 3
 
+
+def _scenario_names(incomplete: str) -> list[str]:
+    from vbench.locations import bundled
+
+    names = sorted(
+        path.stem for path in bundled("scenarios").glob("**/*.toml") if path.parent.name != "sites"
+    )
+    files = (
+        path + "/" * os.path.isdir(path)
+        for path in sorted(glob.glob(f"{glob.escape(incomplete)}*"))
+    )
+    return [
+        *(n for n in names if n.startswith(incomplete)),
+        *(f for f in files if f.endswith((".toml", "/"))),
+    ]
+
+
 ScenarioName = Annotated[
-    str, typer.Argument(metavar="SCENARIO", help="A path, or the name of a bundled scenario.")
+    str,
+    typer.Argument(
+        metavar="SCENARIO",
+        help="A path, or the name of a bundled scenario.",
+        autocompletion=_scenario_names,
+    ),
 ]
 Scale = Annotated[
     str | None,

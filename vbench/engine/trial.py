@@ -15,7 +15,7 @@ from vbench.model.facts import HostFacts
 from vbench.model.hypervisor import Hypervisor
 from vbench.model.monitors import MonitorContext
 from vbench.model.run import WindowRecord
-from vbench.model.spec import GuestSpec, Point, WindowSpec, describe_point
+from vbench.model.spec import GuestSpec, Point, TrialSpec, WindowSpec, describe_point
 from vbench.model.units import format_duration
 from vbench.plan.schedule import PATIENCE, Step
 from vbench.registry import Registry
@@ -31,6 +31,11 @@ EMULATED_BOOTS = 3
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def boot_width(trial: TrialSpec, facts: Mapping[str, HostFacts]) -> int:
+    """How many guests boot at once."""
+    return max(2, min(WIDTH, *(len(facts[guest.host].cpus) for guest in trial.guests.values())))
 
 
 def _folder(name: str, point: Point) -> str:
@@ -93,9 +98,7 @@ class Trial:
         if spec.guests:
             count = len(spec.guests)
             self._bench.listener.doing(f"{self._title}: booting {count} guest{'s' * (count > 1)}")
-            facts = self._bench.facts
-            width = min(WIDTH, *(len(facts[guest.host].cpus) for guest in spec.guests.values()))
-            in_parallel(self._boot, spec.guests.values(), max(2, width))
+            in_parallel(self._boot, spec.guests.values(), boot_width(spec, self._bench.facts))
         self._enforcer.apply(s for s in spec.settings if s.on in spec.guests)
         self._notes += self._enforcer.warnings()
 

@@ -96,6 +96,18 @@ def raw_files(attempts: Sequence[Attempt]) -> dict[str, str]:
     return files
 
 
+def read_output(plugin: Workload[Any], text: str, params: object) -> ToolResult:
+    """A parser that stumbles over odd output costs its window, and not a week's run."""
+    try:
+        result = plugin.parse(text, params)
+        is_usable = all(math.isfinite(one.value) for one in result.measurements)
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        raise ToolError(f"its output can't be read ({error!r:.200})") from None
+    if not is_usable:
+        raise ToolError("it gave no usable figure")
+    return result
+
+
 def _parse(attempt: Attempt, plugin: Workload[Any]) -> ToolResult:
     if attempt.error:
         raise ToolError(attempt.error)
@@ -107,14 +119,13 @@ def _parse(attempt: Attempt, plugin: Workload[Any]) -> ToolResult:
         how = f"status {output.status}" if output.status > 0 else f"signal {-output.status}"
         raise ToolError(f"{who} failed with {how}: {output.cause}")
     try:
-        result = plugin.parse(output.stdout, workload.params)
+        result = read_output(plugin, output.stdout, workload.params)
     except ToolError as error:
         raise ToolError(f"{who}: {error.message}") from None
     took = output.ended - output.started
     if workload.measure is None and all(one.metric != ELAPSED for one in result.measurements):
         result = replace(result, measurements=[*result.measurements, Measurement(ELAPSED, took)])
-    is_empty = not result.measurements and not workload.background
-    if is_empty or not all(math.isfinite(m.value) for m in result.measurements):
+    if not result.measurements and not workload.background:
         raise ToolError(f"{who} gave no usable figure")
     expected = (workload.measure or 0) + (0 if attempt.task.job.warmup else workload.warmup)
     if workload.measure and took < MIN_DURATION * expected:

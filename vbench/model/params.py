@@ -69,6 +69,7 @@ Strings = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), _ONE_OR_MORE
 ]
 
+MAX_FAULTS = 200
 MISSING = "this key is required"
 M = TypeVar("M", bound=BaseModel)
 
@@ -78,7 +79,7 @@ def validate(model: type[M], data: Mapping[str, Any], also_valid: tuple[str, ...
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        faults = error.errors()
+        faults = error.errors()[:MAX_FAULTS]
         raise InputErrors(_explain(model, fault, also_valid) for fault in faults) from None
 
 

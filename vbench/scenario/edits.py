@@ -9,10 +9,11 @@ from typing import Any
 import tomli
 
 from vbench.model.errors import InputError, InputErrors, Key, choose_from
-from vbench.scenario.source import Source, Table, contains, dotted
+from vbench.scenario.source import MAX_DEPTH, Source, Table, contains, dotted
 
 Path = tuple[str, ...]
 UNSET = object()
+MAX_LOCATED = 50
 # A quoted part, a file's path (which runs to the end), or a bare part.
 _PART = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(/.*)|([^."']+?))\s*(?:\.|$)""")
 
@@ -34,6 +35,8 @@ def starts_with(key: Key, prefix: Key) -> bool:
 
 def split_key(text: str) -> Path:
     parts = [match[match.lastindex or 0] for match in _PART.finditer(text)]
+    if len(parts) > MAX_DEPTH:
+        raise InputError(f"the key {text:.60}… has more than {MAX_DEPTH} parts", "Shorten it.")
     return tuple(parts) or (text,)
 
 
@@ -97,8 +100,13 @@ class Document:
 
     def locate(self, error: InputError) -> InputError:
         """Puts the file, line and key, or the `--set`, in front of each message."""
+        # Finding a line means parsing the file several times over.
+        located = max(1, min(MAX_LOCATED, 100_000 // (len(self.source.text) + 1)))
         return InputErrors(
-            InputError(f"{self._origin(p.key)}: {p.message}", p.hint) for p in error.problems()
+            InputError(
+                f"{self._origin(p.key) if n < located else dotted(p.key)}: {p.message}", p.hint
+            )
+            for n, p in enumerate(error.problems())
         )
 
     def _origin(self, key: Key | str) -> str:

@@ -21,7 +21,7 @@ from vbench.scenario.source import Source, Table, contains
 from vbench.scenario.sweeps import Axis, axes_of, points_of
 
 FULL = "full"
-MAX_POINTS = 5000
+MAX_POINTS, MAX_VARIANTS, MAX_TRIALS, MAX_PLANNED_GUESTS = 5000, 200, 1_000_000, 100_000
 # The sections whose entries have names, and can differ between variants.
 NAMED_SECTIONS = ("hosts", "networks", "monitors", "cpus", "images", "guests", "workloads", "tune")
 
@@ -72,6 +72,7 @@ class Scenario:
         self.registry = registry
         self._supplied: set[tuple[str, str]] = set()
         self._cells: dict[str, list[Cell]] = {}
+        self._guests: dict[tuple[object, ...], int] = {}
         self.sets = tuple(sets)
         overrides = [edit for text in sets for edit in parse_assignment(text)]
         document = Document(source, source.data)
@@ -95,6 +96,10 @@ class Scenario:
         self.header = _read_header(self.document)
         self.variants = self.header.variants or {"default": VariantTable()}
         with located(self.document):
+            if len(self.variants) > MAX_VARIANTS:
+                raise InputError(
+                    f"more than {MAX_VARIANTS} variants", "Use a sweep.", ("variants",)
+                )
             self.axes = axes_of(self.header, self._overrides)
             self._edits = {name: variants.edits_of(name, self.variants) for name in self.variants}
             self.baseline = self._check_variants(unscaled)
@@ -145,7 +150,7 @@ class Scenario:
         other._documents = self._documents | {
             name: self._documents[base].edited(edits) for name, edits in added.items()
         }
-        other._cells = {}
+        other._cells, other._guests = {}, {}
         other.axes = [
             replace(axis, variants=()) for axis in self.axes if base in (axis.variants or (base,))
         ]
@@ -162,7 +167,14 @@ class Scenario:
         document = start.edited(reaching)
         data = {k: v for k, v in document.data.items() if k not in variants.FILE_SECTIONS}
         with located(document):
-            return Cell(variant, point, document, validate(ScenarioFile, self._expand(data)))
+            file = validate(ScenarioFile, self._expand(data))
+            self._guests[variant, *point.items()] = sum(
+                table.count for table in file.guests.values()
+            )
+            if sum(self._guests.values()) > MAX_PLANNED_GUESTS:
+                message = f"variants and sweeps multiply into over {MAX_PLANNED_GUESTS:,} guests"
+                raise InputError(message, "Split the scenario.", ("guests",))
+            return Cell(variant, point, document, file)
 
     def _expand(self, data: Table) -> Table:
         """Lays the scenario's own tables over those of its topology."""
@@ -197,6 +209,9 @@ class Scenario:
         if points > MAX_POINTS:
             message = f"variants and sweeps multiply into {points:,} points"
             raise InputError(message, f"The limit is {MAX_POINTS:,}.", ("sweep",))
+        if (trials := points * self.header.run.iterations.max) > MAX_TRIALS:
+            message = f"iterations, variants and sweeps multiply into {trials:,} trials"
+            raise InputError(message, f"The limit is {MAX_TRIALS:,}.", ("run", "iterations"))
         enabled = self.enabled_variants
         if not enabled:
             raise InputError("every variant is switched off", "Enable one.", ("variants",))

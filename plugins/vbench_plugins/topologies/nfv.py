@@ -13,7 +13,7 @@ FIRST, SECOND, THIRD = "hv", "peer", "edge"
 class NfvParams(Params):
     layout: Literal["A", "B", "C", "D"] = "A"
     """Routers are with their own guests (A), the others' (B), on one host (C) or a third (D)."""
-    vms: Annotated[Count, Field(ge=2, multiple_of=2)] = 2
+    vms: Annotated[Count, Field(ge=2, le=2000, multiple_of=2)] = 2
     """Clients and servers together."""
     routers_on: Literal["hv", "peer"] | None = None
     """In layout C, the routers' host. By default hv, which has the clients."""

@@ -1,0 +1,1 @@
+"""`make bench`: vbench beside its peers. docs/performance.md has the method."""

@@ -1,0 +1,35 @@
+"""Runs the measurements that are named, or all, and prints them beside their targets."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import peers, quiet, scale, speed
+from vbench.cli import terminal
+
+PARTS = {
+    "commands": speed.commands,
+    "report": speed.report,
+    "start": peers.start,
+    "first-result": peers.first_result,
+    "window": quiet.window,
+    "fio": quiet.fio,
+    "guests": scale.guests,
+}
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - PARTS.keys():
+        raise SystemExit(f"There is no part {min(unknown)}. Choose from: {', '.join(PARTS)}")
+    rows = [["measure", "found", "target", ""]]
+    for name in names or PARTS:
+        terminal.say(f"Measuring {name}")
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+            for one in PARTS[name](Path(folder)):
+                verdict = {True: "met", False: "MISSED", None: ""}[one.is_met]
+                rows.append([one.what, one.found, one.target, verdict])
+                terminal.say("  " + "; ".join(filter(None, rows[-1])))
+    print(terminal.table(rows))
+
+
+main(sys.argv[1:])

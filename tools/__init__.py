@@ -1,0 +1,1 @@
+"""For working on vbench itself."""
