@@ -27,7 +27,7 @@ tune.memory = { locked = true, shared = false, balloon = false }
 array = "8MiB"
 """
 POOLS = "cat /sys/devices/system/node/node*/hugepages/hugepages-2048kB/nr_hugepages"
-STATE = f"{POOLS} /sys/kernel/mm/transparent_hugepage/enabled /proc/sys/kernel/numa_balancing /proc/sys/vm/zone_reclaim_mode /proc/sys/vm/swappiness /etc/tuned/active_profile; systemctl is-active tuned || true"
+STATE = f"{POOLS} /sys/kernel/mm/transparent_hugepage/enabled /proc/sys/kernel/numa_balancing /proc/sys/vm/zone_reclaim_mode /proc/sys/vm/swappiness /etc/tuned/active_profile; ethtool -c data0; systemctl is-active tuned || true"
 
 
 @pytest.fixture(scope="module")
@@ -109,8 +109,10 @@ def test_an_exported_profile_passes_tuned_s_own_verification(lab, tmp_path):
     )
     profile = (out / "export/best/tuned/vbench-best-hv/tuned.conf").read_text()
     place = "/etc/tuned/profiles/vbench-best-hv"
+    script = (out / "export/best/tuned/vbench-best-hv/script.py").read_text()
+    lab.ssh(f"install -D -m 755 /dev/stdin {place}/script.py", input=script)
     lab.ssh(
-        f"mkdir -p {place}; cat >{place}/tuned.conf; mount -t debugfs none /sys/kernel/debug; systemctl start tuned",
+        f"cat >{place}/tuned.conf; mount -t debugfs none /sys/kernel/debug; systemctl start tuned",
         input=profile,
     )
     try:
@@ -118,7 +120,7 @@ def test_an_exported_profile_passes_tuned_s_own_verification(lab, tmp_path):
         assert lab.ssh(
             f"{POOLS} /proc/sys/vm/swappiness /sys/kernel/debug/sched/migration_cost_ns"
         ).split() == ["4", "4", "7", "5000000"]
-        assert "rx-usecs:\t10" in lab.ssh("ethtool -c data0").replace(": ", ":\t")
+        assert "rx-usecs:\t10" in lab.ssh("ethtool -c data0")
         said = lab.ssh("tuned-adm verify || grep -i error /var/log/tuned/tuned.log")
         assert "Verification succeeded" in said, said
         lab.ssh("echo 8 >/proc/sys/vm/swappiness")

@@ -1,8 +1,11 @@
 """A variant's settings as tuned profiles: one for each host, and one for each group of guests."""
 
+import pprint
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib import resources
+from typing import Any
 
 from vbench.api import Boot, Export, ExportContext, Exporter, Resource, Value, describe_setting
 
@@ -10,7 +13,8 @@ from vbench.api import Boot, Export, ExportContext, Exporter, Resource, Value, d
 Line = tuple[str, Mapping[str, str], str, str]
 THP = "/sys/kernel/mm/transparent_hugepage/"
 # Options whose values add up, where others replace.
-JOINED = ("coalesce", "features", "cmdline_vbench")
+JOINED = ("cmdline_vbench",)
+SCRIPT = "script.py"
 
 
 def _line(setting: Value | Resource | Boot) -> Line | None:
@@ -25,13 +29,6 @@ def _line(setting: Value | Resource | Boot) -> Line | None:
             ("main", {}, "include", ",".join(profile.split())) if profile != setting.name else None
         )
     spec, value = setting.knob.spec, setting.value
-    if spec["kind"] == "coalesce":
-        field, nics = spec["field"], ",".join(spec["nics"])
-        value = ("off", "on")[int(value)] if field.startswith("adaptive") else value
-        return f"net_{nics}", {"type": "net", "devices": nics}, "coalesce", f"{field} {value}"
-    if spec["kind"] == "command" and spec["write"][:2] == ["ethtool", "-K"]:
-        nic, feature = spec["write"][2:4]
-        return f"net_{nic}", {"type": "net", "devices": nic}, "features", f"{feature} {value}"
     if spec["kind"] == "daemon":
         return "service", {}, f"service.{spec['name']}", "stop"
     if spec["kind"] == "smc" and spec["field"] in ("receive", "send"):
@@ -39,6 +36,37 @@ def _line(setting: Value | Resource | Boot) -> Line | None:
     if spec.get("files", [""])[0].startswith("/proc/sys/kernel/sched_"):
         return "scheduler", {"runtime": "0"}, spec["files"][0].rpartition("/")[2], value
     return None
+
+
+def _scripted(setting: Value | Resource | Boot) -> dict[str, Any] | None:
+    """tuned's own net plugin gives up on what newer versions of ethtool print."""
+    if not isinstance(setting, Value):
+        return None
+    spec, value = setting.knob.spec, setting.value
+    if spec["kind"] == "coalesce":
+        field, _, side = spec["field"].partition("adaptive-")
+        pattern = rf"^Adaptive.*{side.upper()}: *(\w+)" if side else rf"^{field}:\s*(\d+)"
+        read, write = ["ethtool", "-c", "{port}"], ["ethtool", "-C", "{port}", spec["field"], "{}"]
+        value = ("off", "on")[int(value)] if side else value
+        return {
+            "nics": spec["nics"],
+            "read": read,
+            "pattern": pattern,
+            "write": write,
+            "value": value,
+        }
+    if spec["kind"] == "command":
+        return {
+            "nics": [],
+            **{key: spec[key] for key in ("read", "pattern", "write")},
+            "value": value,
+        }
+    return None
+
+
+def _script(knobs: Sequence[Mapping[str, Any]]) -> str:
+    text = resources.files(__package__).joinpath("tuned_script.py").read_text(encoding="utf-8")
+    return "#!/usr/bin/env python3\n" + text.replace(" = []\n", f" = {pprint.pformat(knobs)}\n", 1)
 
 
 def _file_line(path: str, value: str) -> Line | None:
@@ -71,11 +99,18 @@ class TunedProfile(Exporter):
     def export(self, context: ExportContext) -> Export:
         trial, omitted = context.trial, context.wrapped()
         profiles: dict[str, list[Line]] = {}
+        scripts: dict[str, list[dict[str, Any]]] = {}
         for setting in context.changes():
             lines = _lines(setting)
             owner = trial.guests[setting.on].group if setting.on in trial.guests else setting.on
             if all(map(_is_plain, lines)):
                 profiles.setdefault(owner, []).extend(filter(None, lines))
+            elif knob := _scripted(setting):
+                own = scripts.setdefault(owner, [])
+                own += [knob] * (knob not in own)
+                profiles.setdefault(owner, []).append(
+                    ("script", {}, "script", "${i:PROFILE_DIR}/" + SCRIPT)
+                )
             else:
                 omitted.append(describe_setting(setting))
         for guest in trial.guests.values():
@@ -92,6 +127,7 @@ class TunedProfile(Exporter):
             )
             for owner, lines in profiles.items()
         }
+        files |= {f"vbench-{stem}-{owner}/{SCRIPT}": _script(own) for owner, own in scripts.items()}
         return Export(files, omitted)
 
 

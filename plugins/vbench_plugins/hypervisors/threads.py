@@ -7,8 +7,9 @@ THREADS = {
     "vcpu": r"^CPU \d+/",
     "iothread": r"^IO iothread",
     "vhost": r"^vhost-",
-    # Workers inherit the affinity of the thread that made them, which may be an IOThread.
-    "emulator": r"^(?!CPU \d+/|IO iothread|worker|iou-|kvm-|vhost-)",
+    # Workers inherit the affinity of their maker, which may be an IOThread. Thread contexts,
+    # which touch a node's memory first, keep to that node.
+    "emulator": r"^(?!CPU \d+/|IO iothread|TC |worker|iou-|kvm-|vhost-)",
 }
 
 
