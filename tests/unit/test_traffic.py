@@ -103,7 +103,7 @@ def test_a_netperf_that_ends_early_or_is_missing_is_refused():
     block = "MIGRATED TCP MAERTS TEST from x\nThroughput,Throughput Units,Elapsed Time (sec)\n5.0,10^3bits/s,{}\n"
     two = Shape(shape="stream", connections=2)
     whole = "Seconds wanted: 2\n" + block.format("2.00")
-    assert figures(Netperf(), whole + block.format("2.01"), two) == {"throughput": 10_000}
+    assert figures(Netperf(), whole + block.format("1.79"), two) == {"throughput": 10_000}
     for text, cause in ((whole + block.format("0.07"), "ended after 0.07"), (whole, "1 results")):
         with pytest.raises(ToolError, match=cause):
             Netperf().parse(text, two)

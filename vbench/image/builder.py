@@ -37,8 +37,11 @@ def build(
                 else:
                     shutil.move(tree / "usr/lib/vbench" / name, result / name)
             _make_filesystem(tree, result / ROOT, recipe.room)
-    manifest = json.loads((output / "image.manifest").read_text())
-    return {package["name"]: package["version"] for package in manifest["packages"]}
+    manifest = output / "image.manifest"
+    # mkosi writes none for a layer that adds only files.
+    if beneath and not manifest.exists():
+        return {}
+    return {one["name"]: one["version"] for one in json.loads(manifest.read_text())["packages"]}
 
 
 def _copy(source: Path, target: Path) -> None:

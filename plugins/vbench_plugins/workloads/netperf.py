@@ -65,7 +65,8 @@ class Netperf(Workload[Shape]):
         # netperf takes a short write for the end of the test, and says nothing.
         wanted = re.search(r"^Seconds wanted: (\d{1,9})", output, re.MULTILINE)
         for took in re.findall(r"/s,(\d{1,9}\.\d+)$", output, re.MULTILINE) if wanted else ():
-            if wanted and float(took) < 0.9 * int(wanted[1]):
+            # Its alarm is set before its clock is read, and on a busy CPU it waits in between.
+            if wanted and float(took) < 0.9 * int(wanted[1]) - 0.5:
                 raise ToolError(f"a connection ended after {took} s of its {wanted[1]} s")
         metric, total = blocks[0][0], sum(value for _, value in blocks)
         if not total:
