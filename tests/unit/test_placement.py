@@ -295,6 +295,12 @@ def test_a_bad_topology_is_named(tmp_path, text):
         described(write(tmp_path, text, "caps.xml"))
 
 
+def test_an_architecture_without_guests_is_named(epyc, tmp_path):
+    caps = write(tmp_path, epyc.read_text().replace("x86_64", "i686"), "caps.xml")
+    done = vbench("plan", "suse-epyc", "--host-topology", caps, "--xml", status=None)
+    assert done.returncode and "i686" in done.stderr and "Traceback" not in done.stderr
+
+
 def test_a_guest_past_255_vcpus_gets_interrupt_remapping():
     sets = ["guests.vm.vcpus=264"]
     (domain,) = domains(plan(PLACED, sets=sets, facts=machine(2, 12, 8)))

@@ -10,6 +10,7 @@ from vbench.api import (
     GuestSpec,
     HostFacts,
     OwnDisk,
+    Unavailable,
     format_cpu_list,
     kernel_command_line,
 )
@@ -93,6 +94,9 @@ def _add_threads(root: Element, guest: GuestSpec) -> None:
 
 
 def _add_platform(root: Element, guest: GuestSpec, files: GuestFiles, facts: HostFacts) -> None:
+    if facts.architecture not in PLATFORMS:
+        hint = f"It has guests on {', '.join(PLATFORMS)}."
+        raise Unavailable(f"vbench has no domain for {facts.architecture}", hint)
     machine, console = PLATFORMS[facts.architecture]
     system = add(root, "os")
     if facts.architecture == "x86_64" and (guest.firmware == "uefi" or needs_x2apic(guest)):
