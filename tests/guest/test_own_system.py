@@ -71,7 +71,7 @@ def test_the_database_gate(tmp_path, sets, status, verdict):
     assert [
         c["verdict"] for c in json.loads((tmp_path / "summary.json").read_text())["claims"]
     ] == [verdict]
-    assert len(samples(tmp_path, metric="transactions", machine="all", valid="true")) == 6
+    assert len(samples(tmp_path, metric="transactions", machine="all", valid="true")) == 8
 
 
 def test_set_up_files_readiness_and_a_disk_that_outlives_the_trial(tmp_path):

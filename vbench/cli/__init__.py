@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import gc
 import io
 import os
 import sys
@@ -74,6 +75,8 @@ def _root(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal may have no µ
+    # At its usual pace, the collector would go through a large run's samples again and again.
+    gc.set_threshold(50_000, 20, 20)
     try:
         app(prog_name="vbench")
     except (VbenchError, OSError) as error:

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import re
+import sys
 from collections.abc import Collection, Mapping
 from datetime import datetime
 from pathlib import Path
@@ -119,13 +120,23 @@ class RunDirectory:
             with path.open("rb") as file:
                 for number, line in enumerate(file, 1):
                     try:
-                        windows += [_build(WindowRecord, json.loads(line))] if line.strip() else []
+                        windows += [_window(line)] if line.strip() else []
                     except (ValueError, TypeError, AttributeError) as error:
                         if line.endswith(b"\n"):  # only the last line can have been torn
                             raise InputError(f"{path}:{number} is damaged: {error}") from None
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}", "Name a run directory.") from None
         return windows
+
+
+def _window(line: bytes) -> WindowRecord:
+    window = _build(WindowRecord, json.loads(line))
+    # A campaign has millions of samples, and few names.
+    samples = [
+        {key: sys.intern(x) if type(x) is str else x for key, x in sample.items()}
+        for sample in window.samples
+    ]
+    return dataclasses.replace(window, samples=samples)
 
 
 def _drop_torn_line(file: Any) -> None:

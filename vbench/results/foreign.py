@@ -1,7 +1,7 @@
 """Reads a samples CSV, from vbench or from elsewhere, as a run."""
 
 import csv
-import io
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,32 +20,41 @@ MAX_SIZE, MAX_PREAMBLE = 512 << 20, 50
 TRUTH = dict.fromkeys(("", "true", "1", "yes", "wahr", "vrai", "verdadero", "vero", "waar"), True)
 TRUTH |= dict.fromkeys(("false", "0", "no", "falsch", "faux", "falso", "onwaar"), False)
 UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
+WHOLE = re.compile(r"(\d{1,9})([.,]0{1,2})?")
 METRICS = {metric.name: metric for metric in KNOWN}
-Row = tuple[int, dict[str, str]]
+# Its line, and a cell for each column. A million dictionaries would take a gigabyte.
+Row = tuple[int, tuple[str, ...]]
 
 
 def read_csv(path: Path) -> Run:
     lines = read_text(path, MAX_SIZE).split("\n")
     start, delimiter, header = _find_header(lines, path)
     rows, notes = list(_rows(lines, start, delimiter, header, path)), list[str]()
+    del lines
+    at = {name: index for index, name in enumerate(header)}
     # A row of units below the header, and totals or remarks at the foot.
     while rows and not any(
-        re.match(r"[+-]?\d[^/]*$", rows[0][1][c]) for c in ("iteration", "value")
+        re.match(r"[+-]?\d[^/]*$", rows[0][1][at[c]]) for c in ("iteration", "value")
     ):
         notes.append(f"Line {rows.pop(0)[0]} holds no figure, and was left out.")
-    while rows and not rows[-1][1]["metric"]:
+    while rows and not rows[-1][1][at["metric"]]:
         notes.append(f"Line {rows.pop()[0]} names no metric, and was left out.")
     if not rows:
         raise InputError(f"{path}: there are no samples below the header")
-    mark = decimal_mark((row["value"] for _, row in rows), delimiter)
+    mark = decimal_mark((row[at["value"]] for _, row in rows), delimiter)
     if mark is None:
-        number, row = next(found for found in rows if "," in found[1]["value"])
-        message = f"{path}:{number}: the comma in {row['value']} could mark decimals or thousands"
+        number, value = next((n, row[at["value"]]) for n, row in rows if "," in row[at["value"]])
+        message = f"{path}:{number}: the comma in {value} could mark decimals or thousands"
         raise InputError(
             message, "Save the file without separators between thousands, and with a decimal point."
         )
     extra = [name for name in header if name and name not in COLUMNS]
-    samples = [_sample(row, extra, mark, f"{path}:{number}") for number, row in rows]
+    samples = [
+        _sample(dict(zip(header, row, strict=True)), extra, mark, path, n) for n, row in rows
+    ]
+    flags = {row[at["flags"]] for _, row in rows} if "flags" in at else set()
+    numbers = [number for number, _ in rows]
+    del rows
     axes = _axes(samples, extra)
     notes += [
         f"The column {name} tells no samples apart, and was left out."
@@ -56,14 +65,14 @@ def read_csv(path: Path) -> Run:
         samples = [
             replace(s, params={a: s.params[a] for a in axes if a in s.params}) for s in samples
         ]
-    _refuse_clashes(samples, [number for number, _ in rows], path)
+    _refuse_clashes(samples, numbers, path)
     variants = list(dict.fromkeys(sample.variant for sample in samples))
     for column in ("variant", "workload", "metric"):
         spellings: dict[str, str] = {}
         for name in dict.fromkeys(getattr(sample, column) for sample in samples):
             if (first := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
                 notes.append(f"`{first}` and `{name}` count as two {column}s. Is one a slip?")
-    marked = {word for _, row in rows for word in re.findall(r"\w+", row.get("flags", "").lower())}
+    marked = set(re.findall(r"\w+", " ".join(flags).lower()))
     info = RunInfo(
         title="Imported samples",
         baseline=variants[0],
@@ -97,6 +106,8 @@ def _find_header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]
     raise InputError(f"{path}: no column for {missing}", f"The header needs {', '.join(REQUIRED)}.")
 
 
+# Names recur, and this way all their rows share one string.
+@functools.lru_cache(maxsize=1 << 14)
 def _text(cell: str) -> str:
     """Takes off the apostrophe that keeps a spreadsheet from running a name as a formula."""
     cell = (cell if cell.isprintable() else " ".join(UNPRINTABLE.sub("", cell).split())).strip()
@@ -106,28 +117,31 @@ def _text(cell: str) -> str:
 def _rows(
     lines: Sequence[str], start: int, delimiter: str, header: list[str], path: Path
 ) -> Iterator[Row]:
-    body = io.StringIO("\n".join(lines[start + 1 :]))
+    body, blank = (f"{line}\n" for line in lines[start + 1 :]), ("",) * len(header)
+    iteration = header.index("iteration")
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            number, texts = start + 1 + reader.line_num, list(map(_text, cells))
+            number, texts = start + 1 + reader.line_num, tuple(map(_text, cells))
             if any(texts[len(header) :]):
                 hint = "If its numbers have decimal commas, save it with semicolons."
                 raise InputError(f"{path}:{number}: more cells than the header has columns", hint)
-            row = dict.fromkeys(header, "") | dict(zip(header, texts, strict=False))
-            if any(texts) and row["iteration"].lower() != "iteration":
+            row = (texts + blank)[: len(header)]
+            if any(texts) and row[iteration].lower() != "iteration":
                 yield number, row
     except csv.Error as error:
         raise InputError(f"{path}:{start + 1 + reader.line_num}: {error}") from None
 
 
-def _sample(row: dict[str, str], extra: Sequence[str], mark: str, place: str) -> Sample:
+def _sample(row: dict[str, str], extra: Sequence[str], mark: str, path: Path, line: int) -> Sample:
     def refuse(column: str, wanted: str) -> InputError:
-        return InputError(f"{place}: {column} is `{row[column]:.40}`", f"It must be {wanted}.")
+        return InputError(
+            f"{path}:{line}: {column} is `{row[column]:.40}`", f"It must be {wanted}."
+        )
 
     value, iteration = (
         read_number(row["value"], mark),
-        re.fullmatch(r"(\d{1,9})([.,]0{1,2})?", row["iteration"]),
+        WHOLE.fullmatch(row["iteration"]),
     )
     valid, better = TRUTH.get(row.get("valid", "").lower()), row.get("better", "").lower()
     if valid is None:
@@ -138,8 +152,9 @@ def _sample(row: dict[str, str], extra: Sequence[str], mark: str, place: str) ->
         raise refuse("iteration", "a whole number")
     if better not in ("", "higher", "lower"):
         raise refuse("better", "higher or lower")
-    for column in (column for column in ("variant", "metric") if not row[column]):
-        raise refuse(column, "a name")
+    for column in ("variant", "metric"):
+        if not row[column]:
+            raise refuse(column, "a name")
     known = METRICS.get(row["metric"])
     return Sample(
         variant=row["variant"],
@@ -175,7 +190,7 @@ def _refuse_clashes(samples: Sequence[Sample], numbers: Sequence[int], path: Pat
     seen: dict[object, int] = {}
     units: dict[tuple[str, str], str] = {}
     for sample, number in zip(samples, numbers, strict=True):
-        first = seen.setdefault((_identity(sample, ()), *sample.params.items()), number)
+        first = seen.setdefault((*_identity(sample, ()), *sample.params.items()), number)
         if first != number:
             hint = "Number the iterations apart, or add a column that says how they differ."
             raise InputError(f"{path}:{number}: the same sample as on line {first}", hint)

@@ -1,5 +1,6 @@
 """Reads a column of numbers as a spreadsheet wrote it, in whichever locale."""
 
+import functools
 import math
 import re
 from collections.abc import Iterable
@@ -29,11 +30,16 @@ def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
     return "," if delimiter == ";" else None
 
 
-def read_number(cell: str, mark: str) -> float | None:
+@functools.cache
+def _number(mark: str) -> re.Pattern[str]:
     decimal, group = re.escape(mark), re.escape(OTHER[mark])
-    text = _tidy(cell)
     whole = rf"(\d*|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})"
-    if not re.fullmatch(rf"[+-]?(?={decimal}?\d){whole}({decimal}\d*)?([eE][+-]?\d+)?", text):
+    return re.compile(rf"[+-]?(?={decimal}?\d){whole}({decimal}\d*)?([eE][+-]?\d+)?")
+
+
+def read_number(cell: str, mark: str) -> float | None:
+    text = _tidy(cell)
+    if not _number(mark).fullmatch(text):
         return None
     number = float(text.replace(OTHER[mark], "").replace(mark, "."))
     return number if math.isfinite(number) else None

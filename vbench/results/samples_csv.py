@@ -1,6 +1,7 @@
 """samples.csv."""
 
 import csv
+import functools
 import io
 import re
 from collections.abc import Iterable, Sequence
@@ -10,6 +11,7 @@ from vbench.model.samples import COLUMNS, Sample
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def _as_text(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula, and an apostrophe stops it."""
     is_number = re.fullmatch(r"[+-]?[\d.]+", cell)
