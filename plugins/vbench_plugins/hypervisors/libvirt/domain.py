@@ -117,6 +117,9 @@ def _add_platform(root: Element, guest: GuestSpec, files: GuestFiles, facts: Hos
         add(features, "apic")
         if needs_x2apic(guest):
             add(features, "ioapic", driver="qemu")
+        # Such small guests come in crowds, and translated code would double their size.
+        if not facts.accelerated and guest.memory <= 128 << 20:
+            add(add(features, "tcg"), "tb-cache", 32, unit="MiB")
 
 
 def _add_login(root: Element, system: Element, own: OwnDisk) -> None:
