@@ -218,7 +218,10 @@ def test_two_qemus_in_one_run(tmp_path):
     libraries = usr / "lib/x86_64-linux-gnu"
     qemu = write(
         tmp_path,
-        f"#!/bin/sh\nQEMU_MODULE_DIR={libraries}/qemu exec {libraries}/ld-linux-x86-64.so.2 --library-path {libraries}"
+        # It would look among this machine's modules too, and abort at those.
+        '#!/bin/sh\n[ "$INSIDE" ] || INSIDE=1 exec unshare --mount "$0" "$@"\n'
+        f"mount --bind {libraries}/qemu /usr/lib/x86_64-linux-gnu/qemu\n"
+        f"exec {libraries}/ld-linux-x86-64.so.2 --library-path {libraries}"
         f' {usr}/bin/qemu-system-x86_64 -L {usr}/share/qemu -L {usr}/share/seabios "$@"\n',
         "qemu",
     )

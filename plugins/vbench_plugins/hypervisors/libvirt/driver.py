@@ -59,5 +59,7 @@ class LibvirtDriver(Driver):
             )
         except VbenchError as error:
             error.message = re.sub(r"(?s)`virsh .*?/dev/stdin\nerror: ", "", error.message)
+            if guest.emulator and "cause is unknown" in error.message:
+                error.message += f". libvirt says that if {guest.emulator} dies while it is probed"
             raise
         return Domain(host, daemon.uri, guest, identity)
