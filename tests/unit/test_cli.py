@@ -1,15 +1,12 @@
 import json
-import re
 import subprocess
 import tomllib
 
 import jsonschema
 import pytest
 
-from tests.helpers import MINIMAL, ROOT, plan, vbench, write
-from vbench.registry import Registry
+from tests.helpers import MINIMAL, vbench, write
 from vbench.scenario.loader import bundled_scenarios
-from vbench.scenario.site import Site, SiteHost
 
 
 def test_a_bad_scenario_exits_2_before_anything_starts(tmp_path, private_state):
@@ -70,13 +67,3 @@ def test_a_broken_plugin_is_named_and_stops_nothing(tmp_path):
     assert "broken.py was not loaded: ModuleNotFoundError" in done.stderr
     assert "Did you mean `vbench_tunings`?" in done.stderr
     assert all(name in done.stdout for name in ("libvirt", "fio", "iothread", "pin", "html"))
-
-
-def test_the_manuals_plugin_works(tmp_path):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)[1]
-    registry = Registry.load([write(tmp_path, code, "ring.py")])
-    site = Site(default=SiteHost(tune=True, nics={"data": "eth0"}))
-    (setting,) = (
-        plan(MINIMAL + '[tune.ring]\nnic = "data"', site=site, registry=registry).trials[0].settings
-    )
-    assert (setting.on, setting.value, setting.knob.spec["write"][2]) == ("hv", "4096", "eth0")

@@ -18,7 +18,7 @@ from vbench.testing import RecordedHost
 from vbench_plugins.exporters.proxmox import QmCommands
 from vbench_plugins.hypervisors.proxmox import Proxmox
 from vbench_plugins.hypervisors.proxmox.driver import IDS, QmDriver
-from vbench_plugins.hypervisors.threads import pinning_script
+from vbench_plugins.hypervisors.threads import ASK_FOR_IOTHREADS, pinning_script, thread_pattern
 
 TUNED = """\
 [hosts.hv]
@@ -123,27 +123,31 @@ def test_only_a_vm_with_our_id_and_our_name_is_destroyed():
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it takes two CPUs")
-def test_the_hook_script_pins_a_real_qemu_s_threads_one_by_one():
+def test_the_hook_script_pins_a_real_qemu_s_threads_one_by_one(tmp_path):
     first, second = sorted(os.sched_getaffinity(0))[:2]
     pins = {"vcpu:0": (first,), "vcpu:1": (second,), "iothread": (second,), "emulator": (first,)}
     guest = GuestSpec("vm-0", "vm", 0, "hv", "guest", 2, 1 << 27, pins=pins)
+    qmp = tmp_path / "qmp"
     options = "-S -nodefaults -display none -accel tcg,thread=multi -smp 2 -name t,debug-threads=on -object iothread,id=iothread-virtioscsi0"
-    with subprocess.Popen(["qemu-system-x86_64", *options.split()]) as qemu:
+    with subprocess.Popen(
+        ["qemu-system-x86_64", *options.split(), "-qmp", f"unix:{qmp},server=on,wait=off"]
+    ) as qemu:
         try:
 
             def threads():
                 return {
-                    p.read_text().strip(): int(p.parent.name)
+                    f"{p.read_text().strip()} ({p.parent.name})": int(p.parent.name)
                     for p in Path(f"/proc/{qemu.pid}/task").glob("*/comm")
                 }
 
-            wait_until(lambda: "CPU 1/TCG" in threads(), 30)
-            subprocess.run(["sh", "-ec", f"pid={qemu.pid}\n{pinning_script(guest)}"], check=True)
-            found = {name[:6]: tuple(os.sched_getaffinity(tid)) for name, tid in threads().items()}
-            assert [found[name] for name in ("CPU 0/", "CPU 1/", "IO iot")] == list(pins.values())[
-                :3
-            ]
-            assert os.sched_getaffinity(qemu.pid) == {first}
+            wait_until(lambda: "CPU 1/TCG" in str(threads()) and qmp.exists(), 30)
+            script = f"pid={qemu.pid} qmp={qmp}\n{pinning_script(guest)}"
+            subprocess.run(["sh", "-ec", script], check=True)
+            ids = subprocess.check_output(["perl", "-e", ASK_FOR_IOTHREADS, qmp], text=True).split()
+            assert len(ids) == 1 and os.sched_getaffinity(int(ids[0])) == {second}
+            for role, cpus in pins.items():
+                own = [t for n, t in threads().items() if re.search(thread_pattern(role, ids), n)]
+                assert {tuple(os.sched_getaffinity(tid)) for tid in own} == {cpus}, role
         finally:
             qemu.kill()
 

@@ -205,5 +205,5 @@ def test_a_bad_value_is_refused_even_where_the_scale_hides_it(good, key):
 
 
 def test_a_fault_of_a_whole_tuning_points_at_its_table():
-    with pytest.raises(InputError, match=r"^s\.toml:8: variants\.a\.tune\.pin: nothing to pin"):
-        plan(MINIMAL + '[variants.a]\ntune.pin = { on = "vm" }')
+    with pytest.raises(InputError, match=r"^s\.toml:8: variants\.a\.tune\.numa: nothing to set"):
+        plan(MINIMAL + '[variants.a]\ntune.numa = { on = "vm" }')

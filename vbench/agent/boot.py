@@ -7,8 +7,7 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
-from typing import List, Optional, Tuple
+from typing import List, Optional, Sequence, Tuple
 
 from . import processes
 from .journal import sync_write

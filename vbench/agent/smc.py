@@ -4,8 +4,7 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import Sequence
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Sequence
 
 from .knobs import File, Target, read_text
 from .wire import AgentError, Message

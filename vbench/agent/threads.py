@@ -95,9 +95,10 @@ class Thread(Kind):
             # A worker may end at any moment.
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                 tid, name = int(path.split("/")[4]), read_text(path)
-                if re.search(knob["names"], name):
+                label = f"{name} ({tid})"
+                if re.search(knob["names"], label):
                     target = {"kind": "thread", "tid": tid, "attribute": knob["attribute"]}
-                    found.append((f"{name} ({tid})", target, value))
+                    found.append((label, target, value))
         if not found:
             raise AgentError("process {pid} has no thread named like {names}".format(**knob))
         return found

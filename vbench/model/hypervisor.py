@@ -121,7 +121,7 @@ class RunningGuest(ABC):
 
     @abstractmethod
     def thread_pattern(self, role: str) -> str:
-        """A regular expression for the names of the threads that have this role, or `vhost`."""
+        """A regular expression for `NAME (TID)` of the threads that have this role, or `vhost`."""
 
     @abstractmethod
     def answer(self, question: str) -> str:

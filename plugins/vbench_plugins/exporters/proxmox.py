@@ -36,6 +36,7 @@ HOOK_HEAD = """#!/bin/sh
 set -eu
 [ "$2" = post-start ] || exit 0
 pid=$(cat "/var/run/qemu-server/$1.pid")
+qmp="/var/run/qemu-server/$1.qmp"
 """
 SNIPPETS = "/var/lib/vz/snippets"
 

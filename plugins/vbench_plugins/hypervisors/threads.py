@@ -1,5 +1,8 @@
 """The names that QEMU gives its threads, which both libvirt and Proxmox ask it to."""
 
+import shlex
+from collections.abc import Sequence
+
 from vbench.api import GuestSpec, format_cpu_list
 
 THREADS = {
@@ -13,15 +16,31 @@ THREADS = {
 }
 
 
-def thread_pattern(role: str) -> str:
+# Prints the IOThreads' ids, from the QMP socket that is its argument. QEMU can't name a thread
+# with over 15 characters, and Proxmox's ids are longer. Every Proxmox host has Perl.
+ASK_FOR_IOTHREADS = (
+    "use IO::Socket::UNIX; alarm 30; $s = IO::Socket::UNIX->new(shift) or die qq(QMP: $!);"
+    ' print $s qq({"execute":"qmp_capabilities"}{"execute":"query-iothreads"}\\n);'
+    ' while (<$s>) { next unless /"return": \\[/; print join(" ", /"thread-id": (\\d+)/g); exit }'
+    " die qq(QMP gave no answer)"
+)
+
+
+def thread_pattern(role: str, iothreads: Sequence[str] = ()) -> str:
+    """`iothreads` are the ids of those that have no name."""
     kind, _, number = role.partition(":")
+    if iothreads and kind in ("iothread", "emulator"):
+        ids = rf"\(({'|'.join(iothreads)})\)$"
+        return ids if kind == "iothread" else f"^(?!.*{ids}){THREADS[kind]}"
     return rf"^CPU {number}/" if number else THREADS[kind]
 
 
 def pinning_script(guest: GuestSpec) -> str:
-    """Shell that pins each thread of the QEMU in $pid. Proxmox's `affinity` is one mask for all."""
+    """Shell that pins each thread of the QEMU with $pid and $qmp. Proxmox has one mask for all."""
     rest = guest.pins.get("emulator") or guest.pins.get("all")
-    patterns = {f"vcpu:{n}": f'"CPU {n}/"*' for n in range(guest.vcpus)} | {"iothread": '"IO "*'}
+    patterns = {f"vcpu:{n}": f'"CPU {n}/"*' for n in range(guest.vcpus)} | {
+        "iothread": '"IO iothread"*'
+    }
     cases = {
         pattern: guest.pins.get(role) or guest.pins.get("all") for role, pattern in patterns.items()
     }
@@ -30,7 +49,11 @@ def pinning_script(guest: GuestSpec) -> str:
         for pattern, cpus in {**cases, "*": rest}.items()
     )
     return (
-        'for task in "/proc/$pid/task/"*; do\n    case $(cat "$task/comm" 2>/dev/null) in\n'
+        f'iothreads=$(perl -e {shlex.quote(ASK_FOR_IOTHREADS)} "$qmp")\n'
+        'for task in "/proc/$pid/task/"*; do\n'
+        '    name=$(cat "$task/comm" 2>/dev/null) || continue\n'
+        '    case " $iothreads " in *" ${task##*/} "*) name="IO iothread" ;; esac\n'
+        "    case $name in\n"
         f"{lines}    esac\n"
         '    [ -z "$cpus" ] || taskset -pc "$cpus" "${task##*/}" >/dev/null || [ ! -e "$task" ]\n'
         "done\n"

@@ -57,12 +57,11 @@ def split(span: Span, guests: Sequence[RunningGuest]) -> dict[str, float]:
     seconds = dict.fromkeys((*THREAD_PARTS, "emulator"), 0.0)
     by_pid = {str(guest.pid): guest for guest in guests}
     for path, text in span.after.items():
-        thread = re.fullmatch(r"/proc/(\d+)/task/\d+/stat", path)
+        thread = re.fullmatch(r"/proc/(\d+)/task/(\d+)/stat", path)
         if thread and thread[1] in by_pid:
             patterns = {part: by_pid[thread[1]].thread_pattern(part) for part in THREAD_PARTS}
-            for part in (
-                part for part in patterns if re.search(patterns[part], proc.task(text)[0])
-            ):
+            label = f"{proc.task(text)[0]} ({thread[2]})"
+            for part in (part for part in patterns if re.search(patterns[part], label)):
                 seconds[part] += proc.task_spent(span, path)
     # From the processes' totals, which keep the time of workers that have come and gone.
     whole = sum(proc.task_spent(span, f"/proc/{guest.pid}/stat") for guest in guests)

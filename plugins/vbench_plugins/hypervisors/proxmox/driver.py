@@ -22,10 +22,11 @@ from vbench.api import (
 )
 from vbench_plugins.hypervisors.process import answer_from_process, command_line, vhost_helpers
 from vbench_plugins.hypervisors.proxmox import options
-from vbench_plugins.hypervisors.threads import pinning_script, thread_pattern
+from vbench_plugins.hypervisors.threads import ASK_FOR_IOTHREADS, pinning_script, thread_pattern
 
 # The top of the ids that Proxmox allows, far from those that people and its GUI choose.
 IDS = range(990_000_000, 1_000_000_000)
+RUNNING = "/var/run/qemu-server"
 
 
 def configuration(
@@ -88,10 +89,11 @@ class QmDriver(Driver):
             "grep", "-qxF", f"name: {settings['name']}", f"/etc/pve/qemu-server/{vmid}.conf"
         )
         words = (word for name, value in settings.items() for word in (f"--{name}", value))
-        pidfile = f"/var/run/qemu-server/{vmid}.pid"
+        pidfile = f"{RUNNING}/{vmid}.pid"
         steps = [Op.run("qm", "create", vmid, *words), Op.run("qm", "start", vmid)]
         if guest.pins:
-            steps.append(Op.run("sh", "-ec", f"pid=$(cat {pidfile})\n{pinning_script(guest)}"))
+            head = f"pid=$(cat {pidfile})\nqmp={RUNNING}/{vmid}.qmp\n"
+            steps.append(Op.run("sh", "-ec", head + pinning_script(guest)))
         remove = [Op.run("qm", "stop", vmid), Op.run("qm", "destroy", vmid)]
         host.create(Resource(f"the VM {vmid}", host.name, ours, steps, remove, durable=True))
         return Vm(host, guest, vmid, int(host.run("cat", pidfile).stdout), folder)
@@ -109,9 +111,11 @@ class Vm(RunningGuest):
         # Without --current, pending values would show as though they were in force.
         self.definition = host.run("qm", "config", vmid, "--current").stdout
         self.helpers = vhost_helpers(host, guest, pid)
+        asked = host.run("perl", "-e", ASK_FOR_IOTHREADS, f"{RUNNING}/{vmid}.qmp")
+        self._iothreads = asked.stdout.split()
 
     def thread_pattern(self, role: str) -> str:
-        return thread_pattern(role)
+        return thread_pattern(role, self._iothreads)
 
     def answer(self, question: str) -> str:
         """From the running QEMU's command line, since Proxmox ignores some of a configuration."""
