@@ -74,6 +74,7 @@ def test_the_database_gate(tmp_path, sets, status, verdict):
     assert len(samples(tmp_path, metric="transactions", machine="all", valid="true")) == 8
 
 
+@pytest.mark.full
 def test_set_up_files_readiness_and_a_disk_that_outlives_the_trial(tmp_path):
     write(
         tmp_path,
@@ -181,6 +182,7 @@ def test_a_search_is_resumed_and_finds_the_one_that_helps(tmp_path):
     )
 
 
+@pytest.mark.full
 def test_the_exported_xml_boots(tmp_path):
     out = tmp_path / "out"
     text = (

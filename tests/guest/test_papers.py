@@ -87,6 +87,7 @@ def test_copies_and_iscsi_between_hosts_and_over_macvtap(tmp_path):
     ]
 
 
+@pytest.mark.full
 def test_a_host_reaches_its_own_macvtap_guest_with_two_queues_and_jumbo_frames(tmp_path):
     text = """
 [networks.wire]
