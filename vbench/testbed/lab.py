@@ -29,7 +29,8 @@ NODES, CORES_PER_NODE = 2, 2
 OWN_MEMORY = 2 << 30
 BOOT_TIMEOUT = 400.0
 ARGUMENTS = f"quiet net.ifnames=0 tsc=reliable panic=-1 {HASTY_BOOT}"
-XEN_ARGUMENTS = "console=com1 dom0_mem=1280M,max:1280M dom0_max_vcpus=1 noreboot"
+# Its idle driver faults on an emulated MWAIT.
+XEN_ARGUMENTS = "console=com1 dom0_mem=1280M,max:1280M dom0_max_vcpus=1 cpuidle=0 noreboot"
 NVME_SIZE = 256 << 20
 SPARE_ADDRESS = "0000:01:00.0"
 
