@@ -76,6 +76,7 @@ class HostSide(Monitor[Params]):
         spent = sum(
             int(text.split()[0]) - int(span.before.get(path, "0").split()[0])
             for path, text in span.after.items()
+            if path.endswith("/schedstat")
         )
         yield Figure("hv", Measurement(CPU, spent / 1e9))
 
