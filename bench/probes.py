@@ -24,7 +24,8 @@ CONTROL = Metric("control_bytes", "B", "lower", "sum")
 # In the guest, so that reading the agent's counters is no work for the agent.
 WATCHER = """
 import glob, os, re, subprocess, sys, time
-start = time.monotonic()
+# From its fork, since Python takes seconds to start in a crowd of emulated guests.
+start = int(open("/proc/self/stat").read().split()[21]) / os.sysconf("SC_CLK_TCK")
 subprocess.run("busybox mount -t debugfs none /sys/kernel/debug".split(), check=True)
 def read(at):
     time.sleep(max(0, start + at - time.monotonic()))
@@ -32,10 +33,11 @@ def read(at):
     (port,) = glob.glob("/sys/kernel/debug/virtio-ports/*")
     counts = re.findall(r"bytes_(?:sent|received): (\\d+)", open(port).read())
     assert threads and len(counts) == 2
-    return sum(int(open(t).read().split()[0]) for t in threads), sum(map(int, counts))
+    return sum(int(open(t).read().split()[0]) for t in threads), sum(map(int, counts)), threads
 warmup, measure = map(float, sys.argv[1:])
 # It starts a little late, so it ends a little early, to stay inside the window.
 before, after = read(warmup), read(warmup + measure - 3)
+assert before[2] == after[2], "a thread came or went, so the window was missed"
 time.sleep(3)
 print(after[0] - before[0], after[1] - before[1])
 """
