@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from vbench.cli import app
 from vbench.model.units import format_size
 from vbench.registry import KINDS, Registry
-from vbench.scenario.models import ScenarioFile
+from vbench.scenario.file import ScenarioFile
 from vbench.scenario.site import SiteFile
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"

@@ -24,7 +24,7 @@ def schema(plugins: options.Plugins = None) -> None:
     """Print the JSON Schema of scenarios, with each plugin's parameters, for an editor."""
     from vbench.cli.request import load_plugins
     from vbench.model.plugins import Tuning, Workload
-    from vbench.scenario.models import ScenarioFile
+    from vbench.scenario.file import ScenarioFile
 
     registry = load_plugins(plugins)
     document = ScenarioFile.model_json_schema()

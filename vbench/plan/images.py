@@ -11,7 +11,7 @@ from vbench.model.errors import InputError, Key, choose_from
 from vbench.model.plugins import TOOL_FOLDERS
 from vbench.model.spec import Login
 from vbench.plan.files import ScenarioFiles
-from vbench.scenario.models import ScenarioFile
+from vbench.scenario.file import ScenarioFile
 
 # Programs that a bundled image packages, and Debian does not.
 PACKAGED = {"fedora": ("uperf",)}

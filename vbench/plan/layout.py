@@ -6,8 +6,9 @@ from dataclasses import replace
 from vbench.model.errors import InputError, Key, choose_from
 from vbench.model.spec import Backing, DiskSpec, GuestSpec, HostSpec, TrialSpec
 from vbench.plan.images import Images
+from vbench.scenario.file import ScenarioFile
 from vbench.scenario.loader import Cell, Scenario
-from vbench.scenario.models import MAX_GUESTS, GuestTable, HostTable, ScenarioFile
+from vbench.scenario.models import MAX_GUESTS, GuestTable, HostTable
 
 DEFAULT_HOST = "hv"
 # What QEMU itself takes, beside a guest's memory.

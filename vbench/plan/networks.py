@@ -10,7 +10,8 @@ from vbench.plan import layout
 from vbench.plan.addresses import DEFAULT_SUBNETS, Routing, Subnet
 from vbench.plan.attachments import attach_nics
 from vbench.plan.context import NotGranted, Resolution
-from vbench.scenario.models import NetworkTable, ScenarioFile
+from vbench.scenario.file import ScenarioFile
+from vbench.scenario.models import NetworkTable
 
 VXLAN_OVERHEAD, VXLAN_PORT, FIRST_VNI = 50, 4789, 0xBE0000
 

@@ -20,7 +20,8 @@ from vbench.model.spec import TrialSpec
 from vbench.plan import layout
 from vbench.plan.changes import guest_writes
 from vbench.plan.context import Resolution
-from vbench.scenario.models import GuestTable, HostTable, ScenarioFile, TuningTable
+from vbench.scenario.file import ScenarioFile
+from vbench.scenario.models import GuestTable, HostTable, TuningTable
 from vbench.scenario.plugins import configure
 
 

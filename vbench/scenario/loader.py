@@ -15,7 +15,8 @@ from vbench.model.spec import Point
 from vbench.registry import Registry
 from vbench.scenario import variants
 from vbench.scenario.edits import UNSET, Document, Edit, flatten, merged, parse_assignment
-from vbench.scenario.models import ScenarioFile, VariantTable
+from vbench.scenario.file import ScenarioFile
+from vbench.scenario.models import VariantTable
 from vbench.scenario.plugins import check_as_written, configure
 from vbench.scenario.source import Source, Table, contains
 from vbench.scenario.sweeps import Axis, axes_of, points_of

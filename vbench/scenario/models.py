@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from vbench.model.claims import Bounds, Claim, Quantity, Selector
+from vbench.model.claims import Selector
 from vbench.model.params import Count, CpuRef, Duration, Fraction, Name, Params, Size, Strings
 from vbench.model.units import format_size, parse_duration
 
@@ -336,93 +336,6 @@ class SourceTable(Params):
     """What the paper leaves unsaid, and what the scenario does about it."""
 
 
-class Objective(Params):
-    workload: str | None = None
-    """By default, the first."""
-    metric: str | None = None
-    """By default, the workload's headline."""
-    case: str | None = None
-    """One result of the tool. By default all of them, like all points of a sweep, count alike."""
-
-
-class Limit(Objective):
-    metric: str
-    """The metric to hold within bounds, such as "cpu_per_io"."""
-    change: Bounds[Fraction] | None = None
-    """Bounds on its change against the baseline."""
-    value: Bounds[Quantity] | None = None
-    """Bounds on the figure itself."""
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if (self.change is None) == (self.value is None):
-            raise ValueError("the limit is unclear; give either `change` or `value`")
-        return self
-
-
-class Span(Params):
-    min: int | float
-    max: int | float
-    steps: Annotated[Count, Field(ge=2, le=16)] = 4
-    """How many values to try. They rise by a factor where `max` is ten times `min` or more."""
-
-    def values(self) -> list[int | float]:
-        shares = (step / (self.steps - 1) for step in range(self.steps))
-        low, high = self.min, self.max
-        exact = (
-            low * (high / low) ** s if 0 < 10 * low <= high else low + (high - low) * s
-            for s in shares
-        )
-        digits = None if isinstance(low, int) and isinstance(high, int) else 9
-        return list(dict.fromkeys(round(value, digits) for value in exact))
-
-
-class Candidate(TuningTable):
-    ranges: dict[str, Annotated[list[Any], Field(min_length=1)] | Span] = {}
-    """For each parameter to vary: a list of values, or { min, max, steps }."""
-
-
-class SearchTable(Params):
-    objective: Objective = Objective.model_construct()
-    """What `vbench tune` makes as good as it can."""
-    limits: list[Limit] = []
-    """What the winner must keep to."""
-    budget: Annotated[Duration, Field(gt=0)] | None = None
-    """About how long to take. By default, `run.budget`."""
-    trials: Annotated[Count, Field(ge=8, le=MAX_ITERATIONS)] = 256
-    """The most combinations to boot and measure, repeats included."""
-    tunings: dict[str, Candidate] = {}
-    """What to try on top of the baseline. By default, the tunings of the other variants."""
-
-
 class ReportTable(Params):
     relative_to: Selector | None = None
     """A variant and point, such as { variant = "a", at.conns = 1 }, to normalise results to."""
-
-
-class ScenarioFile(Params):
-    """A vbench scenario: what to measure."""
-
-    format: Literal[1] = 1
-    """The version of this format."""
-    title: str = ""
-    """The report's heading."""
-    default_scale: str = "full"
-    """The scale that runs without `--scale`."""
-    source: SourceTable | None = None
-    run: RunTable = RunTable.model_construct()
-    hosts: dict[Name, HostTable] = {}
-    topology: PluginTable | None = None
-    networks: dict[Name, NetworkTable] = {}
-    monitors: dict[str, PluginTable] = {}
-    cpus: dict[Name, CpuTable] = {}
-    images: dict[Name, ImageTable] = {}
-    guests: dict[Name, GuestTable] = {}
-    workloads: dict[Name, WorkloadTable] = {}
-    tune: dict[str, TuningTable] = {}
-    sweep: dict[Name, SweepTable] = {}
-    variants: dict[str, VariantTable] = {}
-    claims: list[Claim] = []
-    search: SearchTable = SearchTable.model_construct()
-    report: ReportTable = ReportTable.model_construct()
-    scales: dict[str, dict[str, Any]] = {}

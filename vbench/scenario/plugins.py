@@ -7,7 +7,8 @@ from vbench.model.errors import InputError, InputErrors
 from vbench.model.params import MISSING, validate
 from vbench.model.plugins import Workload
 from vbench.registry import Registry
-from vbench.scenario.models import PluginTable, ScenarioFile
+from vbench.scenario.file import ScenarioFile
+from vbench.scenario.models import PluginTable
 
 
 def configure(

@@ -10,7 +10,8 @@ from vbench.model.errors import InputError, choose_from
 from vbench.model.samples import COLUMNS
 from vbench.model.spec import Point
 from vbench.scenario.edits import Edit, Path, assign, split_key
-from vbench.scenario.models import ScenarioFile, SweepTable
+from vbench.scenario.file import ScenarioFile
+from vbench.scenario.models import SweepTable
 from vbench.scenario.source import dotted
 from vbench.scenario.variants import belongs_to_file
 

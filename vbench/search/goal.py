@@ -12,7 +12,7 @@ from vbench.model.run import WindowRecord
 from vbench.model.samples import AGGREGATE, ELAPSED
 from vbench.plan.planner import Plan
 from vbench.scenario.loader import located
-from vbench.scenario.models import Objective
+from vbench.scenario.search import Objective
 from vbench.search.strategy import Scores
 
 

@@ -1,0 +1,50 @@
+"""The top level of a scenario, which gathers its tables."""
+
+from typing import Any, Literal
+
+from vbench.model.claims import Claim
+from vbench.model.params import Name, Params
+from vbench.scenario.models import (
+    CpuTable,
+    GuestTable,
+    HostTable,
+    ImageTable,
+    NetworkTable,
+    PluginTable,
+    ReportTable,
+    RunTable,
+    SourceTable,
+    SweepTable,
+    TuningTable,
+    VariantTable,
+    WorkloadTable,
+)
+from vbench.scenario.search import SearchTable
+
+
+class ScenarioFile(Params):
+    """A vbench scenario: what to measure."""
+
+    format: Literal[1] = 1
+    """The version of this format."""
+    title: str = ""
+    """The report's heading."""
+    default_scale: str = "full"
+    """The scale that runs without `--scale`."""
+    source: SourceTable | None = None
+    run: RunTable = RunTable.model_construct()
+    hosts: dict[Name, HostTable] = {}
+    topology: PluginTable | None = None
+    networks: dict[Name, NetworkTable] = {}
+    monitors: dict[str, PluginTable] = {}
+    cpus: dict[Name, CpuTable] = {}
+    images: dict[Name, ImageTable] = {}
+    guests: dict[Name, GuestTable] = {}
+    workloads: dict[Name, WorkloadTable] = {}
+    tune: dict[str, TuningTable] = {}
+    sweep: dict[Name, SweepTable] = {}
+    variants: dict[str, VariantTable] = {}
+    claims: list[Claim] = []
+    search: SearchTable = SearchTable.model_construct()
+    report: ReportTable = ReportTable.model_construct()
+    scales: dict[str, dict[str, Any]] = {}
