@@ -18,9 +18,8 @@ def keep(machines: Machines, directory: RunDirectory, reason: str) -> Kept:
     site = machines.testbed.site
     guests = {}
     for name, guest in machines.guests.items():
-        guests[name] = {"host": guest.spec.host, "channel": guest.running.channel}
-        if guest.route:
-            del guests[name]  # `vbench shell` has no way into the user's own image
+        if not guest.route:  # `vbench shell` has no way into the user's own image
+            guests[name] = {"host": guest.spec.host, "channel": guest.running.channel}
         with contextlib.suppress(VbenchError):
             if guest.agent:
                 guest.agent.call("settings.abandon")
