@@ -1,17 +1,20 @@
 """Runs the measurements that are named, or all, and prints them beside their targets."""
 
+import compileall
 import sys
 import tempfile
 from pathlib import Path
 
-from bench import peers, quiet, scale, speed
+import vbench
+import vbench_plugins
+from bench import first_result, quiet, scale, speed, start
 from vbench.cli import terminal
 
 PARTS = {
     "commands": speed.commands,
     "report": speed.report,
-    "start": peers.start,
-    "first-result": peers.first_result,
+    "start": start.start,
+    "first-result": first_result.first_result,
     "window": quiet.window,
     "fio": quiet.fio,
     "guests": scale.guests,
@@ -21,6 +24,9 @@ PARTS = {
 def main(names: list[str]) -> None:
     if unknown := set(names) - PARTS.keys():
         raise SystemExit(f"There is no part {min(unknown)}. Choose from: {', '.join(PARTS)}")
+    # As pip leaves an installed vbench. A checkout may be told not to keep its bytecode.
+    for package in (vbench, vbench_plugins):
+        compileall.compile_dir(package.__path__[0], quiet=1)
     rows = [["measure", "found", "target", ""]]
     for name in names or PARTS:
         terminal.say(f"Measuring {name}")

@@ -12,6 +12,7 @@ from vbench.analysis.summary import summarise
 from vbench.api import IOPS, InputError, Measurement, MonitorContext, Remark, Span
 from vbench.results import samples_csv
 from vbench.results.foreign import read_csv
+from vbench.testing import plan_trial
 from vbench_plugins.monitors import cost, proc
 from vbench_plugins.monitors.warmup import WarmUp, WarmUpParams
 
@@ -190,6 +191,15 @@ def test_a_slow_start_is_noticed(early, warns):
         )
         == warns
     )
+
+
+@pytest.mark.parametrize(
+    ("load", "witness"), [({"use": "fio"}, "hv"), ({"use": "qperf", "server": "vm"}, "vm-0")]
+)
+def test_a_guest_is_woken_in_mid_window_only_if_its_host_sees_nothing(load, witness):
+    trial = plan_trial(workloads={"load": load})
+    context = MonitorContext(trial, trial.windows[0], {}, {})
+    assert list(WarmUp().counters(WarmUpParams(), context)) == [witness]
 
 
 def test_rows_that_are_no_samples_and_likely_slips_are_named(tmp_path):

@@ -4,7 +4,7 @@ import contextlib
 import math
 from typing import Annotated, Generic, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from vbench.model.params import Fraction, Params
 from vbench.model.units import parse_bit_rate, parse_duration, parse_size
@@ -35,12 +35,15 @@ Quantity = Annotated[
 
 
 class Bounds(Params, Generic[T]):
-    min: T | None = None
-    """The least that would bear the claim out."""
-    max: T | None = None
-    """The most that would bear it out."""
-    paper: T | None = None
-    """What the paper reports. It is shown beside the measurement, and decides nothing."""
+    # For each T, pydantic would search the whole stack for docstrings, which slows every command.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
+    min: T | None = Field(None, description="The least that would bear the claim out.")
+    max: T | None = Field(None, description="The most that would bear it out.")
+    paper: T | None = Field(
+        None,
+        description="What the paper reports. It is shown beside the result, and decides nothing.",
+    )
 
     @model_validator(mode="after")
     def _decidable(self) -> Self:

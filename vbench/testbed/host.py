@@ -106,6 +106,9 @@ class Host:
     def find_processes(self, marker: Sequence[str]) -> list[int]:
         return list(self.agent.call("machine.find", marker=marker))
 
+    def free_port(self) -> int:
+        return int(self.agent.call("machine.free_port"))
+
     def create(self, resource: Resource) -> None:
         create_resource(self.agent, resource)
 

@@ -106,7 +106,7 @@ class Testbed:
         if not guest.login:
             return GuestFiles(*storage.boot_files(guest.image), disks, functions)
         overlay, beneath, kind = storage.overlay(guest.image, guest.name)
-        port = self.hosts[guest.host].agent.call("machine.free_port")
+        port = self.hosts[guest.host].free_port()
         own = OwnDisk(beneath, kind, port, self.key.public())
         return GuestFiles("", "", overlay, disks, functions, own)
 

@@ -2,7 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from vbench.api import Figure, Fraction, Measurement, Monitor, MonitorContext, Params, Remark, Span
+from vbench.api import (
+    Figure,
+    Fraction,
+    Measurement,
+    Monitor,
+    MonitorContext,
+    Params,
+    Remark,
+    Span,
+    Task,
+    TrialSpec,
+)
 
 DISKS, NICS = "/proc/diskstats", "/proc/net/dev"
 # Fewer events than this are too few to show a trend.
@@ -21,6 +32,13 @@ def _events(files: Mapping[str, str]) -> int:
     return sum(int(f[3]) + int(f[7]) for f in disks) + sum(int(f[1]) + int(f[9]) for f in nics)
 
 
+def _witness(task: Task, trial: TrialSpec) -> str:
+    """The host where it can see the activity, so that nothing wakes the guest in mid-window."""
+    guest = trial.guests.get(task.machine)
+    is_loopback = task.server and task.server.machine == task.machine
+    return guest.host if guest and not guest.has_host_devices and not is_loopback else task.machine
+
+
 class WarmUp(Monitor[WarmUpParams]):
     """Warns when disk and network activity early in a window differs from the rest of it."""
 
@@ -31,7 +49,8 @@ class WarmUp(Monitor[WarmUpParams]):
     def counters(
         self, params: WarmUpParams, context: MonitorContext
     ) -> Mapping[str, Sequence[str]]:
-        return {task.machine: (DISKS, NICS) for task in context.window.workloads[0].tasks}
+        tasks = context.window.workloads[0].tasks
+        return {_witness(task, context.trial): (DISKS, NICS) for task in tasks}
 
     def derive(
         self,

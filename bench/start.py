@@ -1,0 +1,99 @@
+"""From starting a guest to a command's output, beside bare QEMU and virtme-ng."""
+
+import itertools
+import os
+import re
+import shlex
+import shutil
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from bench.common import Result, interleaved, provisioned, run, until_printed, write
+from bench.peers import ARGUMENTS, CLOUD, CPU, MEMORY, STOCK_ARGUMENTS
+from vbench.image.builder import KERNEL, TREE
+from vbench.image.cache import Image, ImageCache
+from vbench.image.recipe import Recipe
+from vbench.model.hypervisor import HASTY_BOOT
+from vbench.model.spec import GuestSpec
+from vbench.testbed import guests
+from vbench.testbed.link import Peer
+from vbench.testbed.testbed import Testbed
+
+WORD = "reached"
+SCENARIO = '[guests.vm]\n[workloads.x]\nuse = "command"\nrun = "true"\nmeasure = "completion"\n'
+PHASES = ("libvirt", "firmware and unpacking", "kernel", "initrd", "Python and agent", "command")
+# When init and the agent began, on the guest's clock.
+BEGINNINGS = 'busybox dmesg | grep "Run /init"; cut -d" " -f22 /proc/$PPID/stat'
+
+
+def _output(agent: Peer, *argv: str) -> str:
+    step = {"argv": argv, "env": {}, "at": 0, "timeout": 60}
+    (done,) = agent.call("window.run", name="job", steps=[step], quiet_until=0)
+    return str(done["stdout"])
+
+
+def _ours(spec: GuestSpec, testbed: Testbed, profiles: list[list[float]]) -> float:
+    began = time.monotonic()
+    guest = guests.start(spec, testbed)
+    created = time.monotonic()
+    guests.await_agent(guest)
+    ready, agent = time.monotonic(), guest.agent
+    assert agent
+    agent.call("window.prepare", name="job", parent=None, image=None, disks={}, cpus=[], texts={})
+    assert _output(agent, "echo", WORD).strip() == WORD
+    ended = time.monotonic()
+
+    init, ticks = re.findall(r"[\d.]+", _output(agent, "sh", "-c", BEGINNINGS))
+    zero = -agent.clock_offset()
+    moments = (began, created, zero, zero + float(init), zero + int(ticks) / 100, ready, ended)
+    profiles.append([end - start for start, end in itertools.pairwise(moments)])
+    testbed.hosts["hv"].unwind("trial")
+    return ended - began
+
+
+def _bare_qemu(image: Image, folder: Path) -> list[str]:
+    """All but the kernel's arguments."""
+    top = folder / "trivial"
+    top.mkdir()
+    shutil.copy(image.path / TREE / "usr/bin/busybox", top)
+    write(top / "init", f"#!/busybox sh\necho; echo {WORD}\n/busybox reboot -f\n").chmod(0o755)
+    run("sh", "-c", 'cd "$0" && find . | cpio --quiet -o -H newc >../initrd', top)
+    machine = f"-nodefaults -no-reboot -display none -serial stdio -m {MEMORY} -cpu {CPU}"
+    boot = ["-kernel", str(image.path / KERNEL), "-initrd", str(folder / "initrd"), "-append"]
+    return ["qemu-system-x86_64", *machine.split(), *boot]
+
+
+def _virtme(cloud: Image) -> list[str]:
+    kernel = next((cloud.path / TREE / "boot").glob("vmlinuz-*"))
+    vng = ["vng", "--run", str(kernel), "--root", str(cloud.path / TREE), "--exec", f"echo {WORD}"]
+    vng += ["--disable-kvm", "--force-9p", "--cpus", "1", "--memory", f"{MEMORY}M"]
+    vng += ["--append", HASTY_BOOT, f"--qemu-opts=-cpu {CPU}"]
+    # It runs its helper by name, and wants a terminal.
+    path = f"PATH={Path(sys.executable).parent}:{os.environ['PATH']}"
+    return ["env", path, "script", "-qec", shlex.join(vng), "/dev/null"]
+
+
+def start(folder: Path) -> Iterator[Result]:
+    profiles: list[list[float]] = []
+    with ImageCache() as cache, provisioned(write(folder / "s.toml", SCENARIO)) as (testbed, plan):
+        qemu = _bare_qemu(cache.obtain("guest", Recipe("guest"), print), folder)
+        rivals = {
+            "vbench": partial(_ours, plan.trials[0].guests["vm-0"], testbed, profiles),
+            "bare": partial(until_printed, WORD, *qemu, ARGUMENTS),
+            "stock": partial(until_printed, WORD, *qemu, STOCK_ARGUMENTS),
+            "vng": partial(until_printed, WORD, *_virtme(cache.obtain("cloud", CLOUD, print))),
+        }
+        own, bare, stock, vng = interleaved(rivals, 5).values()
+    what = "Domain start to a command's output"
+    found = f"{own:.1f} s against {vng:.1f} s: {vng / own:.1f} times faster"
+    yield Result(f"{what}, against virtme-ng", found, "2 times faster", vng >= 2 * own)
+    found = f"{own:.1f} s against {bare:.1f} s: {own / bare:.2f} times"
+    yield Result(f"{what}, against bare QEMU", found, "within 1.5 times", own <= 1.5 * bare)
+    found = f"{own:.1f} s against {stock:.1f} s: {own / stock:.2f} times"
+    yield Result("  the same, with bare QEMU on the kernel's default arguments", found)
+    for phase, *seconds in zip(PHASES, *profiles[1:], strict=True):
+        yield Result(f"  of vbench's time, {phase}", f"{statistics.median(seconds):.2f} s")
