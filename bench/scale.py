@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.common import Result, provisioned, write
 from vbench.engine.trial import boot_width
-from vbench.model.spec import GuestSpec
+from vbench.model.guest import GuestSpec
 from vbench.model.units import format_size
 from vbench.testbed import guests as booting
 from vbench.testbed.machines import in_parallel

@@ -17,8 +17,8 @@ from bench.peers import ARGUMENTS, CLOUD, CPU, MEMORY, STOCK_ARGUMENTS
 from vbench.image.builder import KERNEL, TREE
 from vbench.image.cache import Image, ImageCache
 from vbench.image.recipe import Recipe
+from vbench.model.guest import GuestSpec
 from vbench.model.hypervisor import HASTY_BOOT
-from vbench.model.spec import GuestSpec
 from vbench.testbed import guests
 from vbench.testbed.link import Peer
 from vbench.testbed.testbed import Testbed

@@ -2,9 +2,19 @@
 
 from vbench.hookspecs import hookimpl
 from vbench.model.checks import Check, Finding
-from vbench.model.errors import InputError, ToolError, Unavailable, VbenchError, choose_from
+from vbench.model.errors import InputError, ToolError, Unavailable, VbenchError, choose_from, under
 from vbench.model.exports import Export, ExportContext, Exporter, describe_setting
 from vbench.model.facts import Core, HostFacts, Nic, Probe
+from vbench.model.guest import (
+    Backing,
+    CpuSpec,
+    DiskSpec,
+    GuestNode,
+    GuestSpec,
+    MemorySpec,
+    NicSpec,
+    PciDevice,
+)
 from vbench.model.hypervisor import (
     AGENT_CHANNEL,
     HASTY_BOOT,
@@ -19,7 +29,9 @@ from vbench.model.hypervisor import (
     RunningGuest,
     kernel_command_line,
 )
+from vbench.model.knob import Knob, Reading, cpu_value
 from vbench.model.monitors import Figure, Monitor, MonitorContext, Remark, Span
+from vbench.model.operations import Exists, Op, Operation, owned_by
 from vbench.model.params import (
     BitRate,
     Count,
@@ -44,23 +56,7 @@ from vbench.model.plugins import (
     TuningContext,
     Workload,
 )
-from vbench.model.run import (
-    FLAGS,
-    KEPT,
-    Best,
-    ClaimResult,
-    Comparison,
-    CpuMap,
-    Estimate,
-    Evidence,
-    Run,
-    RunInfo,
-    Series,
-    Spread,
-    Summary,
-    VariantInfo,
-    WindowRecord,
-)
+from vbench.model.run import FLAGS, KEPT, CpuMap, Run, RunInfo, VariantInfo, WindowRecord
 from vbench.model.samples import (
     AGGREGATE,
     BANDWIDTH,
@@ -79,44 +75,32 @@ from vbench.model.samples import (
     Sample,
     ToolResult,
     combine,
+    is_cost,
     merge_histograms,
     percentile,
 )
 from vbench.model.settings import (
     Boot,
     Caveat,
-    Exists,
-    Knob,
     Observation,
-    Op,
-    Operation,
-    Reading,
     Resource,
     Setting,
     Tally,
     Value,
-    cpu_value,
     directory,
     kernel_module,
-    owned_by,
+    leftover,
 )
-from vbench.model.spec import (
-    Backing,
-    Command,
-    CpuSpec,
-    DiskSpec,
-    Endpoint,
-    GuestNode,
-    GuestSpec,
-    HostSpec,
-    Job,
-    MemorySpec,
-    NicSpec,
-    PciDevice,
-    Task,
-    TrialSpec,
-    WindowSpec,
-    describe_point,
+from vbench.model.spec import HostSpec, TrialSpec
+from vbench.model.summary import (
+    Best,
+    ClaimResult,
+    Comparison,
+    Estimate,
+    Evidence,
+    Series,
+    Spread,
+    Summary,
 )
 from vbench.model.units import (
     display_scale,
@@ -130,6 +114,7 @@ from vbench.model.units import (
     parse_duration,
     parse_size,
 )
+from vbench.model.window import Command, Endpoint, Job, Task, WindowSpec, describe_point
 
 __all__ = [
     "AGENT_CHANNEL",
@@ -253,12 +238,15 @@ __all__ = [
     "format_size",
     "format_value",
     "hookimpl",
+    "is_cost",
     "kernel_command_line",
     "kernel_module",
+    "leftover",
     "merge_histograms",
     "owned_by",
     "parse_cpu_list",
     "parse_duration",
     "parse_size",
     "percentile",
+    "under",
 ]

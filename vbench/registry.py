@@ -106,6 +106,11 @@ class Registry:
         }
         return plugins
 
+    def monitored(self) -> list[str]:
+        """The names of all that monitors can measure."""
+        monitors: dict[str, Monitor[Any]] = self.all(Monitor)
+        return [metric.name for monitor in monitors.values() for metric in monitor.metrics]
+
     def get(self, kind: Callable[..., T], name: str) -> T:
         plugins = self.all(kind)
         if name not in plugins:

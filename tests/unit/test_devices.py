@@ -10,7 +10,7 @@ from tests.helpers import ROOT, domains, machine, plan
 from vbench.agent.smc import buffer_target
 from vbench.model.errors import InputError
 from vbench.model.facts import Nic, Probe
-from vbench.model.settings import Reading
+from vbench.model.knob import Reading
 from vbench.scenario.site import Site
 from vbench.scenario.source import Source
 from vbench_plugins.checks.platform import Pcie

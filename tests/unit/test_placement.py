@@ -13,7 +13,7 @@ from tests.helpers import domains, machine, plan, trial, valid_domain, vbench, w
 from vbench.cli import plan_view
 from vbench.model.errors import InputError, Unavailable
 from vbench.model.facts import Core, HostFacts, Node
-from vbench.model.spec import GuestSpec
+from vbench.model.guest import GuestSpec
 from vbench.plan.seating import Seating, kept_back
 from vbench.scenario.site import Site
 from vbench.testbed.described import described

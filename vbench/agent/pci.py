@@ -55,10 +55,8 @@ def _refuse_if_needed(address: str, together: List[str]) -> None:
     if not group:
         raise AgentError(address + " is behind no IOMMU; `vbench doctor` has advice")
     for path in group:
-        other, is_bridge = (
-            os.path.basename(path),
-            read_text(path + "/class").startswith(BRIDGE_CLASS),
-        )
+        other = os.path.basename(path)
+        is_bridge = read_text(path + "/class").startswith(BRIDGE_CLASS)
         if other not in together and not is_bridge and _driver(other) not in (VFIO, UNBOUND):
             raise AgentError(f"{address} shares its IOMMU group with {other}, which the host uses")
     for path in _below(address, "/sys/class/net/*"):

@@ -9,8 +9,9 @@ from vbench.analysis.intervals import Interval
 from vbench.analysis.table import STATISTICS, Column, Table, across, agree
 from vbench.model.claims import Claim, Selector
 from vbench.model.params import validate
-from vbench.model.run import ClaimResult, Evidence, RunInfo
+from vbench.model.run import RunInfo
 from vbench.model.samples import AGGREGATE
+from vbench.model.summary import ClaimResult, Evidence
 
 REPRODUCED, CONTRADICTED = "reproduced", "contradicted"
 INCONCLUSIVE, NOT_TESTED = "inconclusive", "not tested"

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from vbench.analysis import intervals
 from vbench.analysis.intervals import Interval
 from vbench.analysis.table import Column, Table
-from vbench.model.run import Comparison, RunInfo
+from vbench.model.run import RunInfo
+from vbench.model.samples import is_cost
+from vbench.model.summary import Comparison
 
 MIN_PAIRS = 3
 TOO_FEW, NO_DIFFERENCE, WITHHELD = "too few iterations", "no detectable difference", "withheld"
@@ -36,7 +38,7 @@ def shares(families: Iterable[str], alpha: float) -> dict[str, float]:
 def family_of(column: Column, headlines: Mapping[str, str]) -> str:
     if column.quantity.metric == headlines[column.quantity.workload]:
         return "headline"
-    return "cost" if column.unit.startswith("s/") else "other"
+    return "cost" if is_cost(column.unit) else "other"
 
 
 def rungs(info: RunInfo) -> dict[str, str]:

@@ -9,8 +9,9 @@ from vbench.analysis.comparisons import Pairing
 from vbench.analysis.table import STATISTICS, Column, Table
 from vbench.model.claims import Selector
 from vbench.model.params import validate
-from vbench.model.run import Best, Estimate, Run, RunInfo, Spread, Summary
-from vbench.model.samples import AGGREGATE
+from vbench.model.run import Run, RunInfo
+from vbench.model.samples import AGGREGATE, is_cost
+from vbench.model.summary import Best, Estimate, Spread, Summary
 
 METHOD = (
     "The iteration is the unit: each runs every variant once. A change is the geometric mean of"
@@ -48,9 +49,9 @@ def _normalised(table: Table, info: RunInfo) -> Iterator[Estimate]:
     anchor = validate(Selector, given)
     at = {axis: str(label) for axis, label in anchor.at.items()}
     for column in table.totals():
-        if column.quantity.metric != table.headlines[
-            column.quantity.workload
-        ] and not column.unit.startswith("s/"):
+        if column.quantity.metric != table.headlines[column.quantity.workload] and not is_cost(
+            column.unit
+        ):
             continue
         there = replace(column, params={a: at.get(a, label) for a, label in column.params.items()})
         for other in table.counterparts(there, anchor.variant or info.baseline)[:1]:

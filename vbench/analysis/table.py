@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vbench.analysis.intervals import quantile
 from vbench.model.run import Run
 from vbench.model.samples import AGGREGATE
-from vbench.model.spec import Point
+from vbench.model.window import Point
 
 PointKey = frozenset[tuple[str, str]]
 # Each takes sorted values.

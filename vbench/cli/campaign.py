@@ -159,10 +159,8 @@ def _announce(plan: Plan, progress: Progress, search: Search | None, shard: Sequ
     share = len(range(shard[0], plan.iterations + 1, shard[1])) if shard else plan.iterations
     windows = share * sum(len(trial.windows) for trial in plan.trials)
     most = "up to " * scenario.header.run.iterations.adaptive
-    what, seconds = (
-        f"{running} variant{'s' * (running > 1)}, {most}",
-        plan.seconds * share / plan.iterations,
-    )
+    what = f"{running} variant{'s' * (running > 1)}, {most}"
+    seconds = plan.seconds * share / plan.iterations
     if search:
         what, (windows, seconds) = "a search of up to ", search.left(History())
     progress.say(

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from vbench.cli import terminal
-from vbench.model.run import FLAGS, Comparison, Estimate, Run, Summary
+from vbench.model.run import FLAGS, Run
 from vbench.model.samples import AGGREGATE
-from vbench.model.spec import describe_point
+from vbench.model.summary import Comparison, Estimate, Summary
 from vbench.model.units import format_change, format_interval, format_value
+from vbench.model.window import describe_point
 
 
 def closing_text(run: Run, summary: Summary) -> str:

@@ -24,8 +24,8 @@ def compare(
     from vbench.analysis.table import Table
     from vbench.cli.closing import comparison_cells
     from vbench.model.errors import InputError, VbenchError
-    from vbench.model.spec import describe_point
     from vbench.model.units import format_value, parse_fraction
+    from vbench.model.window import describe_point
     from vbench.results.derived import read_run
 
     try:

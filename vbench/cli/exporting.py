@@ -8,9 +8,11 @@ from vbench.cli import terminal
 from vbench.image.cache import ImageCache
 from vbench.model.errors import InputError, choose_from
 from vbench.model.exports import ExportContext, Exporter
+from vbench.model.guest import GuestSpec
 from vbench.model.hypervisor import Hypervisor, stand_in_files
 from vbench.model.run import FLAGS
-from vbench.model.spec import GuestSpec, TrialSpec, describe_point
+from vbench.model.spec import TrialSpec
+from vbench.model.window import describe_point
 from vbench.registry import Registry
 from vbench.results.directory import RunDirectory, slug, write_atomically
 from vbench.results.resolved import read_trials

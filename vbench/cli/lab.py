@@ -16,10 +16,10 @@ def lab(
     from vbench.cli.request import Request, load_plugins
     from vbench.engine.interrupts import Interrupts
     from vbench.plan.lab import lab_hosts
-    from vbench.testbed import lab as labs
+    from vbench.testbed.lab.running import open_lab
 
     loaded = Request(scenario, scale, sets or ()).load_scenario(load_plugins(plugins))
-    with Interrupts().installed(), labs.lab(lab_hosts(loaded), terminal.say) as running:
+    with Interrupts().installed(), open_lab(lab_hosts(loaded), terminal.say) as running:
         print(running.site_file, flush=True)
         terminal.say(f"Use it with --site {running.site_file}. Ctrl-C ends it.")
         with contextlib.suppress(KeyboardInterrupt):

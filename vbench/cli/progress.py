@@ -10,8 +10,8 @@ from pathlib import Path
 from vbench.cli import background, terminal
 from vbench.model.run import WindowRecord
 from vbench.model.samples import AGGREGATE
-from vbench.model.spec import describe_point
 from vbench.model.units import format_duration, format_value
+from vbench.model.window import describe_point
 
 CLEAR_LINE = "\r\x1b[K"
 

@@ -18,8 +18,9 @@ from vbench.registry import Registry
 from vbench.scenario.loader import Scenario, find_scenario
 from vbench.scenario.site import Site
 from vbench.scenario.source import Source
-from vbench.testbed import lab as labs
 from vbench.testbed.described import described
+from vbench.testbed.lab.running import Lab, open_lab
+from vbench.testbed.lab.site import LabHost, imagined
 from vbench.testbed.testbed import Testbed
 
 
@@ -76,9 +77,9 @@ class Request:
     @contextlib.contextmanager
     def open_site(
         self, scenario: Scenario | None, say: Callable[[str], None]
-    ) -> Iterator[tuple[Site, labs.Lab | None]]:
-        needs = lab_hosts(scenario) if scenario else {"hv": labs.LabHost()}
-        with labs.lab(needs, say) if self.lab else contextlib.nullcontext() as lab:
+    ) -> Iterator[tuple[Site, Lab | None]]:
+        needs = lab_hosts(scenario) if scenario else {"hv": LabHost()}
+        with open_lab(needs, say) if self.lab else contextlib.nullcontext() as lab:
             site = lab.site if lab else Site.read(self.site) if self.site else Site()
             if scenario and not site.hosts and needs_namespaces(scenario):
                 site = site.in_namespaces()
@@ -99,7 +100,7 @@ class Request:
             site = (Site.read(self.site) if self.site else Site()).with_every_grant(needs, nics)
             return planner(self._grant(site), dict.fromkeys(site.hosts, machine))
         if self.lab:
-            site, facts = labs.imagined(lab_hosts(scenario))
+            site, facts = imagined(lab_hosts(scenario))
             return planner(self._grant(site), facts)
         with (
             self.open_site(scenario, terminal.say) as (site, _),
@@ -113,15 +114,8 @@ class Request:
 
     def command(self, scale: str, seed: int) -> str:
         """The command line that repeats the run."""
-        words = [
-            "vbench",
-            "tune" if self.search else "run",
-            self.scenario,
-            "--scale",
-            scale,
-            "--seed",
-            str(seed),
-        ]
+        verb = "tune" if self.search else "run"
+        words = ["vbench", verb, self.scenario, "--scale", scale, "--seed", str(seed)]
         repeated: dict[str, Sequence[object]] = {
             "--site": [self.site] if self.site else [],
             "--shard": ["/".join(map(str, self.shard))] if self.shard else [],

@@ -48,10 +48,8 @@ class Iterations:
         assert info.seed is not None
         self.plan = plan
         self._info = info
-        self._rule, self.budget = (
-            plan.scenario.header.run.iterations,
-            plan.scenario.header.run.budget,
-        )
+        run = plan.scenario.header.run
+        self._rule, self.budget = run.iterations, run.budget
         enough = self._is_enough if self._rule.adaptive else None
         first, count = info.shard or (1, 1)
         self._schedule = Schedule(

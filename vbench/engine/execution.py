@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vbench.model.errors import VbenchError
-from vbench.model.spec import BACKGROUND_MARGIN, Command, Task, TrialSpec, WindowSpec, WorkloadSpec
+from vbench.model.spec import TrialSpec
+from vbench.model.window import BACKGROUND_MARGIN, Command, Task, WindowSpec, WorkloadSpec
 from vbench.testbed.link import LEASE
 from vbench.testbed.machines import Machines, in_parallel
 

@@ -1,7 +1,7 @@
 """Tries each host setting before the run, since many a knob reads well and refuses every write."""
 
 from vbench.model.errors import ConnectionLost, VbenchError
-from vbench.model.settings import Reading, Value
+from vbench.model.settings import Value
 from vbench.plan.planner import Plan
 from vbench.testbed.host import Host
 from vbench.testbed.testbed import Testbed
@@ -28,7 +28,7 @@ def _try(host: Host, setting: Value) -> str:
     what = {"knob": setting.knob.spec, "value": setting.value}
     try:
         host.agent.call("settings.apply", name=setting.name, scope="trial", **what)
-        readings = [Reading(**reading) for reading in host.agent.call("settings.read", **what)]
+        readings = host.agent.read(setting.knob.spec, setting.value)
     except ConnectionLost:
         raise
     except VbenchError as error:

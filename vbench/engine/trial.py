@@ -12,11 +12,13 @@ from vbench.engine.monitoring import Monitoring
 from vbench.engine.verdict import Harvest, harvest, raw_files
 from vbench.model.errors import ConnectionLost, RestoreError, VbenchError
 from vbench.model.facts import HostFacts
+from vbench.model.guest import GuestSpec
 from vbench.model.hypervisor import Hypervisor
 from vbench.model.monitors import MonitorContext
 from vbench.model.run import WindowRecord
-from vbench.model.spec import GuestSpec, Point, TrialSpec, WindowSpec, describe_point
+from vbench.model.spec import TrialSpec
 from vbench.model.units import format_duration
+from vbench.model.window import Point, WindowSpec, describe_point
 from vbench.plan.schedule import PATIENCE, Step
 from vbench.registry import Registry
 from vbench.results.directory import RunDirectory, slug

@@ -10,7 +10,7 @@ from vbench.engine.execution import Attempt
 from vbench.model.errors import ToolError
 from vbench.model.plugins import Workload
 from vbench.model.samples import AGGREGATE, ELAPSED, Measurement, ToolResult, combine
-from vbench.model.spec import WindowSpec, WorkloadSpec
+from vbench.model.window import WindowSpec, WorkloadSpec
 from vbench.registry import Registry
 
 # A tool that ends before this share of its time has not measured the window.

@@ -1,7 +1,8 @@
 """Expected failures: a message that names the cause, and a hint at the remedy."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 Key = tuple[str | int, ...]
 
@@ -71,3 +72,12 @@ def choose_from(name: str, valid: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean `{nearest[0]}`?"
     return f"Choose from: {', '.join(choices)}." if choices else "There is none to choose from."
+
+
+@contextlib.contextmanager
+def under(*key: str | int) -> Iterator[None]:
+    """Input errors that are raised inside come out with this in front of their keys."""
+    try:
+        yield
+    except InputError as error:
+        raise error.under(*key) from None

@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from vbench.model.facts import HostFacts
+from vbench.model.guest import GuestSpec
 from vbench.model.params import Params
 from vbench.model.plugins import Plugin
 from vbench.model.settings import Boot, Resource, Value
-from vbench.model.spec import GuestSpec, TrialSpec
+from vbench.model.spec import TrialSpec
 
 
 @dataclass(frozen=True)

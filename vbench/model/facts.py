@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from vbench.model.settings import Knob, Reading, Resource, kernel_module
+from vbench.model.knob import Knob, Reading
+from vbench.model.settings import Resource, kernel_module
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from vbench.model.facts import HostFacts
+from vbench.model.guest import GuestSpec
+from vbench.model.knob import Knob, Reading
+from vbench.model.operations import Test
 from vbench.model.params import Params
 from vbench.model.plugins import Plugin
-from vbench.model.settings import Knob, Reading, Resource, Test
-from vbench.model.spec import GuestSpec
+from vbench.model.settings import Resource
 
 AGENT_CHANNEL = "org.vbench.agent"
 ROOT_SERIAL = "vbench-root"

@@ -9,7 +9,8 @@ from vbench.model.facts import HostFacts
 from vbench.model.hypervisor import RunningGuest
 from vbench.model.plugins import P, Plugin
 from vbench.model.samples import Measurement, Metric
-from vbench.model.spec import TrialSpec, WindowSpec
+from vbench.model.spec import TrialSpec
+from vbench.model.window import WindowSpec
 
 
 @dataclass(frozen=True)

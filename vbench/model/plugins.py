@@ -8,10 +8,13 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from vbench.model.errors import InputError, choose_from
 from vbench.model.facts import HostFacts
+from vbench.model.guest import Cpus, GuestSpec
 from vbench.model.params import Params
-from vbench.model.run import Run, Summary
+from vbench.model.run import Run
 from vbench.model.samples import Metric, ToolResult
-from vbench.model.spec import Cpus, Endpoint, GuestSpec, Job, TrialSpec
+from vbench.model.spec import TrialSpec
+from vbench.model.summary import Summary
+from vbench.model.window import Endpoint, Job
 
 P = TypeVar("P", bound=Params)
 # Where a tool that is a whole folder lies in an image, under its name.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vbench.model.spec import Point
+from vbench.model.window import Point
 
 Better = Literal["higher", "lower"]
 AGGREGATE = "all"
@@ -74,6 +74,11 @@ class ToolResult:
     notes: Sequence[str] = ()
     # Where one output covers several jobs: each one's own result, which `vbench import` lists.
     parts: Mapping[str, "ToolResult"] = field(default_factory=dict)
+
+
+def is_cost(unit: str) -> bool:
+    """CPU seconds for a unit of work."""
+    return unit.startswith("s/")
 
 
 def merge_histograms(histograms: Iterable[Histogram]) -> Histogram:

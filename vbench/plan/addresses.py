@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from vbench.model.errors import InputError, Key, choose_from
-from vbench.model.spec import NicSpec, TrialSpec
+from vbench.model.guest import NicSpec
+from vbench.model.spec import TrialSpec
 
 # From the range that is set aside for benchmarks.
 DEFAULT_SUBNETS = list(ipaddress.IPv4Network("198.19.0.0/16").subnets(new_prefix=20))

@@ -7,8 +7,11 @@ from typing import Any
 
 from vbench.model.errors import InputError, Unavailable
 from vbench.model.facts import HostFacts
-from vbench.model.settings import Exists, Knob, Observation, Op, Resource, Value
-from vbench.model.spec import PciDevice, TrialSpec
+from vbench.model.guest import PciDevice
+from vbench.model.knob import Knob
+from vbench.model.operations import Exists, Op
+from vbench.model.settings import Observation, Resource, Value
+from vbench.model.spec import TrialSpec
 from vbench.plan.context import Resolution
 from vbench.plan.tunings import check_on_hosts
 

@@ -4,8 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from vbench.model.claims import Claim, Selector
-from vbench.model.errors import InputError, Key, choose_from
-from vbench.model.monitors import Monitor
+from vbench.model.errors import InputError, Key, choose_from, under
 from vbench.model.plugins import Workload
 from vbench.model.samples import ELAPSED
 from vbench.model.spec import TrialSpec
@@ -19,8 +18,7 @@ def check_claims(scenario: Scenario, trials: Sequence[TrialSpec]) -> None:
     if not scenario.header.claims:
         return
     workloads: dict[str, Workload[Any]] = scenario.registry.all(Workload)
-    monitors: dict[str, Monitor[Any]] = scenario.registry.all(Monitor)
-    watched = {metric.name for monitor in monitors.values() for metric in monitor.metrics}
+    watched = scenario.registry.monitored()
     # Empty for a workload that is switched off, or that doesn't say what it measures.
     metrics: dict[str, set[str]] = {
         name: set() for name in scenario.source.data.get("workloads", {})
@@ -37,10 +35,8 @@ def check_claims(scenario: Scenario, trials: Sequence[TrialSpec]) -> None:
                     "another claim has this id", "Rename one.", ("claims", index, "id")
                 )
             seen.add(claim.id)
-            try:
+            with under("claims", index):
                 _check(claim, scenario, metrics)
-            except InputError as error:
-                raise error.under("claims", index) from None
 
 
 def _need(name: str, valid: Collection[str], what: str, key: Key) -> None:

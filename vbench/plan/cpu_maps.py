@@ -6,8 +6,9 @@ from dataclasses import replace
 from vbench.model.facts import HostFacts
 from vbench.model.run import KEPT, CpuMap
 from vbench.model.settings import Value
-from vbench.model.spec import TrialSpec, describe_point
+from vbench.model.spec import TrialSpec
 from vbench.model.units import parse_cpu_list
+from vbench.model.window import describe_point
 from vbench.plan.context import Resolution
 
 

@@ -1,7 +1,8 @@
 """Refuses a trial that would misuse one of the site's disks."""
 
 from vbench.model.errors import InputError, Unavailable
-from vbench.model.spec import Backing, TrialSpec
+from vbench.model.guest import Backing
+from vbench.model.spec import TrialSpec
 from vbench.plan.context import Grant, Obstacle, Resolution
 from vbench.testbed.disks import device_fault
 

@@ -37,18 +37,17 @@ class Extent:
 def extent(scenario: Scenario) -> Extent:
     seconds = 0.0
     windows: dict[str, tuple[float, float]] = {}
-    for variant in scenario.enabled_variants:
-        for cell in scenario.cells(variant):
-            seconds += BOOT_SECONDS[True] * bool(layout.groups_of(cell.file))
-            seconds += cell.file.run.cooldown
-            for name, sharing in groups(cell).items():
-                for repeat in scenario.repeats(cell, set(sharing)):
-                    table = repeat.file.workloads[name]
-                    if table.enabled:
-                        warmup, measure = durations(table, repeat)
-                        longest = windows.get(name, (0.0, 0.0))
-                        windows[name] = max(longest[0], warmup), max(longest[1], measure or 0)
-                        seconds += warmup + (measure or 0) + WINDOW_OVERHEAD
+    for cell in scenario.all_cells():
+        seconds += BOOT_SECONDS[True] * bool(layout.groups_of(cell.file))
+        seconds += cell.file.run.cooldown
+        for name, sharing in groups(cell).items():
+            for repeat in scenario.repeats(cell, set(sharing)):
+                table = repeat.file.workloads[name]
+                if table.enabled:
+                    warmup, measure = durations(table, repeat)
+                    longest = windows.get(name, (0.0, 0.0))
+                    windows[name] = max(longest[0], warmup), max(longest[1], measure or 0)
+                    seconds += warmup + (measure or 0) + WINDOW_OVERHEAD
     iterations = scenario.header.run.iterations.max
     budget = scenario.header.run.budget or math.inf
     return Extent(iterations, min(seconds * iterations, budget), windows)

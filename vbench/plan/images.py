@@ -1,28 +1,19 @@
 """Collects the images that a run needs."""
 
-import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from vbench.image.own import disk_format
 from vbench.image.recipe import GUESTS, Recipe
-from vbench.model.errors import InputError, Key, choose_from
+from vbench.model.errors import InputError, Key, choose_from, under
+from vbench.model.guest import Login
 from vbench.model.plugins import TOOL_FOLDERS
-from vbench.model.spec import Login
 from vbench.plan.files import ScenarioFiles
 from vbench.scenario.file import ScenarioFile
 
 # Programs that a bundled image packages, and Debian does not.
 PACKAGED = {"fedora": ("uperf",)}
-
-
-@contextlib.contextmanager
-def _under(*key: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise error.under(*key) from None
 
 
 class Images:
@@ -46,7 +37,7 @@ class Images:
             number += 1
             label = f"{name}.{number}"
         if table and table.disk:
-            with _under("images", name, "identity"):
+            with under("images", name, "identity"):
                 key = table.identity and str(self._files.find(table.identity))
             self.logins[label] = Login(table.user, key)
         return label
@@ -84,13 +75,13 @@ class Images:
             raise InputError("images extend in a circle", "Remove one link.", key)
         table = file.images[name]
         if table.disk:
-            with _under("images", name, "disk"):
+            with under("images", name, "disk"):
                 disk_format(disk := self._files.find(table.disk))
             return Recipe("guest", disk=disk)
         parent = self._recipe(table.extends, file, ("images", name, "extends"), (*below, name))
         files = dict(parent.files)
         for target, source in table.files.items():
-            with _under("images", name, "files", target):
+            with under("images", name, "files", target):
                 if not target.startswith("/") or ".." in PurePosixPath(target).parts:
                     hint = 'Write it like "/usr/local/bin/tool" = "tool.sh".'
                     raise InputError("the key must be an absolute path in the image", hint)

@@ -2,11 +2,11 @@
 
 from vbench.plan import layout
 from vbench.scenario.loader import Scenario
-from vbench.testbed.lab import LabHost
+from vbench.testbed.lab.site import LabHost
 
 
 def lab_hosts(scenario: Scenario) -> dict[str, LabHost]:
-    files = [cell.file for variant in scenario.enabled_variants for cell in scenario.cells(variant)]
+    files = [cell.file for cell in scenario.all_cells()]
     tables = {role: table for file in files for role, table in layout.hosts_of(file).items()}
     nics = frozenset(t.near.removeprefix("nics.") for f in files for t in f.cpus.values() if t.near)
     nics |= {network.uplink for file in files for network in file.networks.values()}

@@ -2,7 +2,8 @@
 
 from vbench.agent.window import DISKS
 from vbench.model.errors import InputError
-from vbench.model.settings import Exists, Op, Resource
+from vbench.model.operations import Exists, Op
+from vbench.model.settings import Resource
 from vbench.model.spec import TrialSpec
 from vbench.plan.context import Resolution
 

@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from vbench.model.errors import InputError, Unavailable, choose_from
-from vbench.model.settings import Exists, Knob, Op, Resource, Value
-from vbench.model.spec import NicSpec, TrialSpec
+from vbench.model.guest import NicSpec
+from vbench.model.knob import Knob
+from vbench.model.operations import Exists, Op
+from vbench.model.settings import Resource, Value
+from vbench.model.spec import TrialSpec
 from vbench.plan import layout
 from vbench.plan.addresses import DEFAULT_SUBNETS, Routing, Subnet
 from vbench.plan.attachments import attach_nics

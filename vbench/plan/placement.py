@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from vbench.model.errors import InputError, Unavailable, choose_from
 from vbench.model.facts import Core, HostFacts
+from vbench.model.guest import GuestSpec
 from vbench.model.plugins import CpuSet, Seat
-from vbench.model.spec import GuestSpec
 from vbench.model.units import format_cpu_list, parse_cpu_list
 from vbench.plan.seating import Seating, kept_back
 from vbench.scenario.models import CpuTable, PlacementTable

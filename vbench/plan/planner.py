@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from vbench.image.recipe import Recipe
 from vbench.model.errors import InputError, InputErrors, Unavailable, choose_from
 from vbench.model.facts import HostFacts
+from vbench.model.guest import Backing
 from vbench.model.hypervisor import Hypervisor
 from vbench.model.run import CpuMap, VariantInfo
-from vbench.model.spec import Backing, TrialSpec, WindowSpec
+from vbench.model.spec import TrialSpec
 from vbench.model.units import format_duration, format_size
+from vbench.model.window import WindowSpec
 from vbench.plan import estimate, layout
 from vbench.plan.claims import check_claims
 from vbench.plan.context import Grant, Obstacle, Resolution
@@ -91,14 +93,14 @@ class Plan:
 
 
 def host_roles(scenario: Scenario) -> list[str]:
-    cells = (cell for variant in scenario.enabled_variants for cell in scenario.cells(variant))
-    return list(dict.fromkeys(role for cell in cells for role in layout.hosts_of(cell.file)))
+    return list(
+        dict.fromkeys(role for cell in scenario.all_cells() for role in layout.hosts_of(cell.file))
+    )
 
 
 def _as_seen(scenario: Scenario, role: str, facts: HostFacts) -> HostFacts:
     """A host's facts, once its hypervisor has had its say."""
-    cells = (cell for variant in scenario.enabled_variants for cell in scenario.cells(variant))
-    tables = (layout.hosts_of(cell.file).get(role) for cell in cells)
+    tables = (layout.hosts_of(cell.file).get(role) for cell in scenario.all_cells())
     names = {table.hypervisor for table in tables if table}
     if len(names) > 1:
         error = InputError(
@@ -114,8 +116,7 @@ def _as_seen(scenario: Scenario, role: str, facts: HostFacts) -> HostFacts:
 
 def needs_namespaces(scenario: Scenario) -> bool:
     """Whether, without a site, the roles must be kept apart and off the machine's own network."""
-    cells = (cell for variant in scenario.enabled_variants for cell in scenario.cells(variant))
-    return len(host_roles(scenario)) > 1 or any(cell.file.networks for cell in cells)
+    return len(host_roles(scenario)) > 1 or any(cell.file.networks for cell in scenario.all_cells())
 
 
 def make_plan(

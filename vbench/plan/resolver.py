@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from vbench.model.errors import InputError, Unavailable
+from vbench.model.errors import Unavailable, under
 from vbench.model.facts import Core
 from vbench.model.hypervisor import Hypervisor, stand_in_files
 from vbench.model.monitors import Monitor
@@ -77,20 +77,16 @@ def _monitors(resolution: Resolution) -> list[MonitorSpec]:
     tables = {name: PluginTable() for name in defaults} | resolution.cell.file.monitors
     specs = []
     for name, table in tables.items():
-        try:
+        with under("monitors", name):
             plugin, params = configure(resolution.registry, Monitor, name, table)
-        except InputError as error:
-            raise error.under("monitors", name) from None
         specs += [MonitorSpec(plugin.name, params)] * table.enabled
     return specs
 
 
 def _check_hypervisors(trial: TrialSpec, resolution: Resolution) -> None:
     for name, host in trial.hosts.items():
-        try:
+        with under("hosts", name, "hypervisor"):
             hypervisor = resolution.registry.get(Hypervisor, host.hypervisor)
-        except InputError as error:
-            raise error.under("hosts", name, "hypervisor") from None
         for guest in (guest for guest in trial.guests.values() if guest.host == name):
             for feature in hypervisor.unsupported(guest, resolution.facts[name]):
                 problem = Unavailable(f"{hypervisor.name} on {name} can't provide {feature}")

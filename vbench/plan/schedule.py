@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from vbench.model.run import WindowRecord
-from vbench.model.spec import Point, TrialSpec, WindowSpec
+from vbench.model.spec import TrialSpec
+from vbench.model.window import Point, WindowSpec
 
 PATIENCE = 2
 WindowKey = tuple[str, str, frozenset[tuple[str, str]]]

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from vbench.model.errors import Unavailable
 from vbench.model.facts import Core, HostFacts
+from vbench.model.guest import GuestSpec
 from vbench.model.plugins import Seat, Share
-from vbench.model.spec import GuestSpec
 from vbench.model.units import format_size
 
 ALIGNMENTS = (1 << 30, 2 << 20, 1 << 10)

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from vbench.model.errors import InputError, Unavailable
-from vbench.model.settings import ANY, STACK_ARGUMENT, Boot, Knob, Observation
+from vbench.model.knob import Knob
+from vbench.model.settings import ANY, STACK_ARGUMENT, Boot, Observation
 from vbench.model.spec import TrialSpec
 from vbench.plan import layout
 from vbench.plan.context import Resolution

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vbench.model.errors import InputError, Key, Unavailable
+from vbench.model.errors import InputError, Key, Unavailable, under
 from vbench.model.facts import HostFacts
 from vbench.model.plugins import Seat, Tuning, TuningContext
 from vbench.model.settings import (
@@ -74,10 +74,8 @@ def _tables(file: ScenarioFile) -> Iterator[tuple[Key, TuningTable]]:
 
 
 def _request(key: Key, table: TuningTable, resolution: Resolution) -> Request:
-    try:
+    with under(*key):
         plugin, params = configure(resolution.registry, Tuning, str(key[-1]), table)
-    except InputError as error:
-        raise error.under(*key) from None
     return Request(key, table, plugin, params)
 
 

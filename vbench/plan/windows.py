@@ -6,21 +6,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from vbench.agent.window import DISKS
-from vbench.model.errors import InputError, Unavailable, choose_from
+from vbench.model.errors import InputError, Unavailable, choose_from, under
+from vbench.model.guest import Backing, Cpus
 from vbench.model.plugins import Disk, JobContext, Workload
-from vbench.model.spec import (
+from vbench.model.spec import TrialSpec
+from vbench.model.units import parse_cpu_list
+from vbench.model.window import (
     BACKGROUND_MARGIN,
-    Backing,
     Command,
-    Cpus,
     Endpoint,
     Job,
     Task,
-    TrialSpec,
     WindowSpec,
     WorkloadSpec,
 )
-from vbench.model.units import parse_cpu_list
 from vbench.plan import layout
 from vbench.plan.addresses import Routing
 from vbench.plan.context import Resolution
@@ -109,7 +108,7 @@ def _workload(
     resolution: Resolution,
 ) -> WorkloadSpec:
     table, (warmup, measure) = cell.file.workloads[name], timing
-    try:
+    with under("workloads", name):
         plugin, params = configure(resolution.registry, Workload, name, table)
         clients = _machines(table, trial)
         servers = layout.machines_named(table.server, trial, ("server",)) if table.server else []
@@ -127,9 +126,16 @@ def _workload(
                 server = Endpoint(far, address, next(ports), via)
             backings = _disks(machine, trial, resolution)
             disks = {disk: Disk(f"{DISKS}/{disk}", b.size) for disk, b in backings.items()}
-            on_host, read = machine in trial.hosts, resolution.files.read
             context = JobContext(
-                *(machine, index, on_host, warmup, measure, disks, read, server, table.background),
+                machine=machine,
+                index=index,
+                on_host=machine in trial.hosts,
+                warmup=warmup,
+                measure=measure,
+                disks=disks,
+                read_file=resolution.files.read,
+                server=server,
+                background=table.background,
                 host=resolution.facts[trial.host_of(machine)],
                 guest=trial.guests.get(machine),
                 tool_files=resolution.site.tool_files,
@@ -147,11 +153,9 @@ def _workload(
         if timeout <= length:
             message = f"the window itself takes {length:g} s"
             raise InputError(message, "Allow longer than that.", ("timeout",))
-    except InputError as error:
-        raise error.under("workloads", name) from None
+    instead_of = "" if plugin.name == named else named
     return WorkloadSpec(
-        *(name, plugin.name, params, tasks, warmup, measure, timeout, table.background),
-        instead_of="" if plugin.name == named else named,
+        name, plugin.name, params, tasks, warmup, measure, timeout, table.background, instead_of
     )
 
 

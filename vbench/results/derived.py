@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from vbench.model.plugins import Report
-from vbench.model.run import Run, Summary
+from vbench.model.run import Run
 from vbench.model.samples import Sample
+from vbench.model.summary import Summary
 from vbench.results import samples_csv
 from vbench.results.directory import RunDirectory, to_json, write_atomically
 from vbench.results.foreign import read_csv

@@ -139,10 +139,7 @@ def _sample(row: dict[str, str], extra: Sequence[str], mark: str, path: Path, li
             f"{path}:{line}: {column} is `{row[column]:.40}`", f"It must be {wanted}."
         )
 
-    value, iteration = (
-        read_number(row["value"], mark),
-        WHOLE.fullmatch(row["iteration"]),
-    )
+    value, iteration = read_number(row["value"], mark), WHOLE.fullmatch(row["iteration"])
     valid, better = TRUTH.get(row.get("valid", "").lower()), row.get("better", "").lower()
     if valid is None:
         raise refuse("valid", "true or false")

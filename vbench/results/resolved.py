@@ -9,8 +9,9 @@ from pydantic import TypeAdapter
 
 from vbench.model.errors import InputError
 from vbench.model.facts import HostFacts
+from vbench.model.guest import GuestSpec
 from vbench.model.settings import Boot, Observation, Resource, Value
-from vbench.model.spec import GuestSpec, HostSpec, TrialSpec
+from vbench.model.spec import HostSpec, TrialSpec
 from vbench.results.directory import FORMAT, write_atomically
 
 RESOLVED = "resolved.json"

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vbench.locations import bundled
-from vbench.model.errors import InputError, choose_from
+from vbench.model.errors import InputError, choose_from, under
 from vbench.model.params import validate
 from vbench.model.plugins import Topology
-from vbench.model.spec import Point
+from vbench.model.window import Point
 from vbench.registry import Registry
 from vbench.scenario import variants
 from vbench.scenario.edits import UNSET, Document, Edit, flatten, merged, parse_assignment
@@ -126,6 +126,9 @@ class Scenario:
             self._cells[variant] = [self._cell(variant, p, start, e) for p, e in points_of(axes)]
         return self._cells[variant]
 
+    def all_cells(self) -> list[Cell]:
+        return [cell for variant in self.enabled_variants for cell in self.cells(variant)]
+
     def repeats(self, cell: Cell, workloads: set[str]) -> list[Cell]:
         """One for each window that these workloads get within the cell's trial."""
         axes = [axis for axis in self._axes(cell.variant) if axis.workloads & workloads]
@@ -182,11 +185,9 @@ class Scenario:
         table = validate(ScenarioFile, {"topology": data.get("topology")}).topology
         if table is None or not table.enabled:
             return data
-        try:
+        with under("topology"):
             plugin, params = configure(self.registry, Topology, "", table)
             tables = plugin.expand(params)
-        except InputError as error:
-            raise error.under("topology") from None
         self._supplied |= {(section, name) for section in tables for name in tables[section]}
         return merged(tables, data)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from vbench.model.errors import InputError, InputErrors
+from vbench.model.errors import InputError, InputErrors, under
 from vbench.model.params import MISSING, validate
 from vbench.model.plugins import Workload
 from vbench.registry import Registry
@@ -14,10 +14,8 @@ from vbench.scenario.models import PluginTable
 def configure(
     registry: Registry, kind: Callable[..., Any], name: str, table: PluginTable
 ) -> tuple[Any, Any]:
-    try:
+    with under(*(("use",) if table.use else ())):
         plugin = registry.get(kind, table.use or name)
-    except InputError as error:
-        raise error.under(*(("use",) if table.use else ())) from None
     reserved = tuple(field.alias or key for key, field in type(table).model_fields.items())
     return plugin, validate(plugin.params, table.model_extra or {}, reserved)
 

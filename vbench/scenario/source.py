@@ -17,15 +17,12 @@ MAX_DEPTH = 32
 
 
 def dotted(key: Key) -> str:
-    parts = (
-        f"[{part}]"
-        if isinstance(part, int)
-        else f".{part}"
-        if re.fullmatch(r"[\w-]+", part)
-        else f'."{part}"'
-        for part in key
-    )
-    return "".join(parts).removeprefix(".")
+    def spelt(part: str | int) -> str:
+        if isinstance(part, int):
+            return f"[{part}]"
+        return f".{part}" if re.fullmatch(r"[\w-]+", part) else f'."{part}"'
+
+    return "".join(map(spelt, key)).removeprefix(".")
 
 
 def contains(data: Any, key: Key) -> bool:

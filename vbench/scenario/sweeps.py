@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from vbench.model.errors import InputError, choose_from
+from vbench.model.errors import InputError, choose_from, under
 from vbench.model.samples import COLUMNS
-from vbench.model.spec import Point
+from vbench.model.window import Point
 from vbench.scenario.edits import Edit, Path, assign, split_key
 from vbench.scenario.file import ScenarioFile
 from vbench.scenario.models import SweepTable
@@ -34,7 +34,7 @@ class Axis:
 def axes_of(file: ScenarioFile, overrides: Sequence[Edit]) -> list[Axis]:
     axes: list[Axis] = []
     for name, table in file.sweep.items():
-        try:
+        with under("sweep", name):
             axis = _axis(name, table, file, {edit.path: edit.value for edit in overrides})
             for other in axes:
                 apart = (
@@ -43,8 +43,6 @@ def axes_of(file: ScenarioFile, overrides: Sequence[Edit]) -> list[Axis]:
                 if set(axis.paths) & set(other.paths) and not apart:
                     message = f"the axis `{other.name}` sweeps the same key"
                     raise InputError(message, "Keep one of the two.", ("key",))
-        except InputError as error:
-            raise error.under("sweep", name) from None
         axes.append(axis)
     return axes
 

@@ -9,13 +9,15 @@ from typing import Any
 from vbench.engine.course import Ending
 from vbench.model.errors import InputError, VbenchError
 from vbench.model.run import WindowRecord
-from vbench.model.spec import TrialSpec, WindowSpec
+from vbench.model.spec import TrialSpec
 from vbench.model.units import format_duration
+from vbench.model.window import WindowSpec
 from vbench.plan.planner import Plan
 from vbench.plan.schedule import History, Schedule, Step
 from vbench.search.goal import Goal
+from vbench.search.race import Config, Round
 from vbench.search.space import WINNER, Space
-from vbench.search.strategy import CONFIRMING, Config, Round, Strategy, active
+from vbench.search.strategy import CONFIRMING, Strategy, active
 
 
 class Search:

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from vbench.model.errors import InputError, Key, VbenchError, choose_from
-from vbench.model.monitors import Monitor
 from vbench.model.plugins import Workload
 from vbench.model.run import WindowRecord
 from vbench.model.samples import AGGREGATE, ELAPSED
 from vbench.plan.planner import Plan
 from vbench.scenario.loader import located
 from vbench.scenario.search import Objective
-from vbench.search.strategy import Scores
+from vbench.search.race import Scores
 
 
 class Goal:
@@ -26,8 +25,7 @@ class Goal:
             for w in n.workloads
             if not w.background
         }
-        monitors: dict[str, Monitor[Any]] = scenario.registry.all(Monitor)
-        watched = [metric.name for monitor in monitors.values() for metric in monitor.metrics]
+        watched = scenario.registry.monitored()
         self._default = self._table.objective.workload or next(iter(specs))
         keys: list[Key] = [("objective",), *(("limits", n) for n in range(len(self._table.limits)))]
         self._parts: list[Objective] = [self._table.objective, *self._table.limits]
@@ -70,10 +68,8 @@ class Goal:
                 raise VbenchError(f"{name} gave no total of {metric} {part.case or ''}".strip())
             score = statistics.fmean(math.log(max(sample["value"], 1e-12)) for sample in own)
             if not found:
-                self.description, self.is_lower_better = (
-                    f"{name} {metric}",
-                    own[0]["better"] == "lower",
-                )
+                self.description = f"{name} {metric}"
+                self.is_lower_better = own[0]["better"] == "lower"
             found.append(-score if not found and self.is_lower_better else score)
         return tuple(found)
 

@@ -11,7 +11,7 @@ from vbench.plan.changes import plain
 from vbench.plan.planner import Plan
 from vbench.scenario.edits import Edit, flatten
 from vbench.scenario.loader import Scenario, located
-from vbench.search.strategy import Config
+from vbench.search.race import Config
 
 MAX_TUNINGS, MAX_VALUES = 32, 32
 WINNER = "winner"

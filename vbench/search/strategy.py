@@ -8,85 +8,21 @@ costs something. Last, the winner meets the baseline in trials that had no part 
 import itertools
 import math
 import statistics
-from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from vbench.analysis.intervals import critical
+from vbench.search.race import FALSE_KEEP, UNKNOWN, Config, Effect, Race, Round, Scores
 
-# For each tuning, the index of its values, or None if it is off.
-Config = tuple[int | None, ...]
-# The logarithm of the objective, signed so that more is better, and then of each limited metric.
-Scores = tuple[float, ...]
 T = TypeVar("T")
 
 SCREENING, VALUES, PRUNING, CONFIRMING = "screening", "values", "pruning", ""
 MOST_ROUNDS, FEWEST_ROUNDS = 16, 2
 # A tuning stays in the race if the screening puts its effect this many standard errors above 0.
 PROMISING = 0.8
-# The chance, for each tuning that does nothing, that it passes for helpful.
-FALSE_KEEP = 0.005
-
-
-@dataclass(frozen=True)
-class Round:
-    """Each combination once. The answer has None for one that gave no valid figure."""
-
-    stage: str
-    configs: Sequence[Config]
 
 
 Steps = Generator[Round, Sequence[Scores | None], T]
-
-
-@dataclass(frozen=True)
-class Effect:
-    """A difference of scores, with its standard error."""
-
-    size: float
-    error: float
-    degrees: int
-
-    def margin(self, alpha: float) -> float:
-        """For one side."""
-        return critical(2 * alpha, self.degrees) * self.error if self.degrees > 0 else math.inf
-
-    def is_real(self, alpha: float = FALSE_KEEP) -> bool:
-        return self.size > self.margin(alpha)
-
-
-UNKNOWN = Effect(0.0, math.inf, 0)
-
-
-class Race:
-    """Combinations that have been measured in the same rounds."""
-
-    def __init__(self, stage: str, configs: Iterable[Config]) -> None:
-        self.round = Round(stage, tuple(dict.fromkeys(configs)))
-        self.rounds: list[dict[Config, Scores]] = []
-
-    def mean(self, config: Config, part: int = 0) -> float | None:
-        own = [scores[config][part] for scores in self.rounds if config in scores]
-        return statistics.fmean(own) if own else None
-
-    def effect(self, of: Config, vs: Config, part: int = 0) -> Effect:
-        """The noise is estimated from all the combinations, which is steadier than from two."""
-        pairs = [r[of][part] - r[vs][part] for r in self.rounds if of in r and vs in r]
-        if not pairs:
-            return UNKNOWN
-        alive = [config for config in self.round.configs if self.mean(config) is not None]
-        table = [[r[c][part] for c in alive] for r in self.rounds if len(r) == len(alive)]
-        degrees = (len(table) - 1) * (len(alive) - 1)
-        if degrees < 1:
-            return Effect(statistics.fmean(pairs), math.inf, 0)
-        # What is left once each round's level, and each combination's, is taken off.
-        centred = [[value - statistics.fmean(row) for value in row] for row in table]
-        squares = sum(
-            statistics.pvariance(column) * len(table) for column in zip(*centred, strict=True)
-        )
-        return Effect(
-            statistics.fmean(pairs), math.sqrt(2 * squares / degrees / len(pairs)), degrees
-        )
 
 
 @dataclass
@@ -159,7 +95,9 @@ class Strategy:
     def _rounds(self, race: Race, share: float, fewest: int = FEWEST_ROUNDS) -> int:
         return max(fewest, min(MOST_ROUNDS, int(share * self._left() / len(race.round.configs))))
 
-    def _race(self, race: Race, rounds: int, is_settled: Callable[[], bool] = bool) -> Steps[Race]:
+    def _race(
+        self, race: Race, rounds: int, is_settled: Callable[[], bool] = lambda: False
+    ) -> Steps[Race]:
         while len(race.rounds) < rounds and not (len(race.rounds) >= 4 and is_settled()):
             answers = yield race.round
             self.spent += len(answers)
@@ -195,19 +133,15 @@ class Strategy:
         yield from self._race(race, min(self._rounds(race, 0.26, 1), -(-64 // len(rows))))
         seen = [(config, scores[0]) for r in race.rounds for config, scores in r.items()]
         levels = numpy.array([[1, *(value is not None for value in c)] for c, _ in seen], float)
-        levels, scores = (
-            levels.reshape(len(seen), len(rows[0]) + 1),
-            numpy.array([s for _, s in seen]),
-        )
+        levels = levels.reshape(len(seen), len(rows[0]) + 1)
+        scores = numpy.array([score for _, score in seen])
         inverse = numpy.linalg.pinv(levels.T @ levels)
         effects = inverse @ levels.T @ scores
         variance = ((scores - levels @ effects) ** 2).sum() / max(1, len(seen) - len(effects))
         kept = []
         for index, count in enumerate(self._values):
-            effect, error = (
-                effects[index + 1],
-                math.sqrt(abs(variance * inverse[index + 1, index + 1])),
-            )
+            effect = effects[index + 1]
+            error = math.sqrt(abs(variance * inverse[index + 1, index + 1]))
             if not levels[:, index + 1].any():
                 self.finding.dropped[index] = "no trial with it was valid"
             # One good value among several hardly shows in their average.

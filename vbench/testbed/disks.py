@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Mapping
 
 from vbench.model.errors import InputError
 from vbench.model.facts import Device
+from vbench.model.guest import Backing
 from vbench.model.hypervisor import DiskFile
-from vbench.model.settings import Exists, Op, Resource, directory
-from vbench.model.spec import Backing
+from vbench.model.operations import Exists, Op
+from vbench.model.settings import Resource, directory
 from vbench.model.units import format_size
 from vbench.scenario.site import Site, SiteDisk
 from vbench.testbed import nvme

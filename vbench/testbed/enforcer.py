@@ -6,17 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from vbench.model.errors import ConnectionLost, VbenchError
-from vbench.model.settings import (
-    ANY,
-    Boot,
-    Caveat,
-    Observation,
-    Reading,
-    Resource,
-    Setting,
-    Tally,
-    Value,
-)
+from vbench.model.knob import Reading
+from vbench.model.settings import ANY, Boot, Caveat, Observation, Resource, Setting, Tally, Value
 from vbench.testbed.host import create_resource
 from vbench.testbed.link import Peer
 from vbench.testbed.machines import Machines, in_parallel
@@ -72,7 +63,10 @@ class Enforcer:
         after = self.count({tally.on for tally, _ in before})
         return [
             Proof(
-                *(tally.name, tally.on, "above 0" if tally.rises else "0", None),
+                name=tally.name,
+                on=tally.on,
+                wanted="above 0" if tally.rises else "0",
+                original=None,
                 observed=str(end - start),
                 ok=(end > start) == tally.rises,
             )
@@ -95,7 +89,9 @@ class Enforcer:
                 agent, knob = self._route(setting)
                 arguments = {"name": setting.name, "knob": knob, "value": setting.value}
                 before = agent.call("settings.apply", scope="trial", **arguments)
-                self._originals[setting.on, setting.name] = _summarise(_readings(before))
+                self._originals[setting.on, setting.name] = _summarise(
+                    [Reading(**r) for r in before]
+                )
         except ConnectionLost:
             raise
         except VbenchError as error:
@@ -127,7 +123,7 @@ class Enforcer:
             answer = self._machines.guests[setting.on].running.answer(question)
             return [Reading(question, wanted, answer)]
         agent, knob = self._route(setting)
-        return _readings(agent.call("settings.read", knob=knob, value=wanted))
+        return agent.read(knob, wanted)
 
     def _route(
         self, setting: Value | Observation | Boot | Caveat | Tally
@@ -139,10 +135,6 @@ class Enforcer:
         guest = self._machines.guests[setting.on]
         names = guest.running.thread_pattern(knob.spec["role"])
         return guest.host.agent, {**knob.spec, "pid": guest.running.pid, "names": names}
-
-
-def _readings(raw: Sequence[Mapping[str, Any]]) -> list[Reading]:
-    return [Reading(**reading) for reading in raw]
 
 
 def _summarise(readings: Sequence[Reading]) -> str:

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass
 from functools import partial
 
 from vbench.model.errors import ConnectionLost, VbenchError
+from vbench.model.guest import GuestSpec
 from vbench.model.hypervisor import RunningGuest
-from vbench.model.settings import Exists
-from vbench.model.spec import GuestSpec
+from vbench.model.operations import Exists
 from vbench.testbed.host import Host
 from vbench.testbed.link import Link, Peer
 from vbench.testbed.login import log_in, route_to_guest

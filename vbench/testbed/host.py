@@ -15,7 +15,9 @@ from vbench import locations
 from vbench.model.errors import ConnectionLost, RestoreError, VbenchError
 from vbench.model.facts import HostFacts
 from vbench.model.hypervisor import Completed
-from vbench.model.settings import STACK_ARGUMENT, Knob, Reading, Resource, Scope, Test
+from vbench.model.knob import Knob, Reading
+from vbench.model.operations import Test
+from vbench.model.settings import STACK_ARGUMENT, Resource, Scope
 from vbench.scenario.site import SiteHost
 from vbench.testbed.link import CALL_TIMEOUT, Link, Peer
 from vbench.testbed.route import Route, hint_for
@@ -101,7 +103,7 @@ class Host:
         return dict(self.agent.call("files.read", patterns=patterns))
 
     def read(self, knob: Knob) -> list[Reading]:
-        return [Reading(**reading) for reading in self.agent.call("settings.read", knob=knob.spec)]
+        return self.agent.read(knob.spec)
 
     def find_processes(self, marker: Sequence[str]) -> list[int]:
         return list(self.agent.call("machine.find", marker=marker))

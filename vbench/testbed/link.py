@@ -9,13 +9,14 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from importlib import resources
 from typing import Any
 
 from vbench.agent import wire
 from vbench.model.errors import ConnectionLost, VbenchError
+from vbench.model.knob import Reading
 
 # Reads the agent's source, as the loader in a guest image does.
 LOADER = "import sys;r=sys.stdin.buffer.read;exec(r(int(r(10))),{'FDS':(0,1)})"
@@ -73,6 +74,10 @@ class Peer:
 
     def call(self, call: str, blob: bytes = b"", /, **args: Any) -> Any:
         return self.wait(self.submit(call, blob, **args))
+
+    def read(self, knob: Mapping[str, Any], value: str | None = None) -> list[Reading]:
+        """Each target of a knob, with what `value` would mean there."""
+        return [Reading(**one) for one in self.call("settings.read", knob=knob, value=value)]
 
     def clock_offset(self) -> float:
         """What to add to our monotonic clock to get the agent's, from the quickest exchange."""

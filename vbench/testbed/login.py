@@ -11,7 +11,7 @@ from pathlib import Path
 
 from vbench import process
 from vbench.model.errors import ConnectionLost, VbenchError
-from vbench.model.spec import Login
+from vbench.model.guest import Login
 from vbench.testbed.host import Host
 from vbench.testbed.link import Link
 from vbench.testbed.route import SSH_OPTIONS, start_agent

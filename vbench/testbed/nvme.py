@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vbench.model.errors import InputError
-from vbench.model.settings import Exists, Op, Operation, Resource, kernel_module
+from vbench.model.operations import Exists, Op, Operation
+from vbench.model.settings import Resource, kernel_module
 from vbench.scenario.site import NvmeTcp
 from vbench.testbed.host import Host
 
@@ -53,10 +54,8 @@ def serve(host: Host, spec: NvmeTcp, nics: Sequence[str], path: str, index: int)
     )
     _load(host, "nvmet_tcp")
     if not host.holds(Exists.path(NVMET)):
-        mount, unmount = (
-            Op.run("mount", "-t", "configfs", "none", CONFIGFS),
-            Op.run("umount", CONFIGFS),
-        )
+        mount = Op.run("mount", "-t", "configfs", "none", CONFIGFS)
+        unmount = Op.run("umount", CONFIGFS)
         host.create(
             Resource(CONFIGFS, host.name, Exists.mount(CONFIGFS), [mount], [unmount], "boot")
         )

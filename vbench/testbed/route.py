@@ -52,17 +52,8 @@ def route_to(role: str, site: Site) -> Route:
     if site.namespaces and os.geteuid() == 0:
         # /sys shows the interfaces of whoever mounted it.
         script = 'mount -t sysfs sysfs /sys && ip link set lo up && exec "$@"'
-        enter = [
-            "unshare",
-            "--net",
-            "--mount",
-            "env",
-            f"PATH={search_path()}",
-            "sh",
-            "-c",
-            script,
-            "sh",
-        ]
+        enter = ["unshare", "--net", "--mount", "env", f"PATH={search_path()}"]
+        enter += ["sh", "-c", script, "sh"]
         return Route([*enter, *LOCAL.argv], is_local=True, isolated=True)
     if not host.ssh:
         return Route([*sudo, *LOCAL.argv], is_local=True)

@@ -7,7 +7,8 @@ from vbench.image.builder import DISK, INITRD, KERNEL, ROOT, TREE
 from vbench.image.cache import Image
 from vbench.image.own import disk_format
 from vbench.model.errors import VbenchError
-from vbench.model.settings import Exists, Op, Resource, directory
+from vbench.model.operations import Exists, Op
+from vbench.model.settings import Resource, directory
 from vbench.testbed.host import Host
 
 # Not /tmp, which is often in memory and then has no direct I/O.

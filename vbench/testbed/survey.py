@@ -7,7 +7,7 @@ from typing import Any
 from vbench.agent.journal import boot_id
 from vbench.model.errors import ConnectionLost, VbenchError
 from vbench.model.facts import Device, HostFacts, Nic, Probe
-from vbench.model.settings import Knob, Reading
+from vbench.model.knob import Knob
 from vbench.model.units import format_size
 from vbench.scenario.site import SiteHost
 from vbench.testbed import topology
@@ -120,8 +120,7 @@ class Prober:
     def __call__(self, knob: Knob, value: str | None = None) -> Probe:
         if (knob.key, value) not in self._answers:
             try:
-                readings = self._peer.call("settings.read", knob=knob.spec, value=value)
-                answer = Probe([Reading(**reading) for reading in readings])
+                answer = Probe(self._peer.read(knob.spec, value))
             except ConnectionLost:
                 raise
             except VbenchError as error:

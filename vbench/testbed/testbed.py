@@ -10,8 +10,8 @@ from typing import Self
 
 from vbench.model.errors import RestoreError, VbenchError
 from vbench.model.facts import HostFacts
+from vbench.model.guest import GuestSpec, NicSpec
 from vbench.model.hypervisor import Driver, GuestFiles, OwnDisk
-from vbench.model.spec import GuestSpec, NicSpec
 from vbench.scenario.site import Site
 from vbench.testbed import underlay
 from vbench.testbed.disks import Disks

@@ -13,14 +13,16 @@ from vbench.analysis.summary import summarise
 from vbench.model.checks import Check
 from vbench.model.errors import ToolError
 from vbench.model.exports import ExportContext, Exporter
+from vbench.model.guest import GuestSpec
 from vbench.model.hypervisor import AGENT_CHANNEL, Hypervisor, stand_in_files
+from vbench.model.knob import Knob
 from vbench.model.monitors import Figure, Monitor, MonitorContext, Span
 from vbench.model.params import Params, validate
 from vbench.model.plugins import Plugin, Report, Topology, Tuning, Workload
 from vbench.model.run import Run, RunInfo, VariantInfo
 from vbench.model.samples import AGGREGATE, ELAPSED, IOPS, Measurement, Sample
-from vbench.model.settings import Knob, Resource, Value
-from vbench.model.spec import GuestSpec, TrialSpec
+from vbench.model.settings import Resource, Value
+from vbench.model.spec import TrialSpec
 from vbench.registry import KINDS
 from vbench.testing.host import RecordedHost
 from vbench.testing.planning import plan_tables, plan_trial, registry_with

@@ -12,7 +12,9 @@ from vbench.agent.knobs import plain_value
 from vbench.model.errors import VbenchError
 from vbench.model.facts import HostFacts, Nic, Probe
 from vbench.model.hypervisor import Completed
-from vbench.model.settings import Knob, Reading, Resource, Test
+from vbench.model.knob import Knob, Reading
+from vbench.model.operations import Test
+from vbench.model.settings import Resource
 from vbench.testbed import topology
 
 COPIED = ("architecture", "accelerated", "emulated", "memory", "environment", "control_nics")

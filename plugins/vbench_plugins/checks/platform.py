@@ -56,10 +56,10 @@ class Firmware(Check):
         cores = host.facts.cores
         nodes, sockets = len({core.node for core in cores}), len({core.socket for core in cores})
         groups = len(read("/sys/kernel/iommu_groups/*/type", "/sys/class/iommu/*/uevent"))
-        boost, no_turbo = (
-            read(f"{SYSTEM}/cpu/cpufreq/boost"),
-            read(f"{SYSTEM}/cpu/intel_pstate/no_turbo"),
-        )
+        boost = read(f"{SYSTEM}/cpu/cpufreq/boost")
+        no_turbo = read(f"{SYSTEM}/cpu/intel_pstate/no_turbo")
+        is_fast = boost == ["1"] or no_turbo == ["0"]
+        not_fast = "off" if boost or no_turbo else "not under the system's control"
         threads = max(len(core.cpus) for core in cores)
         findings = {
             "IOMMU": (
@@ -68,12 +68,8 @@ class Firmware(Check):
                 "Turn on VT-d or AMD-Vi in the firmware. Intel may also need intel_iommu=on.",
             ),
             "turbo": (
-                is_fast := boost == ["1"] or no_turbo == ["0"],
-                "on"
-                if is_fast
-                else "off"
-                if boost or no_turbo
-                else "not under the system's control",
+                is_fast,
+                "on" if is_fast else not_fast,
                 "Turn on turbo and frequency scaling in the firmware.",
             ),
             "SMT": (

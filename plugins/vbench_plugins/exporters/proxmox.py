@@ -96,7 +96,7 @@ def _commands(guest: GuestSpec, before: GuestSpec | None) -> Iterator[str]:
     for name, value in new.items():
         if old.get(name) != value:
             yield f'qm set "$vmid" --{name} {shlex.quote(value)}'
-    for name in old.keys() - new.keys():
+    for name in sorted(old.keys() - new.keys()):
         yield f'qm set "$vmid" --delete {name}'
     for name, slot in options.disk_slots(guest).items():
         if not before or before.disks.get(name) != guest.disks[name]:

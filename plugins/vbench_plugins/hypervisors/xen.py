@@ -27,6 +27,7 @@ from vbench.api import (
     directory,
     format_cpu_list,
     kernel_command_line,
+    leftover,
 )
 from vbench_plugins.hypervisors.libvirt.compute import add_cpu
 from vbench_plugins.hypervisors.libvirt.daemon import virsh
@@ -135,21 +136,14 @@ class XenDriver(Driver):
 
     def start(self, guest: GuestSpec, files: GuestFiles) -> RunningGuest:
         host, name = self._host, f"vbench-{guest.name}-{secrets.token_hex(3)}"
-        folder, logs = (
-            f"/tmp/{name}",
-            (f"/var/log/libvirt/libxl/{name}.log", f"/var/log/xen/qemu-dm-{name}.log"),
-        )
+        folder = f"/tmp/{name}"
         host.create(directory(host.name, folder, "trial"))
-        for log in logs:
-            host.create(
-                Resource(log, host.name, Exists.path(log), [], [Op.remove(log)], durable=True)
-            )
+        for log in (f"/var/log/libvirt/libxl/{name}.log", f"/var/log/xen/qemu-dm-{name}.log"):
+            host.create(leftover(host.name, log))
         xml = render(guest, files, Xen().adapt(host.facts), name, folder)
         create = Op.run(*virsh(URI, "create", "/dev/stdin"), stdin=xml)
-        exists, destroy = (
-            Exists.succeeds(*virsh(URI, "domid", name)),
-            Op.run(*virsh(URI, "destroy", name)),
-        )
+        exists = Exists.succeeds(*virsh(URI, "domid", name))
+        destroy = Op.run(*virsh(URI, "destroy", name))
         host.create(Resource(f"the domain {name}", host.name, exists, [create], [destroy]))
         return XenDomain(host, name, folder)
 

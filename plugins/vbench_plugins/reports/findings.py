@@ -15,6 +15,7 @@ from vbench.api import (
     format_change,
     format_interval,
     format_value,
+    is_cost,
     merge_histograms,
 )
 from vbench_plugins.reports import charts, wording
@@ -88,7 +89,7 @@ def _against(comparison: Comparison | None, is_baseline: bool = False) -> list[s
     return [change, format_interval(comparison.low, comparison.high), verdict(comparison.verdict)]
 
 
-def _table(
+def comparison_table(
     estimates: Sequence[Estimate], comparisons: Sequence[Comparison], baseline: str
 ) -> Table:
     changes = {(c.variant, describe_point(c.params)): c for c in comparisons}
@@ -102,7 +103,7 @@ def _table(
     )
 
 
-def _compared(summary: Summary) -> dict[str, tuple[list[Estimate], list[Comparison]]]:
+def compared(summary: Summary) -> dict[str, tuple[list[Estimate], list[Comparison]]]:
     changes = grouped(summary.comparisons, title)
     levels = grouped(
         (e for e in summary.estimates if e.machine == AGGREGATE or title(e) in changes), title
@@ -112,10 +113,10 @@ def _compared(summary: Summary) -> dict[str, tuple[list[Estimate], list[Comparis
 
 def results(run: Run, summary: Summary) -> Iterator[Block]:
     steps, folded = grouped(summary.steps, title), list[Block]()
-    for name, (estimates, changes) in _compared(summary).items():
-        if estimates[0].unit.startswith("s/"):
+    for name, (estimates, changes) in compared(summary).items():
+        if is_cost(estimates[0].unit):
             continue
-        table = _table(estimates, changes, summary.baseline)
+        table = comparison_table(estimates, changes, summary.baseline)
         if estimates[0].metric != summary.headlines[estimates[0].workload]:
             folded += [Heading(name), table]
             continue
@@ -220,57 +221,3 @@ def distributions(run: Run, summary: Summary) -> Iterator[Block]:
         }
         yield Heading(name)
         yield Chart(name, partial(charts.distributions, merged))
-
-
-def cost(run: Run, summary: Summary) -> Iterator[Block]:
-    for name, (estimates, changes) in _compared(summary).items():
-        first = estimates[0]
-        if not first.unit.startswith("s/"):
-            continue
-        points: dict[str, dict[str, dict[str, float]]] = {}
-        for e in summary.estimates:
-            if (e.workload, e.metric) == (first.workload, first.metric) and e.case:
-                parts = points.setdefault(describe_point(e.params), {}).setdefault(e.variant, {})
-                parts[e.case] = parts.get(e.case, 0) + e.value
-        yield Heading(name)
-        if 0 < len(points) <= MAX_PANELS:
-            yield Chart(name, partial(charts.costs, points, first.unit))
-        yield _table(estimates, changes, summary.baseline)
-    yield from _counters(run, summary)
-
-
-def _counters(run: Run, summary: Summary) -> Iterator[Block]:
-    shown = _compared(summary)
-    counters = (
-        e for e in summary.estimates if title(e) not in shown and not e.unit.startswith("s/")
-    )
-    variants = [variant.name for variant in run.info.variants if not variant.skipped]
-    rows = []
-    for (name, point), alike in grouped(
-        counters, lambda e: (title(e), describe_point(e.params))
-    ).items():
-        values = {e.variant: format_value(e.value, e.unit) for e in alike}
-        rows.append([name, point, *(values.get(variant, "") for variant in variants)])
-    if rows:
-        yield Fold("Counters", [Table(["", "", *variants], rows, range(2, 2 + len(variants)))])
-    lines = (
-        (w, one)
-        for w in run.windows
-        if w.valid
-        for one in w.series
-        if one["machine"] in run.info.hosts
-    )
-    timelines: list[Block] = []
-    for name, found in grouped(
-        lines,
-        lambda x: f"{x[0].window} {describe_point(x[0].params)} {x[1]['machine']} {x[1]['metric']}",
-    ).items():
-        if any(value for _, one in found for _, value in one["points"]):
-            draw = partial(
-                charts.timeline,
-                [(w.variant, one["points"]) for w, one in found],
-                found[0][1]["unit"],
-            )
-            timelines += [Heading(name), Chart(name, draw)]
-    if timelines:
-        yield Fold("Time series", timelines[: 4 * MAX_PANELS])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from vbench.api import Run, Summary, describe_point, format_change, format_cpu_list, format_interval
-from vbench_plugins.reports import cpu_map, findings
+from vbench_plugins.reports import cost, cpu_map, findings
 from vbench_plugins.reports.blocks import (
     Block,
     Chart,
@@ -29,7 +29,7 @@ def outline(run: Run, summary: Summary) -> list[Section]:
         "Normalised": findings.normalised,
         "Across guests": findings.guests,
         "Latency distributions": findings.distributions,
-        "Cost": findings.cost,
+        "Cost": cost.cost,
         "What each variant changed": _variants,
         "Which CPU runs what": _placements,
         "Warnings and invalid windows": _troubles,

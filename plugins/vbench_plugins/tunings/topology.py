@@ -1,6 +1,6 @@
 """What a guest is told of its CPUs, and the host's nodes that its memory comes from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -8,6 +8,7 @@ from pydantic import Field
 from vbench.api import (
     Caveat,
     GuestNode,
+    GuestSpec,
     InputError,
     Knob,
     Observation,
@@ -55,20 +56,17 @@ class VirtualTopology(Tuning[TopologyParams]):
                     for a in shares
                 )
                 shaped = shaped.with_ram(nodes=nodes)
-                trial = trial.with_settings(*_seen(guest.name, nodes))
+                trial = trial.with_settings(*_seen(shaped))
             trial = trial.with_guests(shaped)
         return trial
 
 
-def _seen(guest: str, nodes: Sequence[GuestNode]) -> Iterator[Observation]:
-    first = 0
-    for n, node in enumerate(nodes):
-        cpus = format_cpu_list(range(first, first := first + node.vcpus))
-        yield Observation(f"CPUs of node {n}", guest, Knob.file(f"{NODE}{n}/cpulist"), cpus)
-        distances = " ".join(map(str, node.distances))
-        yield Observation(
-            f"distances of node {n}", guest, Knob.file(f"{NODE}{n}/distance"), distances
-        )
+def _seen(guest: GuestSpec) -> Iterator[Observation]:
+    for n, (node, vcpus) in enumerate(zip(guest.ram.nodes, guest.ram.node_cpus(), strict=True)):
+        cpus, distances = (Knob.file(f"{NODE}{n}/{name}") for name in ("cpulist", "distance"))
+        yield Observation(f"CPUs of node {n}", guest.name, cpus, format_cpu_list(vcpus))
+        wanted = " ".join(map(str, node.distances))
+        yield Observation(f"distances of node {n}", guest.name, distances, wanted)
 
 
 class BindMemory(Tuning[Params]):

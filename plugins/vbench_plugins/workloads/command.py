@@ -22,6 +22,7 @@ from vbench.api import (
     ToolError,
     ToolResult,
     Workload,
+    under,
 )
 
 NUMBER = re.compile(r"[+-]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?")
@@ -152,10 +153,8 @@ class AnyCommand(Workload[CommandParams]):
 
 
 def _files(names: Sequence[str], context: JobContext) -> dict[str, str]:
-    try:
+    with under("files"):
         files = {PurePosixPath(name).name: context.read_file(name) for name in names}
-    except InputError as error:
-        raise error.under("files") from None
     if len(files) < len(set(names)):
         raise InputError("two files have the same name", "Rename one.", ("files",))
     for name in (name for name, text in files.items() if "\0" in text):

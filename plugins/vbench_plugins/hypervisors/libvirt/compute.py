@@ -49,9 +49,9 @@ def add_cpu(root: Element, guest: GuestSpec, facts: HostFacts) -> None:
     for name, is_on in features.items():
         add(cpu, "feature", policy="require" if is_on else "disable", name=name)
     if guest.ram.nodes:
-        numa, first = add(cpu, "numa"), 0
+        numa, vcpus = add(cpu, "numa"), guest.ram.node_cpus()
         for number, node in enumerate(guest.ram.nodes):
-            cpus = format_cpu_list(range(first, first := first + node.vcpus))
+            cpus = format_cpu_list(vcpus[number])
             cell = add(numa, "cell", id=number, cpus=cpus, memory=node.memory >> 10, unit="KiB")
             distances = add(cell, "distances")
             for other, distance in enumerate(node.distances):

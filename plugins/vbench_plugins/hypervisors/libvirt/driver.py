@@ -13,6 +13,7 @@ from vbench.api import (
     Resource,
     RunningGuest,
     VbenchError,
+    leftover,
 )
 from vbench_plugins.hypervisors.libvirt import domain
 from vbench_plugins.hypervisors.libvirt.daemon import INSTALL, find_or_start, virsh
@@ -44,10 +45,7 @@ class LibvirtDriver(Driver):
         litter = [f"{daemon.logs}/{name}.log", profile, f"{profile}.files"]
         litter += [f"/var/lib/libvirt/qemu/nvram/{name}_VARS.fd"] * (guest.firmware == "uefi")
         for path in (console, *([] if daemon.is_private else litter)):
-            leftover = Resource(
-                path, host.name, Exists.path(path), [], [Op.remove(path)], durable=True
-            )
-            host.create(leftover)
+            host.create(leftover(host.name, path))
         # Transient, and known by a UUID of our own making: no other domain can be mistaken for it.
         marker = ["-uuid", str(unique)]
         xml = domain.render(guest, files, host.facts, identity)

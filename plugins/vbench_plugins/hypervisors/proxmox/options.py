@@ -55,9 +55,9 @@ def machine_options(guest: GuestSpec, accelerated: bool) -> dict[str, str]:
         "machine": guest.machine or ("q35" if guest.firmware == "uefi" else None),
     }
     nodes = ram.nodes or [GuestNode(guest.vcpus, guest.memory, (10,))] * bool(ram.bound_to)
-    first = 0
+    vcpus = ram.node_cpus() or [range(guest.vcpus)]
     for number, node in enumerate(nodes):
-        cpus = format_cpu_list(range(first, first := first + node.vcpus))
+        cpus = format_cpu_list(vcpus[number])
         homes = ram.bound_to[number : number + 1] if ram.nodes else ram.bound_to
         binding = f",hostnodes={format_cpu_list(homes).replace(',', ';')},policy=bind" * bool(homes)
         options[f"numa{number}"] = f"cpus={cpus},memory={node.memory >> 20}{binding}"

@@ -22,6 +22,7 @@ from vbench.api import (
     ToolResult,
     Workload,
     format_size,
+    under,
 )
 from vbench_plugins.workloads.fio import jobfile, parser
 
@@ -114,17 +115,13 @@ def _sections(params: FioParams, context: JobContext) -> tuple[list[jobfile.Sect
     overrides, notes = {}, list[str]()
     for name, value in {**params.options, **chosen}.items():
         text = str(int(value) if isinstance(value, bool) else value)
-        try:
+        with under(*(() if name in chosen else ("options",)), name):
             if not jobfile.admits(name, text):
                 raise InputError(f"vbench sets `{name}` itself", "Remove it.")
-        except InputError as error:
-            raise error.under(*(() if name in chosen else ("options",)), name) from None
         overrides[name] = text
     if params.job_file:
-        try:
+        with under("job_file"):
             sections, notes = jobfile.read(params.job_file, context.read_file)
-        except InputError as error:
-            raise error.under("job_file") from None
     else:
         sections = [jobfile.Section("vbench", dict(DEFAULTS))]
     for section in sections:

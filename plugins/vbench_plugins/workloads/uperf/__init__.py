@@ -13,6 +13,7 @@ from vbench.api import (
     JobContext,
     ToolResult,
     Workload,
+    under,
 )
 from vbench_plugins.workloads.shapes import Shape
 from vbench_plugins.workloads.uperf import profiles
@@ -50,10 +51,8 @@ class Uperf(Workload[UperfParams]):
         if params.profile:
             if unused := sorted(params.model_fields_set - {"profile", "variables"}):
                 raise InputError("a profile has its own shape", "Use `variables`.", (unused[0],))
-            try:
+            with under("profile"):
                 tree = profiles.read(context.read_file(params.profile), params.variables)
-            except InputError as error:
-                raise error.under("profile") from None
         else:
             tree = profiles.of_shape(params, params.processes)
         # The last tick of a transaction ends in idleness, so it is run and left out.

@@ -1,0 +1,72 @@
+"""A report's section on what the results cost, with the hosts' counters."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from vbench.api import (
+    Run,
+    Summary,
+    describe_point,
+    format_value,
+    is_cost,
+)
+from vbench_plugins.reports import charts
+from vbench_plugins.reports.blocks import Block, Chart, Fold, Heading, Table
+from vbench_plugins.reports.findings import (
+    MAX_PANELS,
+    compared,
+    comparison_table,
+)
+from vbench_plugins.reports.wording import grouped, title
+
+
+def cost(run: Run, summary: Summary) -> Iterator[Block]:
+    for name, (estimates, changes) in compared(summary).items():
+        first = estimates[0]
+        if not is_cost(first.unit):
+            continue
+        points: dict[str, dict[str, dict[str, float]]] = {}
+        for e in summary.estimates:
+            if (e.workload, e.metric) == (first.workload, first.metric) and e.case:
+                parts = points.setdefault(describe_point(e.params), {}).setdefault(e.variant, {})
+                parts[e.case] = parts.get(e.case, 0) + e.value
+        yield Heading(name)
+        if 0 < len(points) <= MAX_PANELS:
+            yield Chart(name, partial(charts.costs, points, first.unit))
+        yield comparison_table(estimates, changes, summary.baseline)
+    yield from _counters(run, summary)
+
+
+def _counters(run: Run, summary: Summary) -> Iterator[Block]:
+    shown = compared(summary)
+    counters = (e for e in summary.estimates if title(e) not in shown and not is_cost(e.unit))
+    variants = [variant.name for variant in run.info.variants if not variant.skipped]
+    rows = []
+    for (name, point), alike in grouped(
+        counters, lambda e: (title(e), describe_point(e.params))
+    ).items():
+        values = {e.variant: format_value(e.value, e.unit) for e in alike}
+        rows.append([name, point, *(values.get(variant, "") for variant in variants)])
+    if rows:
+        yield Fold("Counters", [Table(["", "", *variants], rows, range(2, 2 + len(variants)))])
+    lines = (
+        (w, one)
+        for w in run.windows
+        if w.valid
+        for one in w.series
+        if one["machine"] in run.info.hosts
+    )
+    timelines: list[Block] = []
+    for name, found in grouped(
+        lines,
+        lambda x: f"{x[0].window} {describe_point(x[0].params)} {x[1]['machine']} {x[1]['metric']}",
+    ).items():
+        if any(value for _, one in found for _, value in one["points"]):
+            draw = partial(
+                charts.timeline,
+                [(w.variant, one["points"]) for w, one in found],
+                found[0][1]["unit"],
+            )
+            timelines += [Heading(name), Chart(name, draw)]
+    if timelines:
+        yield Fold("Time series", timelines[: 4 * MAX_PANELS])

@@ -1,0 +1,79 @@
+"""The steps that make and remove a resource, and the tests of whether it is there."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Operation = Mapping[str, Any]
+Test = Mapping[str, Any]
+
+
+class Op:
+    """Builds the operations that create and remove a resource."""
+
+    @staticmethod
+    def run(*argv: str, stdin: str | None = None, accept: Sequence[int] = (0,)) -> Operation:
+        return {"op": "run", "argv": list(argv), "stdin": stdin, "accept": list(accept)}
+
+    @staticmethod
+    def mkdir(path: str, mode: int = 0o755, exist_ok: bool = False) -> Operation:
+        return {"op": "mkdir", "path": path, "mode": mode, "keep": exist_ok}
+
+    @staticmethod
+    def write(path: str, text: str) -> Operation:
+        return {"op": "write", "path": path, "text": text}
+
+    @staticmethod
+    def symlink(path: str, target: str) -> Operation:
+        return {"op": "symlink", "path": path, "target": target}
+
+    @staticmethod
+    def remove(path: str) -> Operation:
+        return {"op": "remove", "path": path}
+
+    @staticmethod
+    def rmdir(path: str) -> Operation:
+        """For configfs and the like, whose directories go without their files being removed."""
+        return {"op": "rmdir", "path": path}
+
+    @staticmethod
+    def spawn(
+        argv: Sequence[str],
+        owner: str,
+        log: str,
+        ready: Test | None = None,
+        env: Mapping[str, str] | None = None,
+        binds: Mapping[str, str] | None = None,
+    ) -> Operation:
+        """Starts a daemon that `owned_by(owner)` finds. It alone sees `binds`, target: source."""
+        setup = {"env": dict(env or {}), "binds": dict(binds or {}), "ready": ready}
+        return {"op": "spawn", "argv": list(argv), "owner": owner, "log": log, **setup}
+
+    @staticmethod
+    def kill(marker: Sequence[str], grace: float = 0) -> Operation:
+        return {"op": "kill", "marker": list(marker), "grace": grace}
+
+
+class Exists:
+    """Builds the test of whether a resource is there."""
+
+    @staticmethod
+    def path(path: str) -> Test:
+        return {"test": "path", "path": path}
+
+    @staticmethod
+    def mount(path: str) -> Test:
+        return {"test": "mount", "path": path}
+
+    @staticmethod
+    def process(marker: Sequence[str]) -> Test:
+        """A process with these words in a row among its arguments or its environment."""
+        return {"test": "process", "marker": list(marker)}
+
+    @staticmethod
+    def succeeds(*argv: str) -> Test:
+        return {"test": "command", "argv": list(argv)}
+
+
+def owned_by(owner: str) -> list[str]:
+    """The marker of a process that `Op.spawn` started, and of its children."""
+    return [f"VBENCH_OWNER={owner}"]

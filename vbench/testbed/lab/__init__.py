@@ -1,0 +1,1 @@
+"""The lab: an emulated machine for each host role, with nested KVM, reached like any site."""

@@ -1,0 +1,117 @@
+"""The command line of a lab host's QEMU."""
+
+import gzip
+from pathlib import Path
+
+from vbench.image.builder import INITRD, KERNEL, ROOT, TREE
+from vbench.image.cache import Image
+from vbench.model.hypervisor import HASTY_BOOT, ROOT_SERIAL
+from vbench.testbed.lab.site import CORES_PER_NODE, NODES, LabHost
+
+OWN_MEMORY = 2 << 30
+ARGUMENTS = f"quiet net.ifnames=0 tsc=reliable panic=-1 {HASTY_BOOT}"
+# Its idle driver faults on an emulated MWAIT.
+XEN_ARGUMENTS = "console=com1 dom0_mem=1280M,max:1280M dom0_max_vcpus=1 cpuidle=0 noreboot"
+NVME_SIZE = 256 << 20
+
+
+def _qemu(image: Image) -> list[str]:
+    """The image's own. Debian 12's often crashes a kernel that patches its code on several CPUs."""
+    usr = image.path / TREE / "usr"
+    libraries = usr / "lib/x86_64-linux-gnu"
+    loader = [f"{libraries}/ld-linux-x86-64.so.2", "--library-path", str(libraries)]
+    firmware = ["-L", f"{usr}/share/qemu", "-L", f"{usr}/share/seabios"]
+    modules = f"QEMU_MODULE_DIR={libraries}/qemu"
+    return ["env", modules, *loader, f"{usr}/bin/qemu-system-x86_64", "-no-user-config", *firmware]
+
+
+def _boot(host: LabHost, image: Image, copy: Path) -> list[tuple[str, str]]:
+    kernel, initrd = str(image.path / KERNEL), str(image.path / INITRD)
+    xen = next((image.path / TREE / "boot").glob("xen-*.gz"), None)
+    if xen is None:
+        # The image brings the other CPUs up later, as waiting on them would slow the boot.
+        more = "maxcpus=1" + " intel_iommu=on iommu=pt" * host.has_spare
+        return [
+            ("-kernel", kernel),
+            ("-initrd", initrd),
+            ("-append", f"console=ttyS0 {ARGUMENTS} {more}"),
+        ]
+    # A lab that has Xen among its packages boots that, and the image as its dom0.
+    copy.write_bytes(gzip.decompress(xen.read_bytes()))
+    modules = (
+        module.replace(",", ",,") for module in (f"{kernel} console=hvc0 {ARGUMENTS}", initrd)
+    )
+    return [("-kernel", str(copy)), ("-append", XEN_ARGUMENTS), ("-initrd", ",".join(modules))]
+
+
+def machine_options(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
+    per_node = (OWN_MEMORY + host.memory) // NODES >> 20
+    root = str(image.path / ROOT).replace(",", ",,")
+    with (home / f"{role}.nvme").open("w") as disk:
+        disk.truncate(NVME_SIZE)
+    options = [
+        ("-name", f"vbench-lab-{role}-{home.name[-6:]}"),
+        ("-machine", "q35"),
+        ("-accel", "tcg"),
+        *[("-device", "intel-iommu,intremap=on,caching-mode=on")] * host.has_spare,
+        # With these, the emulated CPU can itself run KVM guests.
+        ("-cpu", "EPYC,+svm,+npt"),
+        ("-smp", f"sockets={NODES},cores={CORES_PER_NODE},threads=1"),
+        ("-m", f"{per_node * NODES}M"),
+        ("-display", "none"),
+        ("-serial", f"file:{home}/{role}.console"),
+        *_boot(host, image, home / f"{role}.xen"),
+        ("-drive", f"file={root},format=raw,if=none,id=root,snapshot=on"),
+        ("-device", f"virtio-blk-pci,drive=root,serial={ROOT_SERIAL}"),
+        ("-drive", f"file={home}/{role}.nvme,format=raw,if=none,id=spare"),
+        ("-device", f"nvme,drive=spare,serial=lab-{role:.16}"),
+        ("-fw_cfg", f"name=opt/vbench/host-key,file={home}/host-key"),
+        ("-fw_cfg", f"name=opt/vbench/user-key,file={home}/user-key.pub"),
+        ("-fw_cfg", f"name=opt/vbench/hostname,string=lab-{role}"),
+    ]
+    for node in range(NODES):
+        options += [
+            ("-object", f"memory-backend-ram,id=node{node},size={per_node}M"),
+            ("-numa", f"node,nodeid={node},memdev=node{node}"),
+            ("-numa", f"cpu,node-id={node},socket-id={node}"),
+        ]
+    return [
+        *_qemu(image),
+        "-nodefaults",
+        "-no-reboot",
+        *(word for option in options for word in option),
+    ]
+
+
+def network_options(index: int, count: int, port: int, home: Path) -> list[str]:
+    """A control NIC that reaches nothing, and a data NIC on node 1, wired to the other hosts."""
+    options = [
+        ("-netdev", f"user,id=control,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"),
+        ("-device", "virtio-net-pci,netdev=control,romfile="),
+        ("-device", "pxb-pcie,id=far,bus_nr=128,numa_node=1"),
+        ("-device", "pcie-root-port,id=bridge,bus=far,chassis=1"),
+        ("-netdev", "hubport,id=data,hubid=0"),
+        ("-device", f"e1000e,netdev=data,bus=bridge,romfile=,mac=52:54:00:1a:b0:{index + 1:02x}"),
+        ("-fw_cfg", f"name=opt/vbench/address,string=198.18.0.{index + 1}/24"),
+    ]
+    # The first host's QEMU is the switch.
+    for wire in [index] if index else range(1, count):
+        end = f"server={'off' if index else 'on'},addr.type=unix,addr.path={home}/wire{wire}"
+        options += [
+            ("-netdev", f"stream,id=wire{wire},{end}"),
+            ("-netdev", f"hubport,id=port{wire},hubid=0,netdev=wire{wire}"),
+        ]
+    return [word for option in options for word in option]
+
+
+def spare_options(index: int) -> list[str]:
+    """An Intel 82576, which has virtual functions, on the same wire as the data NIC."""
+    return [
+        *("-device", "pcie-root-port,id=spare-port,bus=pcie.0,chassis=2"),
+        *("-netdev", "hubport,id=spare-nic,hubid=0"),
+        *(
+            "-device",
+            f"igb,netdev=spare-nic,bus=spare-port,romfile=,mac=52:54:00:1a:b1:{index + 1:02x}",
+        ),
+        *("-fw_cfg", "name=opt/vbench/spare,string=igb"),
+    ]
