@@ -118,8 +118,9 @@ def _add_platform(root: Element, guest: GuestSpec, files: GuestFiles, facts: Hos
         if needs_x2apic(guest):
             add(features, "ioapic", driver="qemu")
         # Such small guests come in crowds, and translated code would double their size.
+        # With much less, a boot overflows the cache, and takes a second longer.
         if not facts.accelerated and guest.memory <= 128 << 20:
-            add(add(features, "tcg"), "tb-cache", 32, unit="MiB")
+            add(add(features, "tcg"), "tb-cache", 48, unit="MiB")
 
 
 def _add_login(root: Element, system: Element, own: OwnDisk) -> None:
