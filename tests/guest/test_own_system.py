@@ -241,19 +241,92 @@ def test_two_qemus_in_one_run(tmp_path):
     )
 
 
-@pytest.mark.full
-def test_an_image_that_vbench_did_not_make_runs_fio_and_is_unchanged(tmp_path):
+@pytest.fixture(scope="module")
+def own_disk(tmp_path_factory):
+    """Beside it lies the key that admits its ordinary user."""
+    folder = tmp_path_factory.mktemp("own")
+    subprocess.run(
+        ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True
+    )
     with ImageCache() as cache:
         tools = cache.obtain("tools", Recipe("tools"), print).path / "tree"
-        built = mkosi.build(
-            FIXTURES / "own-image", [f"--tools-tree={tools}"], tmp_path, tmp_path / "log"
-        )
-    disk = tmp_path / "my disk.qcow2"
+        options = [f"--tools-tree={tools}", f"--extra-tree={folder}/key.pub:/etc/ssh/key.pub"]
+        built = mkosi.build(FIXTURES / "own-image", options, folder, folder / "log")
+    disk = folder / "my disk.qcow2"
     subprocess.run(["qemu-img", "convert", "-O", "qcow2", built / "image.raw", disk], check=True)
-    before = hashlib.sha256(disk.read_bytes()).digest(), disk.stat().st_ctime_ns
-    text = '[images.mine]\ndisk = "my disk.qcow2"\n' + MINIMAL.replace(
+    return disk
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "login", ["", 'user = "cloud-user"\nidentity = "key"\n'], ids=["root", "user"]
+)
+def test_an_image_that_vbench_did_not_make_runs_fio_and_is_unchanged(tmp_path, own_disk, login):
+    def state():
+        return hashlib.sha256(own_disk.read_bytes()).digest(), own_disk.stat().st_ctime_ns
+
+    before = state()
+    text = f'[images.mine]\ndisk = "{own_disk.name}"\n{login}' + MINIMAL.replace(
         '"256MiB"', '"1GiB"\nimage = "mine"\nfirmware = "uefi"\nboot_timeout = "6min"'
     )
-    vbench("run", write(tmp_path, text), *BRIEF, "--out", tmp_path / "out")
-    assert samples(tmp_path / "out", metric="iops", machine="vm-0", valid="true")
-    assert (hashlib.sha256(disk.read_bytes()).digest(), disk.stat().st_ctime_ns) == before
+    vbench("run", write(own_disk.parent, text), *BRIEF, "--out", tmp_path)
+    assert samples(tmp_path, metric="iops", machine="vm-0", valid="true")
+    assert state() == before
+
+
+@pytest.mark.full
+def test_a_guest_has_the_machine_cpu_filesystem_and_patch_that_were_asked_for(tmp_path):
+    text = """
+[guests.vm]
+memory = "256MiB"
+machine = "q35"
+disks.data = { size = "320MiB", mount = "/data", filesystem = "xfs" }
+[workloads.look]
+use = "command"
+measure = "completion"
+run = '''
+grep -q Q35 /sys/class/dmi/id/product_name
+grep -q '/data xfs' /proc/mounts
+echo hpet $(grep -c hpet /sys/devices/system/clocksource/*/available_clocksource)
+echo nehalem $(grep -c Nehalem /proc/cpuinfo)
+'''
+metrics.hpet = { pattern = 'hpet (.)', better = "lower" }
+metrics.nehalem = { pattern = 'nehalem (.)', better = "higher" }
+[variants.plain]
+[variants.changed]
+tune.domain-xml.xml = '<clock><timer name="hpet" present="no"/></clock>'
+tune.cpu.model = "Nehalem"
+"""
+    out = tmp_path / "out"
+    vbench(
+        "run",
+        write(tmp_path, text),
+        "--tune-host",
+        *BRIEF[:2],
+        "--set",
+        "run.warmup=0",
+        "--out",
+        out,
+    )
+    for metric, values in (("hpet", [1, 0]), ("nehalem", [0, 1])):
+        assert [float(r["value"]) for r in samples(out, metric=metric, machine="all")] == values
+
+
+@pytest.mark.full
+def test_a_search_takes_the_best_value_that_keeps_to_its_limit(tmp_path):
+    text = SEARCH.partition("[search]")[0].replace(
+        "-n 1)'", "-n 1); echo heat $(cat /proc/sys/vm/swappiness)'"
+    )
+    text += """
+metrics.heat = { pattern = 'heat (.*)', better = "lower" }
+[search]
+trials = 24
+limits = [{ metric = "heat", value = { max = 95 } }]
+[search.tunings.sysctl]
+on = "vm"
+ranges.values = [{ "vm.swappiness" = 70 }, { "vm.swappiness" = 90 }, { "vm.swappiness" = 120 }]
+"""
+    vbench("tune", write(tmp_path, text), "--out", tmp_path / "out")
+    found = info(tmp_path / "out")["search"]
+    assert found["confirmed"] and found["change"][0] == pytest.approx(0.5, abs=0.03)
+    assert found["kept"][0]["params"]["values"] == {"vm.swappiness": 90}

@@ -194,3 +194,16 @@ def test_a_killed_controller_leaves_no_tuned_kernel(lab, tmp_path):
     wait_until(lambda: lab.ssh("cat /proc/cmdline", check=False) == before, 400)
     vbench("restore", "--site", site)
     assert "vbench" not in lab.dump()
+
+
+def test_a_stack_boots_its_own_kernel_and_the_host_comes_back(lab, tmp_path):
+    # A copy, since the lab has the modules of no other kernel.
+    lab.ssh("cp /boot/vmlinuz-* /root/kernel; cp /boot/initrd.img-* /root/initrd")
+    stack = 'reboot = true\nstacks.new = { kernel = "/root/kernel", initrd = "/root/initrd" }'
+    variants = '[variants.old]\n[variants.new]\nset."hosts.hv.stack" = "new"'
+    before, release = lab.ssh("cat /proc/cmdline"), lab.ssh("uname -r").strip()
+    done, out = run(lab, tmp_path, NICS + stack, variants)
+    proofs = {w["variant"]: {s["name"]: s["observed"] for s in w["settings"]} for w in windows(out)}
+    assert proofs["new"] == {"kernel": release, "the kernel /root/kernel": "present"}
+    assert f"old ran on kernel {release}." in done.stdout
+    assert lab.ssh("cat /proc/cmdline") == before
