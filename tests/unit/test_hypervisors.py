@@ -182,6 +182,7 @@ def test_xen_s_domains_validate():
     made.refuse_obstacles()
     plain, tuned = domains(made)
     assert (plain.findtext("os/type"), tuned.findtext("os/type")) == ("xenpvh", "hvm")
+    assert [driver.get("name") for driver in plain.iterfind("devices/disk/driver")] == ["phy"]
     assert len(tuned.findall("cputune/vcpupin")) == 240 and len(tuned.findall("cpu/numa/cell")) == 2
     assert tuned.find("vcpu").get("cpuset") == "4-63,68-127,132-191,196-255"
     wanted = {s.name: s.value for s in trial(made, "plain").settings}

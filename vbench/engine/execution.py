@@ -55,6 +55,8 @@ class Attempt:
     # Why there is no output: the machine is gone, or the tool could not be started.
     error: str = ""
     server_said: str = ""
+    # When its measurement was to begin, which is when the monitors' counters are first read.
+    due: float = 0.0
     secret: str = field(default_factory=secrets.token_hex)
 
     def order(self, command: Command) -> dict[str, Any]:
@@ -204,7 +206,7 @@ class Execution:
 
     def _arm(self, attempt: Attempt, first: float, begin: float, end: float) -> Future[Any]:
         machine, workload = attempt.task.machine, attempt.workload
-        offset = self._offsets[machine]
+        offset, attempt.due = self._offsets[machine], begin
         starts = (first if workload.background else begin - attempt.lead, begin)
         steps = [
             {**attempt.order(command), "at": at + offset, "timeout": workload.timeout}

@@ -15,6 +15,12 @@ from vbench.registry import Registry
 
 # A tool that ends before this share of its time has not measured the window.
 MIN_DURATION = 0.9
+# The share of the counters' interval that may pass before a tool is at work.
+MAX_IDLE = 0.1
+LATE = (
+    "A tool was still starting when the counters were first read, so the cost and the other"
+    " counters partly describe its start. Raise `warmup` and `measure`."
+)
 
 
 @dataclass
@@ -77,11 +83,19 @@ def _judge_timing(window: WindowSpec, attempts: Sequence[Attempt], found: Harves
             f"the tools overlapped for {overlap:.0%} of the window, and `run.min_overlap` is"
             f" {window.min_overlap:.0%}: {late} started {found.timing['skew']:.1f} s late"
         )
+    if length and any(_idle_for(attempt, length) > MAX_IDLE * length for attempt in measured):
+        found.notes.append(LATE)
     for attempt in (a for a in attempts if a.workload.background):
         output = attempt.outputs[-1]
         if output.started > min(starts) or output.ended < last_end:
             name = f"{attempt.workload.name} on {attempt.task.machine}"
             found.problems.append(f"the background workload {name} did not cover the window")
+
+
+def _idle_for(attempt: Attempt, length: float) -> float:
+    """A tool that warms up by itself may be that late, and still be at work in time."""
+    own_warmup = 0 if attempt.task.job.warmup else attempt.workload.warmup
+    return attempt.outputs[-1].ended - length - own_warmup - attempt.due
 
 
 def raw_files(attempts: Sequence[Attempt]) -> dict[str, str]:

@@ -80,7 +80,8 @@ def _add_devices(
     disks = [DiskFile(files.root, read_only=True), *(files.disks[name] for name in guest.disks)]
     for letter, file in zip(string.ascii_lowercase[FIRST_DISK:], disks, strict=False):
         disk = add(devices, "disk", type="block" if file.is_device else "file", device="disk")
-        add(disk, "driver", name="phy" if file.is_device else "qemu", type="raw")
+        # The kernel's backend, by a loop device for a file. QEMU's refuses one that is read-only.
+        add(disk, "driver", name="phy", type="raw")
         add(disk, "source", **{"dev" if file.is_device else "file": file.path})
         add(disk, "target", dev=f"xvd{letter}", bus="xen")
         if file.read_only:
@@ -138,8 +139,8 @@ class XenDriver(Driver):
         host, name = self._host, f"vbench-{guest.name}-{secrets.token_hex(3)}"
         folder = f"/tmp/{name}"
         host.create(directory(host.name, folder, "trial"))
-        for log in (f"/var/log/libvirt/libxl/{name}.log", f"/var/log/xen/qemu-dm-{name}.log"):
-            host.create(leftover(host.name, log))
+        for log in ("libvirt/libxl/", "xen/qemu-dm-", "xen/qemu-probe-"):
+            host.create(leftover(host.name, f"/var/log/{log}{name}.log"))
         xml = render(guest, files, Xen().adapt(host.facts), name, folder)
         create = Op.run(*virsh(URI, "create", "/dev/stdin"), stdin=xml)
         exists = Exists.succeeds(*virsh(URI, "domid", name))

@@ -9,6 +9,8 @@ from vbench.model.hypervisor import HASTY_BOOT, ROOT_SERIAL
 from vbench.testbed.lab.site import CORES_PER_NODE, NODES, LabHost
 
 OWN_MEMORY = 2 << 30
+# With these, the emulated CPU can itself run guests.
+CPU = "EPYC,+svm,+npt"
 ARGUMENTS = f"quiet net.ifnames=0 tsc=reliable panic=-1 {HASTY_BOOT}"
 # Its idle driver faults on an emulated MWAIT.
 XEN_ARGUMENTS = "console=com1 dom0_mem=1280M,max:1280M dom0_max_vcpus=1 cpuidle=0 noreboot"
@@ -31,17 +33,19 @@ def _boot(host: LabHost, image: Image, copy: Path) -> list[tuple[str, str]]:
     if xen is None:
         # The image brings the other CPUs up later, as waiting on them would slow the boot.
         more = "maxcpus=1" + " intel_iommu=on iommu=pt" * host.has_spare
-        return [
-            ("-kernel", kernel),
-            ("-initrd", initrd),
-            ("-append", f"console=ttyS0 {ARGUMENTS} {more}"),
-        ]
+        arguments = f"console=ttyS0 {ARGUMENTS} {more}"
+        return [("-cpu", CPU), ("-kernel", kernel), ("-initrd", initrd), ("-append", arguments)]
     # A lab that has Xen among its packages boots that, and the image as its dom0.
     copy.write_bytes(gzip.decompress(xen.read_bytes()))
-    modules = (
-        module.replace(",", ",,") for module in (f"{kernel} console=hvc0 {ARGUMENTS}", initrd)
-    )
-    return [("-kernel", str(copy)), ("-append", XEN_ARGUMENTS), ("-initrd", ",".join(modules))]
+    # Debian 13's profile keeps libvirt from starting Xen's QEMU.
+    dom0 = f"{kernel} console=hvc0 {ARGUMENTS} apparmor=0"
+    return [
+        # The emulator reports a guest's RDTSCP as RDTSC, and Xen then faults the guest.
+        ("-cpu", f"{CPU},-rdtscp"),
+        ("-kernel", str(copy)),
+        ("-append", XEN_ARGUMENTS),
+        ("-initrd", ",".join(module.replace(",", ",,") for module in (dom0, initrd))),
+    ]
 
 
 def machine_options(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
@@ -54,8 +58,6 @@ def machine_options(role: str, host: LabHost, image: Image, home: Path) -> list[
         ("-machine", "q35"),
         ("-accel", "tcg"),
         *[("-device", "intel-iommu,intremap=on,caching-mode=on")] * host.has_spare,
-        # With these, the emulated CPU can itself run KVM guests.
-        ("-cpu", "EPYC,+svm,+npt"),
         ("-smp", f"sockets={NODES},cores={CORES_PER_NODE},threads=1"),
         ("-m", f"{per_node * NODES}M"),
         ("-display", "none"),
