@@ -23,6 +23,7 @@ debian-archive-keyring apt-get
 e2fsprogs mke2fs
 util-linux unshare
 iproute2 ip
+ethtool ethtool
 kmod depmod
 cpio cpio
 zstd zstd

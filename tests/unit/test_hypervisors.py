@@ -9,6 +9,7 @@ import pytest
 from lxml import etree
 
 from tests.helpers import MINIMAL, domains, machine, plan, trial, wait_until, write
+from vbench.api import Probe
 from vbench.model.errors import InputError
 from vbench.model.exports import ExportContext
 from vbench.model.guest import GuestSpec
@@ -191,6 +192,12 @@ def test_xen_s_domains_validate():
         "dom0_max_vcpus": "16",
         "Xen's governor": "performance",
     }
+
+
+def test_a_host_without_xen_is_told_so():
+    facts = machine(probe=lambda knob, value: Probe(error="xl is not installed"))
+    with pytest.raises(InputError, match="Xen doesn't answer on hv: xl is not installed"):
+        plan("xen", site=GRANTED, facts=facts).refuse_obstacles()
 
 
 OWN = '[images.mine]\ndisk = "d"\n' + MINIMAL.replace("[guests.vm]", '[guests.vm]\nimage = "mine"')

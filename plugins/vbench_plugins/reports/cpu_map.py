@@ -40,7 +40,7 @@ def draw(cpus: CpuMap) -> "Figure":
             x += GAP
         y += depth + 2 * GAP
     width = max(16.0, *(x + 1 for x, _, _ in squares))
-    shown = list(palette)[-MAX_LEGEND:]
+    shown = [use for use in palette if use in owners.values()][-MAX_LEGEND:]
     height = y * (WIDTH - 0.8) / width + 0.45 + 0.22 * -(-len(shown) // 3)
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
     axes = figure.subplots()

@@ -54,6 +54,8 @@ class XenDom0(Tuning[Dom0Params]):
             facts = context.facts[host]
             if facts.guests_are_processes:
                 raise Unavailable(f"{host} is not a Xen host", 'Set its hypervisor = "xen".')
+            if error := facts.probe(Knob.command(COMMAND_LINE), None).error:
+                raise Unavailable(f"Xen doesn't answer on {host}: {error}", "Boot it into Xen.")
             trial = trial.with_settings(*_booted(host, params, facts))
             if params.cpus:
                 cpus = itertools.cycle(
