@@ -178,3 +178,14 @@ def test_scratch_disks_hold_data(connect, tmp_path):
         connection.host.call("files.fill", path=str(path), size=5 << 20)
     assert path.stat().st_blocks * 512 >= path.stat().st_size == 5 << 20
     assert bytes(64) not in path.read_bytes()
+
+
+def test_a_step_has_its_own_time_limit_on_both_ends(connect, monkeypatch):
+    def slow(timeout):
+        return Resource("slow", "hv", None, [Op.run("sleep", "1", timeout=timeout)], [])
+
+    host = connect()
+    with pytest.raises(VbenchError, match=r"did not end within 0\.2 s"):
+        host.create(slow(0.2))
+    monkeypatch.setattr("vbench.testbed.host.CALL_TIMEOUT", 0.1)
+    host.create(slow(30))

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -109,8 +110,10 @@ def test_only_a_vm_with_our_id_and_our_name_is_destroyed():
 
     host = Node()
     guest = trial(plan(TUNED, site=GRANTED, facts=TWO_NODES), "tuned").guests["my_vm-0"]
+    guest = replace(guest, boot_timeout=900)
     assert QmDriver(host).start(guest, stand_in_files(guest, "/image", "/disks")).pid == 4321
     vm = host.created[-1]
+    assert vm.create[1]["timeout"] == 900
     create, start, _pin = (step["argv"] for step in vm.create)
     vmid, name = create[2], create[create.index("--name") + 1]
     assert int(vmid) in IDS and start == ["qm", "start", vmid]

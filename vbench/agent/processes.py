@@ -18,6 +18,7 @@ OWNER = "VBENCH_OWNER"
 # sshd, PostgreSQL and others write over their environment. This limit, which the kernel has long
 # ignored, is inherited too, and stays.
 RLIMIT_LOCKS = 10
+TIMEOUT = 120.0
 
 
 def _tag(owner: str) -> int:
@@ -30,7 +31,7 @@ def mark(owner: str) -> None:
         resource.setrlimit(RLIMIT_LOCKS, (_tag(owner), resource.getrlimit(RLIMIT_LOCKS)[1]))
 
 
-def capture(argv: Sequence[str], stdin: Optional[str] = None, timeout: float = 120) -> Message:
+def capture(argv: Sequence[str], stdin: Optional[str] = None, timeout: float = TIMEOUT) -> Message:
     try:
         done = subprocess.run(
             argv,
@@ -50,8 +51,13 @@ def capture(argv: Sequence[str], stdin: Optional[str] = None, timeout: float = 1
     }
 
 
-def check(argv: Sequence[str], stdin: Optional[str] = None, accept: Sequence[int] = (0,)) -> str:
-    done = capture(argv, stdin)
+def check(
+    argv: Sequence[str],
+    stdin: Optional[str] = None,
+    accept: Sequence[int] = (0,),
+    timeout: float = TIMEOUT,
+) -> str:
+    done = capture(argv, stdin, timeout)
     if done["status"] not in accept:
         cause = (done["stderr"] or done["stdout"]).strip() or "status {}".format(done["status"])
         # A whole script would bury the cause.

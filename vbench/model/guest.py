@@ -160,6 +160,11 @@ class GuestSpec:
             if name not in anyone and value != vars(plain)[name]
         ]
 
+    @property
+    def start_timeout(self) -> float:
+        """For the hypervisor to make or end it. Clearing and locking much memory takes minutes."""
+        return max(self.boot_timeout, 120.0)
+
     def vcpu_pins(self) -> set[int]:
         return {cpu for role, cpus in self.pins.items() if role.startswith("vcpu") for cpu in cpus}
 

@@ -11,8 +11,11 @@ class Op:
     """Builds the operations that create and remove a resource."""
 
     @staticmethod
-    def run(*argv: str, stdin: str | None = None, accept: Sequence[int] = (0,)) -> Operation:
-        return {"op": "run", "argv": list(argv), "stdin": stdin, "accept": list(accept)}
+    def run(
+        *argv: str, stdin: str | None = None, accept: Sequence[int] = (0,), timeout: float = 120.0
+    ) -> Operation:
+        terms = {"stdin": stdin, "accept": list(accept), "timeout": timeout}
+        return {"op": "run", "argv": list(argv), **terms}
 
     @staticmethod
     def mkdir(path: str, mode: int = 0o755, exist_ok: bool = False) -> Operation:

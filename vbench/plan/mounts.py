@@ -12,6 +12,7 @@ FORMATS = {
     "ext4": ("e2fsprogs", "mkfs.ext4 -qF -E nodiscard,lazy_itable_init=0,lazy_journal_init=0"),
     "xfs": ("xfsprogs", "mkfs.xfs -qfK"),
 }
+FORMAT_TIMEOUT = 3600.0
 SCRIPT = """disk=$1 place=$2 kind=$3 format=$4 keep=$5
 mkdir -p "$place"
 [ -n "$keep" ] && mount -t "$kind" "$disk" "$place" 2>/dev/null && exit
@@ -30,7 +31,8 @@ def mount_disks(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
             package, command = FORMATS[table.filesystem]
             resolution.images.need(guest.image, [package, "mount"])
             words = [f"{DISKS}/{name}", table.mount, table.filesystem, command, "keep" * table.keep]
-            mount, unmount = Op.run("sh", "-c", SCRIPT, "sh", *words), Op.run("umount", table.mount)
+            mount = Op.run("sh", "-c", SCRIPT, "sh", *words, timeout=FORMAT_TIMEOUT)
+            unmount = Op.run("umount", table.mount)
             exists = Exists.mount(table.mount)
             trial = trial.with_settings(
                 Resource(f"the filesystem {table.mount}", guest.name, exists, [mount], [unmount])

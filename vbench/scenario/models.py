@@ -261,7 +261,7 @@ class GuestTable(Params):
     memory: Annotated[Size, AfterValidator(_memory)] = 512 << 20
     """Memory of each member."""
     boot_timeout: Duration = 120.0
-    """How long a member may take to answer."""
+    """How long a member may take to answer. Its hypervisor gets as long to start it."""
     firmware: Literal["bios", "uefi"] = "bios"
     """What starts it on x86."""
     machine: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None = None

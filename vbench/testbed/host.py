@@ -28,7 +28,7 @@ REBOOT_TIMEOUT = 900.0
 
 
 def create_resource(peer: Peer, resource: Resource) -> None:
-    peer.call(
+    made = peer.submit(
         "settings.create",
         name=resource.name,
         scope=resource.scope,
@@ -37,6 +37,7 @@ def create_resource(peer: Peer, resource: Resource) -> None:
         undo=resource.remove,
         durable=resource.durable,
     )
+    peer.wait(made, CALL_TIMEOUT + sum(step.get("timeout", 0) for step in resource.create))
 
 
 class Host:

@@ -142,9 +142,9 @@ class XenDriver(Driver):
         for log in ("libvirt/libxl/", "xen/qemu-dm-", "xen/qemu-probe-"):
             host.create(leftover(host.name, f"/var/log/{log}{name}.log"))
         xml = render(guest, files, Xen().adapt(host.facts), name, folder)
-        create = Op.run(*virsh(URI, "create", "/dev/stdin"), stdin=xml)
+        create = Op.run(*virsh(URI, "create", "/dev/stdin"), stdin=xml, timeout=guest.start_timeout)
         exists = Exists.succeeds(*virsh(URI, "domid", name))
-        destroy = Op.run(*virsh(URI, "destroy", name))
+        destroy = Op.run(*virsh(URI, "destroy", name), timeout=guest.start_timeout)
         host.create(Resource(f"the domain {name}", host.name, exists, [create], [destroy]))
         return XenDomain(host, name, folder)
 

@@ -49,8 +49,10 @@ class LibvirtDriver(Driver):
         # Transient, and known by a UUID of our own making: no other domain can be mistaken for it.
         marker = ["-uuid", str(unique)]
         xml = domain.render(guest, files, host.facts, identity)
-        create = Op.run(*virsh(daemon.uri, "create", "/dev/stdin"), stdin=xml)
-        remove = [Op.run(*virsh(daemon.uri, "destroy", str(unique))), Op.kill(marker)]
+        limit = guest.start_timeout
+        create = Op.run(*virsh(daemon.uri, "create", "/dev/stdin"), stdin=xml, timeout=limit)
+        destroy = Op.run(*virsh(daemon.uri, "destroy", str(unique)), timeout=limit)
+        remove = [destroy, Op.kill(marker)]
         try:
             host.create(
                 Resource(f"the domain {name}", host.name, Exists.process(marker), [create], remove)

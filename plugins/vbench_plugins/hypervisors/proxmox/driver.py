@@ -90,11 +90,12 @@ class QmDriver(Driver):
         )
         words = (word for name, value in settings.items() for word in (f"--{name}", value))
         pidfile = f"{RUNNING}/{vmid}.pid"
-        steps = [Op.run("qm", "create", vmid, *words), Op.run("qm", "start", vmid)]
+        limit = guest.start_timeout
+        steps = [Op.run("qm", "create", vmid, *words), Op.run("qm", "start", vmid, timeout=limit)]
         if guest.pins:
             head = f"pid=$(cat {pidfile})\nqmp={RUNNING}/{vmid}.qmp\n"
             steps.append(Op.run("sh", "-ec", head + pinning_script(guest)))
-        remove = [Op.run("qm", "stop", vmid), Op.run("qm", "destroy", vmid)]
+        remove = [Op.run("qm", "stop", vmid, timeout=limit), Op.run("qm", "destroy", vmid)]
         host.create(Resource(f"the VM {vmid}", host.name, ours, steps, remove, durable=True))
         return Vm(host, guest, vmid, int(host.run("cat", pidfile).stdout), folder)
 
