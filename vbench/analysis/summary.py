@@ -10,7 +10,7 @@ from vbench.analysis.table import STATISTICS, Column, Table
 from vbench.model.claims import Selector
 from vbench.model.params import validate
 from vbench.model.run import Run, RunInfo
-from vbench.model.samples import AGGREGATE, is_cost
+from vbench.model.samples import AGGREGATE
 from vbench.model.summary import Best, Estimate, Spread, Summary
 
 METHOD = (
@@ -49,9 +49,7 @@ def _normalised(table: Table, info: RunInfo) -> Iterator[Estimate]:
     anchor = validate(Selector, given)
     at = {axis: str(label) for axis, label in anchor.at.items()}
     for column in table.totals():
-        if column.quantity.metric != table.headlines[column.quantity.workload] and not is_cost(
-            column.unit
-        ):
+        if comparisons.family_of(column, table.headlines) == "other":
             continue
         there = replace(column, params={a: at.get(a, label) for a, label in column.params.items()})
         for other in table.counterparts(there, anchor.variant or info.baseline)[:1]:
