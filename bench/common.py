@@ -21,6 +21,8 @@ from vbench.testbed.testbed import Testbed
 
 VBENCH = [sys.executable, "-m", "vbench"]
 REPEATS = 3
+# A scenario needs a workload, even where only its guests are wanted.
+NO_WORK = '[workloads.x]\nuse = "command"\nrun = "true"\nmeasure = "completion"\n'
 
 
 class Result(NamedTuple):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.common import Result, provisioned, write
+from bench.common import NO_WORK, Result, provisioned, write
 from vbench.engine.trial import boot_width
 from vbench.model.guest import GuestSpec
 from vbench.model.units import format_size
@@ -18,11 +18,7 @@ SCENARIO = f"""\
 [guests.vm]
 count = {max(COUNTS)}
 memory = "128MiB"
-[workloads.x]
-use = "command"
-run = "true"
-measure = "completion"
-"""
+{NO_WORK}"""
 
 
 def _proportional_set(pid: int) -> int:

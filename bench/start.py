@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from bench.common import Result, interleaved, provisioned, run, until_printed, write
+from bench.common import NO_WORK, Result, interleaved, provisioned, run, until_printed, write
 from bench.peers import ARGUMENTS, CLOUD, CPU, MEMORY, STOCK_ARGUMENTS
 from vbench.image.builder import KERNEL, TREE
 from vbench.image.cache import Image, ImageCache
@@ -24,7 +24,7 @@ from vbench.testbed.link import Peer
 from vbench.testbed.testbed import Testbed
 
 WORD = "reached"
-SCENARIO = '[guests.vm]\n[workloads.x]\nuse = "command"\nrun = "true"\nmeasure = "completion"\n'
+SCENARIO = f"[guests.vm]\n{NO_WORK}"
 PHASES = ("libvirt", "firmware and unpacking", "kernel", "initrd", "Python and agent", "command")
 # When init and the agent began, on the guest's clock.
 BEGINNINGS = 'busybox dmesg | grep "Run /init"; cut -d" " -f22 /proc/$PPID/stat'

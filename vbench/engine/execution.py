@@ -68,6 +68,11 @@ class Attempt:
         return [job.warmup, job.measure] if job.warmup else [job.measure]
 
     @property
+    def own_warmup(self) -> float:
+        """How long the measuring command warms up by itself."""
+        return 0 if self.task.job.warmup else self.workload.warmup
+
+    @property
     def lead(self) -> float:
         """How long before the measured interval its first command starts."""
         job = self.task.job

@@ -94,8 +94,7 @@ def _judge_timing(window: WindowSpec, attempts: Sequence[Attempt], found: Harves
 
 def _idle_for(attempt: Attempt, length: float) -> float:
     """A tool that warms up by itself may be that late, and still be at work in time."""
-    own_warmup = 0 if attempt.task.job.warmup else attempt.workload.warmup
-    return attempt.outputs[-1].ended - length - own_warmup - attempt.due
+    return attempt.outputs[-1].ended - length - attempt.own_warmup - attempt.due
 
 
 def raw_files(attempts: Sequence[Attempt]) -> dict[str, str]:
@@ -141,7 +140,7 @@ def _parse(attempt: Attempt, plugin: Workload[Any]) -> ToolResult:
         result = replace(result, measurements=[*result.measurements, Measurement(ELAPSED, took)])
     if not result.measurements and not workload.background:
         raise ToolError(f"{who} gave no usable figure")
-    expected = (workload.measure or 0) + (0 if attempt.task.job.warmup else workload.warmup)
+    expected = (workload.measure or 0) + attempt.own_warmup
     if workload.measure and took < MIN_DURATION * expected:
         raise ToolError(f"{who} ended after {took:.1f} s of its {expected:g} s")
     return result

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from vbench.model.operations import STEP_TIMEOUT
+
 Cpus = tuple[int, ...]
 
 
@@ -163,7 +165,7 @@ class GuestSpec:
     @property
     def start_timeout(self) -> float:
         """For the hypervisor to make or end it. Clearing and locking much memory takes minutes."""
-        return max(self.boot_timeout, 120.0)
+        return max(self.boot_timeout, STEP_TIMEOUT)
 
     def vcpu_pins(self) -> set[int]:
         return {cpu for role, cpus in self.pins.items() if role.startswith("vcpu") for cpu in cpus}

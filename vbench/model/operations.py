@@ -5,6 +5,7 @@ from typing import Any
 
 Operation = Mapping[str, Any]
 Test = Mapping[str, Any]
+STEP_TIMEOUT = 120.0
 
 
 class Op:
@@ -12,7 +13,10 @@ class Op:
 
     @staticmethod
     def run(
-        *argv: str, stdin: str | None = None, accept: Sequence[int] = (0,), timeout: float = 120.0
+        *argv: str,
+        stdin: str | None = None,
+        accept: Sequence[int] = (0,),
+        timeout: float = STEP_TIMEOUT,
     ) -> Operation:
         terms = {"stdin": stdin, "accept": list(accept), "timeout": timeout}
         return {"op": "run", "argv": list(argv), **terms}

@@ -1,6 +1,6 @@
 """A report's section on what the results cost, with the hosts' counters."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import partial
 
 from vbench.api import (
@@ -21,7 +21,8 @@ from vbench_plugins.reports.wording import grouped, title
 
 
 def cost(run: Run, summary: Summary) -> Iterator[Block]:
-    for name, (estimates, changes) in compared(summary).items():
+    shown = compared(summary)
+    for name, (estimates, changes) in shown.items():
         first = estimates[0]
         if not is_cost(first.unit):
             continue
@@ -34,11 +35,10 @@ def cost(run: Run, summary: Summary) -> Iterator[Block]:
         if 0 < len(points) <= MAX_PANELS:
             yield Chart(name, partial(charts.costs, points, first.unit))
         yield comparison_table(estimates, changes, summary.baseline)
-    yield from _counters(run, summary)
+    yield from _counters(run, summary, shown)
 
 
-def _counters(run: Run, summary: Summary) -> Iterator[Block]:
-    shown = compared(summary)
+def _counters(run: Run, summary: Summary, shown: Container[str]) -> Iterator[Block]:
     counters = (e for e in summary.estimates if title(e) not in shown and not is_cost(e.unit))
     variants = [variant.name for variant in run.info.variants if not variant.skipped]
     rows = []
