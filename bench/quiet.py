@@ -1,5 +1,6 @@
 """How little the harness disturbs a window."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -66,8 +67,8 @@ def window(folder: Path) -> Iterator[Result]:
 def fio(folder: Path) -> Iterator[Result]:
     own = (s for s in _samples(folder, PAIRED) if (s.metric, s.machine) == ("iops", AGGREGATE))
     iops = {(sample.workload, sample.iteration): sample.value for sample in own}
-    pairs = [(iops["vbench", n], iops["hand", n]) for n in range(1, PAIRS + 1)]
-    change = intervals.paired_change(pairs, intervals.UNKNOWN_NOISE).interval(intervals.ALPHA)
+    ratios = [math.log(iops["vbench", n] / iops["hand", n]) for n in range(1, PAIRS + 1)]
+    change = intervals.exponential(intervals.Mean.of(ratios).interval(intervals.ALPHA)).shifted(-1)
     assert change.high is not None
     text = f"{format_change(change.centre)} ({format_interval(change.low, change.high)})"
     yield Result(

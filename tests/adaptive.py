@@ -9,6 +9,7 @@ from tests.papers import LENOVO, STRATEGIES, site_for
 from tests.simulated_runs import planner_for, simulate
 from vbench.search.policy import Policy
 from vbench.search.policy_search import PolicySearch
+from vbench.search.race import Result
 from vbench.search.space import Space
 from vbench.search.strategy import Strategy
 
@@ -48,7 +49,7 @@ def policy_of(system, levels, seed, noise=0.01):
         while True:
             round_ = steps.send(answers)
             figures = (system(names(config), round_.level) for config in round_.configs)
-            answers = [(math.log(figure * dice.gauss(1, noise)),) for figure in figures]
+            answers = [Result(math.log(figure * dice.gauss(1, noise))) for figure in figures]
     assert all(strategy.spent <= 256 for strategy in strategies.values())
     return [names(choice.config) for choice in policy.choices.values()]
 

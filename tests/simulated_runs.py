@@ -12,8 +12,10 @@ from vbench.engine import runner
 from vbench.plan.planner import host_roles, make_plan
 from vbench.results.directory import RunDirectory
 from vbench.scenario.site import Site
+from vbench_plugins.monitors.cost import BUSY
+from vbench_plugins.monitors.counters import STEAL
 
-METRICS = {metric.name: metric for metric in KNOWN_METRICS}
+METRICS = {metric.name: metric for metric in (*KNOWN_METRICS, BUSY, STEAL)}
 
 
 def planner_for(scenario, facts=None, site=None):
@@ -34,7 +36,7 @@ def simulate(scheduler, system, out, stop_after=None, **request):
                 if len(made) == stop_after:
                     raise KeyboardInterrupt
                 made.append(_record(step, window, system(step.trial, window)))
-                workbench.record(made[-1], 1)
+                workbench.record(made[-1])
 
         return SimpleNamespace(run=run)
 

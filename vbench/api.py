@@ -60,6 +60,7 @@ from vbench.model.plugins.topology import Topology
 from vbench.model.plugins.tuning import CpuSet, Seat, Tuning, TuningContext
 from vbench.model.plugins.workload import TOOL_FOLDERS, Disk, JobContext, Workload, WorkSize
 from vbench.model.results.capacity import Capacity, Curve
+from vbench.model.results.gate import Gate, GateCheck
 from vbench.model.results.history import History, PastRun, StepChange, Trend
 from vbench.model.results.result_rows import ResultRow, result_rows
 from vbench.model.results.run import FLAGS, KEPT, CpuMap, Run, RunInfo, VariantInfo, WindowRecord
@@ -83,6 +84,7 @@ from vbench.model.results.samples import (
     SYNC_LATENCY_P99,
     THROUGHPUT,
     TRANSACTIONS,
+    Buckets,
     Histogram,
     Measurement,
     Metric,
@@ -103,8 +105,10 @@ from vbench.model.results.summary import (
     Comparison,
     Estimate,
     Evidence,
+    Failure,
     MovedWith,
     Normalisation,
+    Outlier,
     Series,
     Spread,
     Summary,
@@ -193,6 +197,7 @@ __all__ = [
     "Best",
     "BitRate",
     "Boot",
+    "Buckets",
     "Capacity",
     "Caveat",
     "Check",
@@ -227,9 +232,12 @@ __all__ = [
     "Export",
     "ExportContext",
     "Exporter",
+    "Failure",
     "Figure",
     "Finding",
     "Fraction",
+    "Gate",
+    "GateCheck",
     "GuestFiles",
     "GuestNode",
     "GuestSpec",
@@ -262,6 +270,7 @@ __all__ = [
     "Op",
     "Operation",
     "Origin",
+    "Outlier",
     "OwnDisk",
     "Params",
     "PastRun",

@@ -1,10 +1,11 @@
 """Runs that end in an answer, with real tools."""
 
 import json
+import signal
 
 import pytest
 
-from tests.helpers import BRIEF, MINIMAL, info, vbench, windows, write
+from tests.helpers import BRIEF, MINIMAL, info, start_vbench, vbench, wait_until, windows, write
 
 pytestmark = pytest.mark.guest
 
@@ -30,7 +31,7 @@ def test_a_finished_run_is_extended_to_the_iterations_that_it_asks_for(tmp_path)
     """
     out = tmp_path / "out"
     done = vbench("run", write(tmp_path, text), "--tune-host", "--out", out)
-    assert f"`vbench resume {out} --iterations 3` takes about" in done.stderr
+    assert f"`vbench resume {out} --iterations 5` takes about" in done.stderr
     assert "give --iterations" in vbench("resume", out).stderr
     assert "has 2 iterations already" in vbench("resume", out, "--iterations", 2, status=2).stderr
     first = windows(out)
@@ -46,6 +47,61 @@ def test_a_finished_run_is_extended_to_the_iterations_that_it_asks_for(tmp_path)
     assert (found["verdict"], found["needed_iterations"]) == ("worse", None)
     assert "Extended from 3 to 8 iterations" in done.stdout
     assert vbench("report", out).stdout == done.stdout
+
+
+FLAKY = """
+import itertools
+import pathlib
+
+from vbench.api import ToolError, hookimpl
+from vbench_plugins.workloads.command import AnyCommand
+
+calls = itertools.count(1)
+
+
+class Flaky(AnyCommand):
+    name = "flaky"
+
+    def parse(self, output, params):
+        if next(calls) == 2 or pathlib.Path(__file__).with_name("broken").exists():
+            raise ToolError("not this time")
+        return super().parse(output, params)
+
+
+@hookimpl
+def vbench_workloads():
+    return [Flaky()]
+"""
+
+
+def test_a_failed_window_is_measured_again_by_the_run_or_by_resume(tmp_path):
+    text = (
+        '[run]\niterations = 4\nwarmup = 0\nmeasure = "completion"\n[workloads.flaky]\nrun = "true"'
+    )
+    options = ["--plugin", write(tmp_path, FLAKY, "flaky.py"), "--tune-host"]
+    done = vbench("run", write(tmp_path, text), *options, "--out", tmp_path / "a")
+    found = windows(tmp_path / "a")
+    assert [(w["iteration"], w["valid"]) for w in found[1:3]] == [(2, False), (2, True)]
+    assert "2-attempt-2" in found[2]["raw"] and "Measured again after a failure: 1" in done.stdout
+
+    (tmp_path / "broken").touch()
+    done = vbench("resume", tmp_path / "a", "--iterations", 5, status=1)
+    assert "measures the failed windows again" in done.stderr
+    (tmp_path / "broken").unlink()
+    vbench("resume", tmp_path / "a")
+    assert summary(tmp_path / "a")["estimates"][0]["n"] == 5
+
+
+def test_an_interrupted_search_counts_the_windows_that_it_keeps(tmp_path):
+    text = f"""{MINIMAL}
+        [search.tunings.iothread]
+    """
+    out = tmp_path / "out"
+    with start_vbench("tune", write(tmp_path, text), *BRIEF, "--out", out) as search:
+        wait_until(lambda: windows(out))
+        search.send_signal(signal.SIGINT)
+        _, said = search.communicate(timeout=60)
+    assert f"{len(windows(out))} finished window" in said and search.returncode == 130
 
 
 @pytest.mark.full

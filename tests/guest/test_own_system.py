@@ -64,6 +64,8 @@ tunings.useless = { use = "memory", balloon = false }
     ("sets", "status", "verdict"), [([], 0, "reproduced"), (["--set", SLOWED], 3, "contradicted")]
 )
 def test_the_database_gate(tmp_path, sets, status, verdict):
+    # Four short, emulated iterations can rule out only a gross loss.
+    sets = [*sets, "--set", "claims.no-regression.change.min=-60%"]
     vbench("run", "database-regression", *sets, "--out", tmp_path, status=status)
     assert [
         c["verdict"] for c in json.loads((tmp_path / "summary.json").read_text())["claims"]

@@ -2,18 +2,20 @@
 
 import json
 import random
+import re
 import statistics
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from tests.helpers import MINIMAL, plan, vbench
-from tests.simulation import System
+from tests.simulation.normal import System
 from tests.unit.test_statistics import rows, run_of
 from vbench.analysis.comparisons import error_rate
 from vbench.analysis.stopping import is_precise
 from vbench.analysis.summary import summarise
-from vbench.cli.views.summary import closing_text
+from vbench.cli.views.summary import closing_text, extension_advice
 from vbench.engine import continuity
 from vbench.engine.extension import extended
 from vbench.model.errors import InputError
@@ -60,21 +62,53 @@ def test_settled_and_unfinished_comparisons():
     found = summarise(run_of(rows("a", 10) + rows("b", 5, 1))).comparisons
     assert (found[0].verdict, found[0].needed_iterations) == ("better", None)
     (few,) = summarise(run_of(rows("a", 10, n=2) + rows("b", 5, n=2))).comparisons
-    assert (few.verdict, few.needed_iterations) == ("too few iterations", 3)
+    assert (few.verdict, few.needed_iterations) == ("too few iterations", None)
     (lossless,) = summarise(run_of(series("a", [0] * 5) + series("b", [0] * 5))).comparisons
     assert (lossless.same_within, lossless.needed_iterations) == (0, None)
 
 
-@pytest.mark.parametrize("effect", [0, 0.03])
+@pytest.mark.parametrize("effect", [0, 0.01, 0.03])
 def test_the_iterations_that_are_asked_for_mostly_settle_it(effect):
     system = System(effect=effect, extensions=1)
     extended_ones = [found[0] for found in system.outcomes(300) if found[0].n > 5]
     assert len(extended_ones) > 100
-    assert statistics.fmean(c.needed_iterations is None for c in extended_ones) >= 0.65
+    assert statistics.fmean(c.needed_iterations is None for c in extended_ones) >= 0.8
+
+
+def advice_for(a, b, seconds=60, **info):
+    run = run_of(series("a", a) + series("b", b), request={"scenario": "s"}, **info)
+    windows = [WindowRecord("a", n + 1, "w", {}, True, seconds=seconds) for n in range(len(a))]
+    run = replace(run, windows=windows)
+    summary = summarise(run)
+    return " ".join(summary.answers[0].lines), extension_advice(run, summary, Path("out"))
+
+
+def test_two_iterations_promise_nothing():
+    _, offer = advice_for([100.1, 130.2], [90.3, 140.4])
+    assert "--iterations 5`" in offer and "settle" not in offer
+
+
+QUIET, WOBBLY = [100.1, 100.3, 99.8, 100.2, 99.9], [101.2, 98.1, 102.3, 99.4, 101.5]
+
+
+def test_iterations_are_offered_unless_they_would_take_too_long():
+    said, offer = advice_for(QUIET, WOBBLY)
+    (number,) = re.findall(r"--iterations (\d+)` takes about .*, and should settle 1 of", offer)
+    assert f"With {number} iterations in all, that should be settled." in said
+    said, offer = advice_for(QUIET, WOBBLY, seconds=3600)
+    assert not offer and "The noise is mostly that of b, which varies by 2%." in said
+    assert "lengthen `run.measure`" in said
+
+
+def test_great_noise_is_named_with_its_remedy():
+    said, offer = advice_for([461.0, 374.0, 503.0], [408.0, 500.0, 361.0], flags=["emulated"])
+    assert "Both sides vary by about 2" in said and "use KVM" in said and not offer
 
 
 def test_rounding_is_no_difference():
-    (found,) = summarise(run_of(series("a", [0.1 + 0.2] * 5) + series("b", [0.3] * 5))).comparisons
+    (found,) = summarise(
+        run_of(series("a", [(0.1 + 0.2) / 7] * 5) + series("b", [0.3 / 7] * 5))
+    ).comparisons
     assert (found.significant, found.conclusion) == (False, "the same, within ±0.1%")
 
 

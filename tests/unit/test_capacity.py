@@ -1,14 +1,20 @@
 """`vbench capacity` on simulated systems."""
 
+import itertools
 import json
 import math
 import random
+from collections import Counter
+from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
 from tests.helpers import load, machine, samples, vbench, windows
 from tests.simulated_runs import planner_for, simulate
+from tests.simulation import commands
 from vbench.api import InputError
+from vbench.engine.runner import Runner
 from vbench.model.params import validate
 from vbench.results import derived
 from vbench.scenario.capacity import LoadRange
@@ -259,3 +265,74 @@ def test_a_mistake_is_refused_before_any_trial(sets, words):
 
 def test_a_scenario_without_the_table_is_told_what_to_add():
     assert "Add [capacity], with key" in vbench("capacity", "proxmox-qd1", status=2).stderr
+
+
+FIVE_MS = 'capacity.limits=[{ metric = "latency_p99", value = { max = "5ms" } }]'
+
+
+def stalling(stalls, metric="latency_p99"):
+    """1 ms up to 20 guests. `stalls` is given the load, and how often that was tried before."""
+    tried = Counter()
+
+    def system(trial, window):
+        load = len(trial.guests)
+        tried[load] += 1
+        return {metric: 0.288 if stalls(load, tried[load] - 1) else 0.001 if load <= 20 else 0.05}
+
+    return system
+
+
+@pytest.mark.parametrize("when", range(1, 5))
+def test_a_load_whose_trials_break_the_limit_together_is_not_confirmed(tmp_path, when):
+    (found,), said = capacity(tmp_path, stalling(lambda *at: at == (20, when)), sets=[FIVE_MS])
+    assert (found.value, found.limit, found.confirmed) == (19, "latency_p99", True)
+    assert "At 20, latency_p99 of io is" in said
+
+
+def test_one_stall_at_a_light_load_decides_only_for_a_maximum(tmp_path):
+    (found,), _ = capacity(tmp_path / "a", stalling(lambda *at: at == (8, 0)), sets=[FIVE_MS])
+    assert (found.value, found.confirmed) == (20, True)
+    text = SCENARIO.replace('"fio"', '"cyclictest"').replace("p99", "max")
+    (found,), _ = capacity(tmp_path / "b", stalling(lambda *at: at == (8, 0), "latency_max"), text)
+    assert found.value == 7
+
+
+def test_no_load_is_confirmed_above_two_stalls(tmp_path):
+    trials = itertools.count()
+    system = stalling(lambda *_: next(trials) % 5 == 2)
+    (found,), _ = capacity(tmp_path, system, sets=[FIVE_MS])
+    stalls = [load for load, figure in found.curves[0].points if figure == 0.288]
+    assert found.value < stalls[1] and found.value != stalls[0]
+
+
+@pytest.mark.parametrize("memory", [128 << 30, 4 << 30])
+def test_a_search_that_its_budget_cut_short_says_so(tmp_path, memory):
+    record = Runner._record
+
+    def an_hour_each(runner, window):
+        record(runner, window)
+        runner._history.records[-1] = replace(window, seconds=3600)
+
+    with patch.object(Runner, "_record", an_hour_each):
+        (found,), said = capacity(
+            tmp_path, crowded, sets=["run.budget=1h"], facts=machine(memory=memory)
+        )
+    assert (found.value, found.limit) == (1, None) and "where the range ends" not in said
+    assert "bears at least 1. The search stopped before it broke a limit" in said
+
+
+@pytest.mark.parametrize(
+    ("saturation", "status", "change"), [(31, 0, 0), (46, 0, 0.5), (16, 3, -0.5)]
+)
+def test_two_searches_are_compared_by_their_capacities(tmp_path, saturation, status, change):
+    for name, own in (("a", 31), ("b", saturation)):
+
+        def system(trial, window, own=own):
+            return {"latency_p99": (queue(len(trial.guests), own) or 1000) / 1000}
+
+        simulate(scheduler(), system, tmp_path / name, capacity=True)
+    runs = tmp_path / "a", tmp_path / "b"
+    done = commands.run("compare", *runs, "--json", "--fail-over", "5%", "--out", tmp_path / "out")
+    (found,) = json.loads(done.stdout)["comparisons"]
+    assert (found["metric"], found["baseline_value"], found["change"]) == ("capacity", 20, change)
+    assert done.status == status and "Capacity" in (tmp_path / "out/report.html").read_text()

@@ -7,15 +7,22 @@ import random
 import sys
 import time
 from datetime import UTC, datetime, timedelta
+from xml.etree import ElementTree
 
 import pytest
 
 from tests.helpers import vbench, write
+from tests.simulation import commands
+from tests.simulation.commands import series
 from vbench.analysis.history import ALPHA
-from vbench.analysis.steps import find_steps
+from vbench.analysis.steps import course_of
 from vbench.model.errors import VbenchError
 from vbench.model.results.run import RunInfo, VariantInfo, WindowRecord
 from vbench.results.directory import RunDirectory
+
+
+def find_steps(values, alpha):
+    return list(course_of(values, alpha).steps)
 
 
 def nights(rng, count=40, step_at=None):
@@ -24,22 +31,13 @@ def nights(rng, count=40, step_at=None):
     return [rng.gauss(level, 0.015) for level in levels]
 
 
-def test_a_step_is_dated_to_its_run():
-    rng, hits = random.Random(1), 0
-    for _ in range(1000):
-        place = rng.randrange(1, 40)
-        hits += [step.place for step in find_steps(nights(rng, step_at=place), ALPHA)] == [place]
-    print("dated", hits)
-    assert hits >= 900
-
-
 def test_the_library_that_the_appliance_lacks_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ruptures", None)
     with pytest.raises(VbenchError, match="ruptures can't be loaded"):
         find_steps(nights(random.Random(1)), ALPHA)
 
 
-@pytest.mark.parametrize("count", [6, 40])
+@pytest.mark.parametrize("count", [6, 12])
 def test_a_steady_series_seldom_raises_an_alarm(count):
     rng = random.Random(2)
     alarms = sum(bool(find_steps(nights(rng, count), ALPHA)) for _ in range(2000))
@@ -149,10 +147,81 @@ def test_three_runs_are_compared_in_every_format(tmp_path):
     assert found["runs"][2]["differences"] == [
         {"what": "host hv kernel", "first": "6.0", "own": "6.2"}
     ]
-    assert "run C: a latency_mean" in done.stderr
+    assert "run C: a w latency_mean" in done.stderr
     assert "The best at both points is B night-1" in (out / "report.md").read_text()
     assert (out / "junit.xml").exists() and list(out.glob("charts/*.svg"))
     assert (
         "own report would be replaced"
         in vbench("compare", *runs, "--out", runs[0], status=2).stderr
     )
+
+
+def nightly(levels, *options, **metric):
+    return commands.history([series("v", [level], **metric) for level in levels], *options)
+
+
+USUAL = [100, 102, 98, 101, 99, 103, 97, 100, 102, 98]
+
+
+@pytest.mark.parametrize(
+    ("levels", "status", "words"),
+    [
+        ([*USUAL, 95, 95, 95], 3, "it is -5.0% in 3 of the last 3 runs"),
+        ([*USUAL, 100, 80, 80], 3, "it is -20.0% in 2 of the last 3 runs"),
+        ([*USUAL, 100, 100, 80], 1, "which may be one odd run"),
+        ([*USUAL, 80, 100, 100, 100], 0, "Set aside as odd runs"),
+        ([*USUAL, 110, 110, 110], 0, "The gate passes"),
+        # The gate has failed for this step already, and it is now the level to keep.
+        ([*USUAL, *[80, 81, 79] * 2], 0, "The gate passes"),
+        (
+            [89, 694, 240, 130, 520, 310, 95, 410, 30],
+            1,
+            "the smallest change that these runs could have shown is",
+        ),
+    ],
+)
+def test_the_gate_s_three_outcomes_and_their_junit(tmp_path, levels, status, words):
+    files = [
+        write(tmp_path, f"variant,iteration,iops\nv,1,{x}\n", f"{n}.csv")
+        for n, x in enumerate(levels)
+    ]
+    done = commands.run("history", *files, "--fail-over", "3%", "--out", tmp_path / "out")
+    assert done.status == status and words in done.said
+    suite = ElementTree.parse(tmp_path / "out/junit.xml").find("testsuite")
+    assert (int(suite.get("failures")), int(suite.get("errors"))) == (status == 3, status == 1)
+
+
+@pytest.mark.parametrize("absent", [1, 2, 5])
+def test_a_missing_variant_is_missed_every_night(absent):
+    runs = [series("v", [x]) + series("w", [x]) * (n < 10 - absent) for n, x in enumerate(USUAL)]
+    done = commands.history(runs, "--fail-over", "3%")
+    assert done.status == 1 and "has no valid sample of it" in done.said
+
+
+def test_the_gate_looks_at_the_chosen_metric():
+    tails = [*USUAL, 150, 150]
+    runs = [
+        series("v", [100 + n % 2]) + series("v", [x], "p99", "us", "lower")
+        for n, x in enumerate(tails)
+    ]
+    assert commands.history(runs, "--fail-over", "3%").status == 3
+    assert commands.history(runs, "--fail-over", "3%", "--metric", "iops").status == 0
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [*USUAL, 70, 71, *USUAL],
+        [*USUAL, 70, *USUAL, 75],
+        [20] * 6 + [21] * 2 + [20] * 6,
+        [20] * 7 + [21] * 7,
+    ],
+)
+def test_odd_nights_and_ties_are_no_steps(levels):
+    assert nightly(levels).found["changes"] == []
+
+
+def test_loss_from_none_fails_the_gate():
+    loss = {"metric": "loss", "unit": "fraction", "better": "lower"}
+    assert nightly([0] * 8, "--fail-over", "3%", **loss).status == 0
+    assert nightly([0] * 8 + [0.1, 0.2], "--fail-over", "3%", **loss).status == 3

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from tests.helpers import MINIMAL, machine, plan, trial
@@ -81,13 +83,13 @@ def test_a_scenarios_own_files_run_on_a_host_only_with_a_grant(tmp_path):
     assert not plan(text, folder=tmp_path, site=Site(default=SiteHost(tune=True))).obstacles
 
 
-def drain(schedule, history, samples=({},)):
+def drain(schedule, history, is_valid=True):
     order = []
     while step := schedule.next(history):
         window = step.windows[0]
         order.append((step.iteration, step.trial.variant, window.point["bs"]))
-        record = (step.trial.variant, step.iteration, window.name, window.point, True)
-        history.add(WindowRecord(*record, samples=samples))
+        record = (step.trial.variant, step.iteration, window.name, window.point, is_valid)
+        history.add(WindowRecord(*record, samples=[{}] * is_valid))
     return order
 
 
@@ -100,7 +102,7 @@ def test_the_schedule_is_shuffled_repeatable_and_resumable():
     assert drain(Schedule(trials, 4, seed=1), History(history.records[:11])) == order[11:]
 
 
-def test_what_never_works_is_tried_twice():
+def test_what_never_works_is_tried_three_times():
     schedule, history = Schedule(plan("proxmox-qd1").trials, 9, seed=1), History()
-    assert {iteration for iteration, *_ in drain(schedule, history, samples=())} == {1, 2}
-    assert not schedule.outcome(history)
+    tries = Counter(tuple(window) for _, *window in drain(schedule, history, is_valid=False))
+    assert set(tries.values()) == {3} and not schedule.outcome(history)

@@ -46,10 +46,10 @@ def test_cyclictest_s_threads_make_one_histogram(ending):
     ]
 
 
-def test_a_percentile_beyond_the_histogram_s_end_is_absent():
+def test_a_percentile_beyond_the_histogram_s_end_is_the_longest_latency():
     result = Cyclictest().parse(TWO_THREADS.replace("00001 00001", "00020 00020"), None)
-    assert "latency_p999" not in figures(result) and figures(result)["latency_p99"] == 6e-6
-    assert not result.histograms and "Raise `histogram`" in result.notes[0]
+    assert (figures(result)["latency_p99"], figures(result)["latency_p999"]) == (6e-6, 400e-6)
+    assert "only upper bounds. Raise `histogram`" in result.notes[0]
 
 
 def test_cyclictest_without_a_histogram_gives_its_last_lines():

@@ -1,9 +1,17 @@
 """The choice for each workload, and what keeps a fast variant from being it."""
 
+import random
+
+import pytest
+
+from tests.helpers import MINIMAL, plan
+from tests.simulated_runs import simulate
+from tests.simulation import commands
 from tests.unit.test_answers import noisy
 from tests.unit.test_statistics import run_of
 from vbench.analysis.summary import summarise
-from vbench.model.results.run import Shortcut
+from vbench.engine.scheduling import Iterations
+from vbench.model.results.run import RunInfo, Shortcut
 
 UNSAFE = [Shortcut("unsafe", {}, "w", kind, "") for kind in ("ram", "durability")]
 
@@ -58,3 +66,61 @@ def test_what_the_baseline_does_too_rules_nobody_out():
     cached = [Shortcut(variant, {}, "w", "ram", "") for variant in ("base", "other")]
     said = advice({"base": (10, 10), "other": (8, 8)}, cached)
     assert said.startswith("w: use other.") and "The baseline measures the host's RAM" in said
+
+
+@pytest.mark.parametrize(
+    ("tail", "noise", "start", "words"),
+    [
+        (10, 0.01, "w: keep base.", "because it has a longer tail, with 9."),
+        (10, 0.6, "w: keep base.", "because it has a longer tail"),
+        (1.1, 0.001, "w: use quick.", "It has a longer tail, with 1.1 s against"),
+    ],
+)
+def test_a_tail_that_loses_more_than_the_headline_gains_rules_a_variant_out(
+    tail, noise, start, words
+):
+    samples = noisy("base", 1, 0.003) + noisy("quick", 0.8, 0.003)
+    samples += noisy("base", 1, 0.001, metric="latency_p99") + noisy(
+        "quick", tail, noise, metric="latency_p99"
+    )
+    run = run_of(samples, scenario={"report": {"recommend": True}})
+    (said,) = summarise(run).answers[-1].lines
+    assert said.startswith(start) and words in said
+
+
+EXPORTED = (
+    MINIMAL
+    + """
+[variants.plain]
+[variants.good]
+tune.iothread = {}
+[variants.slow]
+set."guests.vm.vcpus" = 2
+[variants.alike]
+set."guests.vm.vcpus" = 3
+[variants.broken]
+set."guests.vm.vcpus" = 4
+[variants.risky]
+set."guests.vm.disks.test.cache" = "unsafe"
+"""
+)
+
+
+def test_an_export_says_what_speaks_against_its_variant(tmp_path):
+    dice, levels = random.Random(1), {"good": 1200, "slow": 700, "risky": 3000}
+
+    def system(trial, window):
+        if trial.variant == "broken":
+            return "it did not boot"
+        return {"iops": levels.get(trial.variant, 1000) * dice.gauss(1, 0.01)}
+
+    made = Iterations(plan(EXPORTED), RunInfo("", "plain", [], seed=1))
+    out = simulate(made, system, tmp_path / "out").path
+    assert "Caution" not in commands.run("export", out, "good").said
+    for variant, caution in {
+        "slow": "is worse than plain in io iops, by -",
+        "alike": "has not been shown to be better than plain",
+        "broken": "has no valid window",
+        "risky": "gives up durability",
+    }.items():
+        assert f"Caution: {variant} {caution}" in commands.run("export", out, variant).said

@@ -31,7 +31,7 @@ def bench(tmp_path, monkeypatch):
                 raise fault
             state.ran.append((step.iteration, step.trial.variant))
             record = WindowRecord(step.trial.variant, step.iteration, "io", {}, True)
-            workbench.record(WindowRecord(**{**vars(record), "samples": [SAMPLE]}), 1)
+            workbench.record(WindowRecord(**{**vars(record), "samples": [SAMPLE]}))
 
         return SimpleNamespace(run=run)
 

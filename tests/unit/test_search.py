@@ -8,25 +8,19 @@ import statistics
 
 import pytest
 
+from vbench.search.race import Result
 from vbench.search.strategy import Strategy, active, design
 
 
 def search(truth, values=(1,) * 10, seed=0, noise=0.025, trials=256, **more):
-    """`truth` gives a combination's factor on the objective, or that and its cost, or None."""
+    """`truth` gives a combination's factor on the objective, or None if its trial fails."""
     dice = random.Random(seed)
     strategy = Strategy(values, lambda spent: trials, **more)
     steps, answers = strategy.run(), None
     with contextlib.suppress(StopIteration):
         while True:
             found = [truth(config) for config in steps.send(answers).configs]
-            answers = [
-                f
-                and tuple(
-                    math.log(x * dice.gauss(1, noise))
-                    for x in (f if isinstance(f, tuple) else (f,))
-                )
-                for f in found
-            ]
+            answers = [Result(f and math.log(f * dice.gauss(1, noise))) for f in found]
     assert strategy.spent <= trials
     return strategy.finding
 
@@ -65,12 +59,57 @@ def test_it_finds_a_parameter_s_best_value():
     assert found.winner == (None, 2, None) and found.is_confirmed
 
 
-def test_a_limit_rules_out_the_costly_tuning():
-    def truth(config):
-        return 1.2 ** on(config, 0) * 1.06 ** on(config, 1), 1.5 ** on(config, 0)
+def test_one_trial_at_half_speed_does_not_decide():
+    hits = 0
+    for seed in range(50):
+        dice = random.Random(seed)
+        (alone, *pair), unlucky, trials = (
+            dice.sample(range(10), 3),
+            dice.randrange(220),
+            itertools.count(),
+        )
 
-    found = search(truth, (1,) * 3, excess=lambda own, base: max(0, own[1] - base[1] - 0.1))
-    assert active(found.winner) == [1] and found.dropped[0] == "it breaks a limit"
+        def truth(c, alone=alone, pair=pair, unlucky=unlucky, trials=trials):
+            return 1.05 ** (on(c, alone) + on(c, *pair)) / (2 if next(trials) == unlucky else 1)
+
+        found = search(truth, seed=seed)
+        hits += found.is_confirmed and active(found.winner) == sorted([alone, *pair])
+    print(f"exactly those three in {hits} of 50")
+    assert hits >= 45
+
+
+def test_a_tuning_that_often_stalls_is_not_confirmed():
+    dice = random.Random(1)
+
+    def truth(config):
+        return 1.1 / (3 if dice.random() < 0.3 else 1) if on(config, 0) else 1
+
+    assert sum(search(truth, (1,) * 3, seed).is_confirmed for seed in range(40)) <= 2
+
+
+@pytest.mark.parametrize("tunings", [2, 10])
+def test_a_tuning_that_crashes_one_trial_in_three_is_dropped(tunings):
+    dice, kept = random.Random(1), []
+
+    def truth(config):
+        if on(config, 0) and dice.random() < 1 / 3:
+            return None
+        return 1.3 ** on(config, 0) * 1.1 ** on(config, 1)
+
+    for seed in range(20):
+        found = search(truth, (1,) * tunings, seed)
+        assert not (found.is_confirmed and on(found.winner, 0))
+        kept.append(found.is_confirmed and active(found.winner) == [1])
+    assert sum(kept) >= 17 and "trials with it failed" in found.dropped[0]
+
+
+def test_failures_that_fall_on_all_alike_blame_no_tuning():
+    dice = random.Random(1)
+
+    def truth(config):
+        return None if dice.random() < 0.03 else 1.1 ** on(config, 0)
+
+    assert sum(search(truth, (1,) * 4, seed).is_confirmed for seed in range(40)) >= 37
 
 
 def test_a_needed_tuning_stays_and_one_that_always_fails_goes():

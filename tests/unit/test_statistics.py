@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from tests.helpers import MINIMAL, plan
-from tests.simulation import EFFECTS, FALSE_FINDING_RUNS, IDENTICAL, System
-from vbench.analysis.gate import compare_runs
+from tests.simulation.normal import EFFECTS, FALSE_FINDING_RUNS, IDENTICAL, System
+from vbench.analysis.between_runs import compare_runs
 from vbench.analysis.summary import summarise
 from vbench.analysis.table import Table
 from vbench.model.errors import InputError

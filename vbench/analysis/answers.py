@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from vbench.analysis.shortcuts import Shortcuts
+from vbench.analysis.drawbacks import Drawbacks
 from vbench.analysis.table import PointKey, point_key
 from vbench.model.grouping import grouped
 from vbench.model.results.samples import AGGREGATE, is_cost
@@ -13,10 +13,11 @@ from vbench.model.results.summary import (
     Answer,
     Best,
     Comparison,
+    Failure,
     Summary,
 )
 from vbench.model.spec.window import describe_point
-from vbench.model.units import format_change, format_interval, format_margin, format_value
+from vbench.model.units import counted, format_change, format_interval, format_margin, format_value
 
 # More points than this are counted, and not listed.
 MOST_LISTED = 3
@@ -26,7 +27,7 @@ Costs = Mapping[tuple[str, str, PointKey], Comparison]
 
 
 def answers(
-    summary: Summary, wanted_headlines: Mapping[str, str], shortcuts: Shortcuts
+    summary: Summary, wanted_headlines: Mapping[str, str], drawbacks: Drawbacks
 ) -> list[Answer]:
     """One for each headline quantity."""
     costs: dict[tuple[str, str, PointKey], Comparison] = {}
@@ -44,9 +45,11 @@ def answers(
         if own := compared.get(title):
             title += f", against {own[0].baseline}"
             lines = [
-                *_best_lines(own, leaders, costs, shortcuts),
-                *_variant_lines(own, costs, shortcuts),
-                *_baseline_line(own, shortcuts),
+                *_best_lines(own, leaders, costs, drawbacks),
+                *_variant_lines(own, costs, drawbacks),
+                *_outlier_lines(own),
+                *dict.fromkeys(c.remedy for c in own if c.remedy),
+                *_baseline_line(own, drawbacks),
                 *_unpaired(own),
             ]
         elif first.machine == AGGREGATE:
@@ -63,14 +66,35 @@ def answers(
         if wanted != first.metric:
             lines.append(f"The run has no {wanted}, which `report.headline` asks for.")
         found.append(Answer(title, lines))
+    if summary.failures:
+        found.append(Answer("the windows that failed", list(_failure_lines(summary.failures))))
     return found
+
+
+def _failure_lines(failures: Sequence[Failure]) -> Iterator[str]:
+    for (variant, workload), own in grouped(failures, lambda f: (f.variant, f.workload)).items():
+        worst = max(own, key=lambda failure: failure.failed / failure.windows)
+        line = f"In {workload}, {variant}" if workload else variant
+        line += f" {worst.clause}"
+        if own[1:]:
+            line += f", and keeps failing at {counted(len(own) - 1, 'more point')}"
+        yield f"{line}: {worst.reason}" if worst.reason else f"{line}."
+
+
+def _outlier_lines(compared: Sequence[Comparison]) -> Iterator[str]:
+    for c in (c for c in compared if c.outliers):
+        where = f" at {describe_point(c.params)}" if c.params else ""
+        yield (
+            f"For {c.variant}{where}, that is the usual boot. It leaves out {c.left_out},"
+            " as far from the others."
+        )
 
 
 def _best_lines(
     compared: Sequence[Comparison],
     leaders: Mapping[tuple[str, PointKey], Best],
     costs: Costs,
-    shortcuts: Shortcuts,
+    drawbacks: Drawbacks,
 ) -> Iterator[str]:
     """The best variant gains most, among those that are shown to be better than the baseline."""
     by_point = grouped(compared, lambda c: point_key(c.params))
@@ -87,7 +111,7 @@ def _best_lines(
             f" {_values(wins, lambda c: c.value)} where {first.baseline} has"
             f" {_values(wins, lambda c: c.baseline_value)}."
         )
-        line += _shortcut(wins, shortcuts)
+        line += _drawback(wins, drawbacks)
         leading = (leaders.get((c.title, point_key(c.params))) for c in wins)
         close = [name for best in leading if best for name in (best.variant, *best.tied)]
         if rivals := [
@@ -111,7 +135,7 @@ def _best_lines(
 
 
 def _variant_lines(
-    compared: Sequence[Comparison], costs: Costs, shortcuts: Shortcuts
+    compared: Sequence[Comparison], costs: Costs, drawbacks: Drawbacks
 ) -> Iterator[str]:
     # Variants of which there is nothing more to say share a line.
     undecided: dict[str, list[str]] = {}
@@ -127,7 +151,7 @@ def _variant_lines(
                 margin = format_margin(max(c.same_within or 0 for c in alike))
                 yield f"{variant} is the same{where}, within {margin}.{_cost(alike, costs)}"
             else:
-                price = _shortcut(alike, shortcuts) if kind == "better" else ""
+                price = _drawback(alike, drawbacks) if kind == "better" else ""
                 yield f"{variant} is {kind}{where}: {_sizes(alike)}.{price}{_cost(alike, costs)}"
     if TOO_FEW in undecided:
         yield f"Too few iterations to tell: {', '.join(undecided[TOO_FEW])}."
@@ -135,14 +159,14 @@ def _variant_lines(
         yield f"No verdict, because windows failed unequally: {', '.join(undecided[WITHHELD])}."
 
 
-def _shortcut(alike: Sequence[Comparison], shortcuts: Shortcuts) -> str:
-    clause = shortcuts.clause(alike[0].variant, alike[0].workload, [c.params for c in alike])
+def _drawback(alike: Sequence[Comparison], drawbacks: Drawbacks) -> str:
+    clause = drawbacks.clause(alike[0].variant, alike[0].workload, [c.params for c in alike])
     return f" It {clause}." if clause else ""
 
 
-def _baseline_line(compared: Sequence[Comparison], shortcuts: Shortcuts) -> Iterator[str]:
+def _baseline_line(compared: Sequence[Comparison], drawbacks: Drawbacks) -> Iterator[str]:
     first = compared[0]
-    if clause := shortcuts.clause(first.baseline, first.workload, [c.params for c in compared]):
+    if clause := drawbacks.clause(first.baseline, first.workload, [c.params for c in compared]):
         yield f"The baseline, {first.baseline}, {clause}."
 
 
@@ -206,8 +230,11 @@ def _sizes(alike: Sequence[Comparison]) -> str:
 def _open_question(alike: Sequence[Comparison]) -> str:
     ends = [end for c in alike for end in (c.low, c.high) if end is not None]
     hidden = f": the change could be {_range(ends, format_change)}" if ends else ""
-    needed = _range((c.needed_iterations or 0 for c in alike), lambda n: f"{n:,.0f}")
-    return f"{hidden}. It needs about {needed} iterations."
+    if stuck := [c for c in alike if c.remedy]:
+        return f"{hidden}. {max(stuck, key=lambda c: abs(c.change or 0)).noise}"
+    if needed := [c.needed_iterations for c in alike if c.needed_iterations]:
+        return f"{hidden}. With {max(needed)} iterations in all, that should be settled."
+    return f"{hidden}."
 
 
 def _costs_of(some: Sequence[Comparison], costs: Costs) -> list[Comparison]:

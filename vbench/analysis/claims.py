@@ -1,23 +1,27 @@
 """Verdicts on claims."""
 
-import math
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 
-from vbench.analysis import comparisons, intervals, recorded
-from vbench.analysis.comparisons import MIN_PAIRS
+from vbench.analysis import comparisons, limits, recorded
+from vbench.analysis.changes import Change, own_outliers
 from vbench.analysis.coverage import Coverage, cover
+from vbench.analysis.failures import is_unfair, keeps_failing, lost_more
 from vbench.analysis.intervals import Interval
-from vbench.analysis.noise import NoisePool
+from vbench.analysis.limits import MIN_PAIRS, Limit, Reading
+from vbench.analysis.noise import PairedChanges
 from vbench.analysis.table import STATISTICS, Column, Quantity, Table, across, agree
 from vbench.model.grouping import grouped
 from vbench.model.results.claims import Claim, Selector
 from vbench.model.results.samples import AGGREGATE
 from vbench.model.results.summary import TOO_FEW, ClaimResult, Evidence
-from vbench.model.spec.window import Point
+from vbench.model.spec.window import Point, describe_point
+from vbench.model.units import format_value
 
 REPRODUCED, CONTRADICTED = "reproduced", "contradicted"
 INCONCLUSIVE, NOT_TESTED = "inconclusive", "not tested"
+VERDICTS = {"kept": REPRODUCED, "broken": CONTRADICTED, "open": INCONCLUSIVE}
 
 
 def judge_claims(table: Table) -> list[ClaimResult]:
@@ -31,7 +35,9 @@ class ClaimJudge:
         self._claim = claim
         self._table = table
         self._by_machine: dict[str, dict[str, list[Column]]] = {}
-        self._pools: dict[Quantity, NoisePool] = {}
+        self._changes: dict[Quantity, PairedChanges] = {}
+        # The outliers and the failures that the evidence has met.
+        self._remarks: dict[str, None] = {}
         self._coverage: Coverage = cover(claim, table.info, self._points())
 
     def result(self) -> ClaimResult:
@@ -45,9 +51,14 @@ class ClaimJudge:
         if coverage.lacks or not evidence or (verdict == INCONCLUSIVE and coverage.gaps):
             verdict, reasons = NOT_TESTED, [*coverage.lacks, *coverage.gaps] or ["no valid samples"]
         elif verdict == INCONCLUSIVE:
-            reasons = [_why_undecided(evidence), *coverage.caveats]
+            reasons = [*_why_undecided(evidence, self._claim), *self._remarks, *coverage.caveats]
         else:
-            reasons = [*coverage.gaps, *coverage.caveats, *self._shortfall(evidence)]
+            reasons = [
+                *coverage.gaps,
+                *coverage.caveats,
+                *self._remarks,
+                *self._shortfall(evidence),
+            ]
         units = (column.unit for column in self._table if column.quantity.metric == claim.metric)
         unit = {"change": "fraction", "ratio": "", "rank": ""}.get(claim.kind)
         return ClaimResult(
@@ -94,7 +105,7 @@ class ClaimJudge:
         claim = self._claim
         points: dict[str, list[Point]] = {
             variant: []
-            for variant, workload in self._table.attempts
+            for variant, workload, _ in self._table.attempts
             if claim.workload in (None, workload)
         }
         for machine in {claim.of.machine, claim.vs.machine if claim.vs else None}:
@@ -109,21 +120,38 @@ class ClaimJudge:
             if selector.case in (None, column.quantity.case) and selector.covers(column.params)
         ]
 
-    def _noise(self, of: Column, vs: Column) -> intervals.Noise:
-        if of.quantity not in self._pools:
+    def _change(self, of: Column, vs: Column) -> Change | None:
+        if of.quantity not in self._changes:
             by_variant = self._columns(self._claim.of.machine).values()
             alike = (c for columns in by_variant for c in columns if c.quantity == of.quantity)
-            self._pools[of.quantity] = NoisePool(alike, self._table.info.baseline)
-        return self._pools[of.quantity].shared_with(of, vs)
+            self._changes[of.quantity] = PairedChanges(alike, self._table.info.baseline)
+        change = self._changes[of.quantity].between(of, vs)
+        for iteration in change.left_out.of if change else ():
+            self._note_outlier(iteration, of, vs)
+        return change
+
+    def _note_outlier(self, iteration: int, *columns: Column) -> None:
+        figures = " and ".join(
+            f"{_name(c)} has {format_value(c.values[iteration], c.unit)}" for c in columns
+        )
+        self._remarks[f"iteration {iteration} stands out, where {figures}"] = None
+
+    def _is_sound(self, of: Column, vs: Column | None) -> bool:
+        """Whether what was measured is a fair sample, and `of` works as reliably as `vs`."""
+        is_fair = not is_unfair(of, vs) if vs else not lost_more(of)
+        if is_fair and not keeps_failing(of.attempts, vs.attempts if vs else None):
+            return True
+        worse = vs if vs and lost_more(vs, of) else of
+        self._remarks[f"{_name(worse)} too often gave no valid figure"] = None
+        return False
 
     def _weigh(self, of: Column, alpha: float) -> list[Evidence]:
         claim = self._claim
         if claim.kind == "value":
+            for iteration in itertools.chain(*own_outliers(of)):
+                self._note_outlier(iteration, of)
             # A level drifts along with every other, so those say nothing new about its noise.
-            values = list(of.values.values())
-            return [
-                self._evidence(of, len(values), intervals.level(values, alpha), not of.failures)
-            ]
+            return [self._evidence(of, limits.of_value(of, alpha), self._is_sound(of, None))]
         own = Selector(at=dict(of.params), case=of.quantity.case, machine=claim.of.machine)
         if claim.kind == "rank":
             rivals = [
@@ -138,61 +166,51 @@ class ClaimJudge:
         others = self._select(own.model_copy(update=given))
         found = []
         for vs in others:
-            if interval := self._contrast(claim.kind, of, vs, alpha / len(others)):
-                is_fair = len(of.failures) == len(vs.failures)
-                found.append(self._evidence(of, len(of.pairs(vs)), interval, is_fair))
+            if change := self._change(of, vs):
+                if claim.kind == "gap":
+                    reading = limits.of_gap(of, vs, change, alpha / len(others))
+                else:
+                    reading = limits.of_change(change, alpha / len(others))
+                reading = reading.shifted(1) if claim.kind == "ratio" else reading
+                found.append(self._evidence(of, reading, self._is_sound(of, vs)))
         return found
-
-    def _contrast(self, kind: str, of: Column, vs: Column, alpha: float) -> Interval | None:
-        pairs = of.pairs(vs)
-        if not pairs:
-            return None
-        if kind == "gap":
-            return intervals.paired_gap(pairs, self._noise(of, vs)).interval(alpha)
-        change = intervals.paired_change(pairs, self._noise(of, vs))
-        if change.scale == "absolute":
-            return None
-        interval = change.interval(alpha)
-        if kind == "ratio":
-            low, high = (None if end is None else end + 1 for end in (interval.low, interval.high))
-            return Interval(interval.centre + 1, low, high)
-        return interval
 
     def _rank(self, of: Column, rivals: Sequence[Column], alpha: float) -> Evidence:
         """Its likeliest, best and worst places. A rival that didn't run could be ahead."""
         sign = 1 if of.better == "higher" else -1
         place, best, worst = 1, 1, 1 + self._coverage.missing_rivals
-        n = min(len(of.pairs(rival)) for rival in rivals)
+        n = min(len(of.common_iterations(rival)) for rival in rivals)
         for rival in rivals:
-            pairs = rival.pairs(of)
-            if not pairs:
+            change = self._change(rival, of)
+            if change is None:
                 worst += 1
                 continue
-            change = intervals.paired_change(pairs, self._noise(rival, of))
-            lead = change.interval(alpha / len(rivals))
+            lead = change.guarded(alpha / len(rivals))
             tie = 0.0 if change.scale == "absolute" else self._claim.tie
             place += sign * lead.centre > tie
-            if lead.low is None or lead.high is None or len(of.failures) != len(rival.failures):
+            if lead.low is None or lead.high is None or not self._is_sound(of, rival):
                 worst += 1
                 continue
             least, most = sorted((sign * lead.low, sign * lead.high))
             best += least > tie + comparisons.RESOLUTION
             worst += most >= tie
-        return self._evidence(of, n, Interval(place, best, worst), True)
+        places = Interval(place, best, worst)
+        return self._evidence(of, Reading(n, places, places, place, place), True)
 
-    def _evidence(self, of: Column, n: int, interval: Interval, is_fair: bool) -> Evidence:
+    def _evidence(self, of: Column, reading: Reading, is_sound: bool) -> Evidence:
         bounds = self._claim.bounds
-        least = -math.inf if bounds.min is None else bounds.min
-        most = math.inf if bounds.max is None else bounds.max
-        verdict = INCONCLUSIVE
-        if is_fair and n >= MIN_PAIRS and interval.low is not None and interval.high is not None:
-            if least <= interval.low and interval.high <= most:
-                verdict = REPRODUCED
-            elif interval.high < least or interval.low > most:
-                verdict = CONTRADICTED
+        verdict = VERDICTS[Limit(bounds.min, bounds.max).standing(reading)]
+        # A maximum that was seen stands, whatever the lost windows would have shown.
+        if not is_sound and not (reading.is_exact and verdict == CONTRADICTED):
+            verdict = INCONCLUSIVE
+        shown = reading.usual if verdict == CONTRADICTED else reading.guarded
         return Evidence(
-            of.params, n, interval.centre, interval.low, interval.high, verdict, of.quantity.case
+            of.params, reading.n, shown.centre, shown.low, shown.high, verdict, of.quantity.case
         )
+
+
+def _name(column: Column) -> str:
+    return f"{column.variant} {describe_point(column.params)}".strip()
 
 
 def _verdict(claim: Claim, evidence: Sequence[Evidence], unknown: int) -> str:
@@ -205,7 +223,13 @@ def _verdict(claim: Claim, evidence: Sequence[Evidence], unknown: int) -> str:
     return CONTRADICTED if points - counts[CONTRADICTED] < needed else INCONCLUSIVE
 
 
-def _why_undecided(evidence: Sequence[Evidence]) -> str:
+def _why_undecided(evidence: Sequence[Evidence], claim: Claim) -> list[str]:
+    """Failures are among the remarks."""
     if any(one.n < MIN_PAIRS for one in evidence):
-        return TOO_FEW
-    return "the interval allows both, or windows failed unequally"
+        return [TOO_FEW]
+    bounds = [end for end in (claim.bounds.min, claim.bounds.max) if end is not None]
+    for one in evidence:
+        low, high = (one.value if end is None else end for end in (one.low, one.high))
+        if any(low <= bound <= high for bound in bounds):
+            return ["the interval allows both"]
+    return []

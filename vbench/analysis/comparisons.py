@@ -1,20 +1,23 @@
 """Changes between variants, with intervals that hold together across the whole run."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from vbench.analysis import intervals
-from vbench.analysis.intervals import Change, Interval
-from vbench.analysis.noise import NoisePool
+from vbench.analysis import intervals, levels
+from vbench.analysis.advice import Advice, Outlook, advise
+from vbench.analysis.changes import Change, paired_change, unpaired_change
+from vbench.analysis.failures import is_unfair
+from vbench.analysis.intervals import Interval
+from vbench.analysis.limits import MIN_PAIRS
+from vbench.analysis.noise import PairedChanges
 from vbench.analysis.recorded import iteration_rule
 from vbench.analysis.table import Column, Quantity, Table
 from vbench.model.results.run import RunInfo
 from vbench.model.results.samples import is_cost
-from vbench.model.results.summary import NO_DIFFERENCE, TOO_FEW, WITHHELD, Comparison
+from vbench.model.results.summary import NO_DIFFERENCE, TOO_FEW, WITHHELD, Comparison, Outlier
 
-MIN_PAIRS = 3
 # Each family's share of the run's chance of a false finding. Within one, all share alike.
 WEIGHTS = {"headline": 0.5, "cost": 0.2, "step": 0.15, "other": 0.15}
 # The part of that chance which a run leaves unspent, for any later extensions.
@@ -61,11 +64,9 @@ class Criteria:
     """What one comparison is judged by."""
 
     alpha: float
-    # The error rate that it would get with more iterations.
-    next_alpha: float
     precision: float
-    # The iterations so far, with those that gave no pair.
-    iterations: int
+    # None where more iterations are no option.
+    outlook: Outlook | None = None
 
 
 class Comparer:
@@ -76,15 +77,15 @@ class Comparer:
         self._info = info
         self._precision = iteration_rule(info).precision
         by_quantity: dict[Quantity, list[Column]] = {}
-        self._pairings: list[Pairing] = []
+        self.pairings: list[Pairing] = []
         for column in table.totals():
             by_quantity.setdefault(column.quantity, []).append(column)
-            self._pairings += self._pairings_of(column)
-        self._pools = {
-            quantity: NoisePool(columns, table.baseline_of(quantity))
+            self.pairings += self._pairings_of(column)
+        self._changes = {
+            quantity: PairedChanges(columns, table.baseline_of(quantity))
             for quantity, columns in by_quantity.items()
         }
-        self._shares = shares(pairing.family for pairing in self._pairings)
+        self._shares = shares(pairing.family for pairing in self.pairings)
 
     def _pairings_of(self, column: Column) -> list[Pairing]:
         table = self._table
@@ -101,69 +102,52 @@ class Comparer:
         ]
 
     def all(self) -> list[Comparison]:
-        return [self.compare(pairing) for pairing in self._pairings]
+        return [self.compare(pairing) for pairing in self.pairings]
 
-    def compare(self, pairing: Pairing, part: float = 1.0) -> Comparison:
-        """With this part of the error rate that each comparison of its family has."""
-        of, vs, family = pairing
-        share = part * self._shares.get(family, 1.0)
-        criteria = Criteria(
-            share * error_rate(self._info),
-            share * error_rate(self._info, extensions=1),
-            self._precision,
-            len(self._table.iterations),
+    def compare(self, pairing: Pairing) -> Comparison:
+        change, info = self.change(pairing), self._info
+        # Samples from elsewhere carry no record of having been looked at.
+        extensions = 0 if info.status == "imported" else 1
+        next_alpha = self._shares[pairing.family] * error_rate(info, extensions)
+        is_paired = not self._numbered_apart(pairing.of, pairing.vs)
+        iterations = len(self._table.iterations) if is_paired or not change else change.usual.n
+        outlook = Outlook(
+            next_alpha, self._precision, iterations, self._table.seconds, "emulated" in info.flags
         )
+        criteria = Criteria(self.alpha(pairing), self._precision, outlook)
+        return describe(pairing, change, criteria, is_paired)
+
+    def is_better(self, pairing: Pairing, part: float) -> bool:
+        """With this part of the error rate that each comparison of its family has."""
+        change = self.change(pairing)
+        interval = change.interval(part * self.alpha(pairing)) if change else None
+        return _judge(pairing, interval, change.usual.n if change else 0) == "better"
+
+    def alpha(self, pairing: Pairing) -> float:
+        return self._shares.get(pairing.family, 1.0) * error_rate(self._info)
+
+    def change(self, pairing: Pairing) -> Change | None:
+        of, vs, _ = pairing
         if self._numbered_apart(of, vs):
-            iterations = min(len(of.values), len(vs.values))
-            return _unpaired(pairing, replace(criteria, iterations=iterations))
-        pairs = of.pairs(vs)
-        if not pairs:
-            return _describe(pairing, _own_values(pairing), None, criteria)
-        change = intervals.paired_change(pairs, self._pools[of.quantity].shared_with(of, vs))
-        return _describe(pairing, list(zip(*pairs, strict=True)), change, criteria)
+            return unpaired_change(of, vs)
+        return self._changes[of.quantity].between(of, vs)
 
     def _numbered_apart(self, of: Column, vs: Column) -> bool:
         """Whether samples from elsewhere have enough iterations, and too few numbers in common."""
         if self._info.status != "imported" or min(len(of.values), len(vs.values)) < MIN_PAIRS:
             return False
-        return len({*of.values, *of.failures} & {*vs.values, *vs.failures}) < MIN_PAIRS
+        numbers = ({*column.values, *column.attempts.failed} for column in (of, vs))
+        return len(set.intersection(*numbers)) < MIN_PAIRS
 
 
-def compare_paired(pairing: Pairing, alpha: float) -> Comparison:
+def compare_alone(pairing: Pairing, alpha: float) -> Comparison:
     """From its own pairs alone, outside the run's families."""
-    pairs = pairing.of.pairs(pairing.vs)
-    criteria = Criteria(alpha, alpha, COUNTER_PRECISION, len(pairs))
-    if not pairs:
-        return _describe(pairing, _own_values(pairing), None, criteria)
-    change = intervals.paired_change(pairs, intervals.UNKNOWN_NOISE)
-    return _describe(pairing, list(zip(*pairs, strict=True)), change, criteria)
-
-
-def compare_unpaired(
-    pairings: Sequence[Pairing], precision: float, part: float = 1.0
-) -> list[Comparison]:
-    """For columns of separate runs. The intervals hold together, with this part of the error."""
-    share, found = shares(pairing.family for pairing in pairings), []
-    for pairing in pairings:
-        alpha = part * intervals.ALPHA * share[pairing.family]
-        iterations = min(len(pairing.of.values), len(pairing.vs.values))
-        found.append(_unpaired(pairing, Criteria(alpha, alpha, precision, iterations)))
-    return found
-
-
-def _unpaired(pairing: Pairing, criteria: Criteria) -> Comparison:
-    sides = _own_values(pairing)
-    found = _describe(pairing, sides, intervals.unpaired_change(*sides), criteria)
-    return replace(found, paired=False)
-
-
-def _own_values(pairing: Pairing) -> list[list[float]]:
-    return [list(column.values.values()) for column in (pairing.of, pairing.vs)]
+    change = paired_change(pairing.of, pairing.vs)
+    return describe(pairing, change, Criteria(alpha, COUNTER_PRECISION))
 
 
 def _judge(pairing: Pairing, interval: Interval | None, n: int) -> str:
-    # What survives of a variant that fails more often is no fair sample of it.
-    if len(pairing.of.failures) != len(pairing.vs.failures):
+    if is_unfair(pairing.of, pairing.vs):
         return WITHHELD
     if n < MIN_PAIRS or interval is None or interval.low is None or interval.high is None:
         return TOO_FEW
@@ -175,40 +159,36 @@ def _judge(pairing: Pairing, interval: Interval | None, n: int) -> str:
     return "better" if direction == pairing.of.better else "worse"
 
 
-def _same_within(change: Change, criteria: Criteria) -> float | None:
+def _same_within(change: Change, interval: Interval, precision: float) -> float | None:
     """How far the interval reaches from zero, if that is within the run's precision."""
-    interval = change.interval(criteria.alpha)
     reach = max(abs(interval.low or 0.0), abs(interval.high or 0.0))
     # Nothing is within a percentage of zero but zero.
-    limit = RESOLUTION if change.scale == "absolute" else criteria.precision
+    limit = RESOLUTION if change.scale == "absolute" else precision
     return reach if reach <= limit else None
 
 
-def _pairs_needed(change: Change, criteria: Criteria) -> int:
-    """Enough to tell the change that was seen from none, or else to show that it is small.
+def _outliers(pairing: Pairing, change: Change, is_paired: bool) -> list[Outlier]:
+    of, vs, _ = pairing
+    if is_paired:
+        return [Outlier(i, of.values[i], vs.values[i]) for i in change.left_out.of]
+    return [
+        *(Outlier(i, of.values[i], None) for i in change.left_out.of),
+        *(Outlier(i, None, vs.values[i]) for i in change.left_out.vs),
+    ]
 
-    An interval that reaches half of the precision to either side does one or the other, wherever
-    it lies. Aiming at half of the change allows for the change being smaller than it looks.
-    """
-    least = RESOLUTION if change.scale == "absolute" else criteria.precision
-    margin = max(abs(change.mean.centre), least) / 2
-    return change.mean.values_needed(margin, criteria.next_alpha)
 
-
-def _describe(
-    pairing: Pairing, sides: Sequence[Sequence[float]], change: Change | None, criteria: Criteria
+def describe(
+    pairing: Pairing, change: Change | None, criteria: Criteria, is_paired: bool = True
 ) -> Comparison:
     of, vs, family = pairing
-    n = change.mean.n if change else 0
+    n = change.usual.n if change else 0
     interval = change.interval(criteria.alpha) if change else None
     verdict = _judge(pairing, interval, n)
-    same_within, needed = None, None
-    if verdict == TOO_FEW:
-        needed = criteria.iterations + MIN_PAIRS - n
-    elif verdict == NO_DIFFERENCE and change:
-        same_within = _same_within(change, criteria)
-        if same_within is None:
-            needed = criteria.iterations + _pairs_needed(change, criteria) - n
+    same_within, advice = None, Advice()
+    if verdict == NO_DIFFERENCE and change and interval:
+        same_within = _same_within(change, interval, criteria.precision)
+        if same_within is None and criteria.outlook:
+            advice = advise(of, vs, change, criteria.outlook)
     # A baseline of zero, such as no loss, has no relative change. The difference gave the verdict.
     relative = interval if change and change.scale != "absolute" else None
     return Comparison(
@@ -218,8 +198,8 @@ def _describe(
         better=of.better,
         variant=of.variant,
         baseline=vs.variant,
-        value=intervals.level(sides[0]).centre,
-        baseline_value=intervals.level(sides[1]).centre,
+        value=levels.figure(of, change.kept.of if change else None),
+        baseline_value=levels.figure(vs, change.kept.vs if change else None),
         n=n,
         change=relative.centre if relative else None,
         low=relative.low if relative else None,
@@ -228,5 +208,9 @@ def _describe(
         verdict=verdict,
         family=family,
         same_within=same_within,
-        needed_iterations=needed,
+        needed_iterations=advice.needed_iterations,
+        paired=is_paired,
+        outliers=_outliers(pairing, change, is_paired) if change else (),
+        noise=advice.noise,
+        remedy=advice.remedy,
     )

@@ -11,9 +11,12 @@ from vbench.analysis import recorded
 from vbench.model.results.claims import EMULATED, Claim, Selector
 from vbench.model.results.run import RunInfo, VariantInfo
 from vbench.model.spec.window import Point, describe_point
+from vbench.model.units import format_duration
 from vbench.scenario.variants import edits_of
 
 MOST_LISTED = 6
+# In seconds.
+SHORTEST_WINDOW = 5.0
 # What `--set` does to these is either no part of the experiment, or is told in another way.
 HARMLESS_KEYS = ("run.", "claims.", "report.", "sweep.", "title")
 
@@ -74,6 +77,8 @@ class _Review:
         # Older runs don't record which workload it was.
         if self._is_papers and "substituted" in info.flags and not info.stand_ins:
             coverage.lacks.append("another tool was substituted for the scenario's")
+        if self._is_papers and (seconds := self._glimpse()):
+            coverage.lacks.append(f"its windows of {format_duration(seconds)} are only a rehearsal")
         if "shortened" in info.flags:
             coverage.caveats.append("the run was shortened")
         if self._is_papers and (caveat := info.scenario.get("source", {}).get("caveat")):
@@ -87,6 +92,11 @@ class _Review:
         if self._is_papers and edited:
             coverage.caveats.append(f"--set changed {', '.join(edited)}")
 
+    def _glimpse(self) -> float:
+        """The length of the run's windows, if they were cut too short to test a paper's claim."""
+        measure = recorded.measure(self._info) if "shortened" in self._info.flags else None
+        return measure if measure and measure < SHORTEST_WINDOW else 0.0
+
     def _check_other_side(self, of: str) -> None:
         claim, coverage = self._claim, self.coverage
         vs = claim.other_variant(self._baseline())
@@ -97,11 +107,11 @@ class _Review:
             coverage.lacks.append(f"on this host {of} is the same as {vs}")
 
     def _baseline(self) -> str:
-        """A paper's claim keeps to the scenario's, even if that was not run or was replaced."""
-        if not self._is_papers:
-            return self._info.baseline
+        """A claim keeps to the scenario's, even if that was not run."""
         named = self._info.scenario.get("run", {}).get("baseline")
-        return str(named or next(iter(self._info.full_variants), self._info.baseline))
+        enabled = (name for name, table in self._tables.items() if table.enabled)
+        candidates = self._info.full_variants if self._is_papers else enabled
+        return str(named or next(iter(candidates), self._info.baseline))
 
     def _in_place_of(self, name: str) -> str:
         """The variant itself; or its equal on this host, if it lacks only what the claim can."""

@@ -1,14 +1,16 @@
 """Turns many runs into trends and their steps."""
 
 import math
+import statistics
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from vbench.analysis import intervals
+from vbench.analysis import intervals, levels
+from vbench.analysis.capacity import as_capacities
 from vbench.analysis.differences import circumstances, differing
-from vbench.analysis.steps import MIN_RUNS, find_steps
+from vbench.analysis.steps import MIN_RUNS, Step, course_of
 from vbench.analysis.table import Table, point_key
 from vbench.model.errors import InputError
 from vbench.model.results.history import History, PastRun, StepChange, Trend
@@ -17,11 +19,10 @@ from vbench.model.spec.window import describe_point
 from vbench.model.units import conversion_factor
 
 METHOD = (
-    "Each run counts as one value, the geometric mean of its valid iterations, because runs differ"
-    " more than their iterations do. Steps are placed by a change-point search (PELT), and kept"
-    " only if a t test on the spread between runs bears them out. A steady history has at most a"
-    " 5% chance of showing any, in all its metrics together. A single odd run is no step, unless"
-    " it is the last."
+    "Each run counts as one value, the level of its valid iterations, because runs differ more than"
+    " their iterations do. Odd runs are set aside. A change-point search (PELT) proposes steps, and"
+    " those are kept that explain the history better than wandering (an AR(1) process) does. A"
+    " steady history has about a 5% chance of showing any, in all its metrics together."
 )
 # Under the whole 5%, since a search over several divisions finds more than one test would.
 ALPHA = 0.04
@@ -39,39 +40,47 @@ class Digest:
 
 
 def digest(name: str, run: Run) -> Digest:
-    table = Table(run)
-    levels = [
+    table = Table(as_capacities(run))
+    trends = [
         Trend(
             *column.series(),
             column.variant,
             column.quantity.metric == table.headlines[column.quantity.workload],
-            {0: _level(list(column.values.values()))},
+            {0: levels.figure(column)},
+            column.resolution,
         )
         for column in table.totals()
     ]
     past = PastRun(name, run.info.started, run.info.flags)
-    return Digest(past, run.info.title, levels, circumstances(run.info))
-
-
-def _level(values: Sequence[float]) -> float:
-    if min(values) <= 0:
-        return math.fsum(values) / len(values)
-    return math.exp(math.fsum(map(math.log, values)) / len(values))
+    return Digest(past, run.info.title, trends, circumstances(run.info))
 
 
 def history_of(digests: Sequence[Digest]) -> History:
     ordered = _in_order(digests)
-    trends = _trends(ordered)
+    trends, changes = _trends(ordered), []
     # As in one run, the headline metrics have half of the chance of a false finding.
     counts = Counter(trend.is_headline for trend in trends if len(trend.values) >= MIN_RUNS)
-    changes = [
-        change
-        for trend in trends
-        if len(trend.values) >= MIN_RUNS
-        for change in _steps(trend, ALPHA / len(counts) / counts[trend.is_headline], ordered)
-    ]
+    for number, trend in enumerate(trends):
+        if len(trend.values) >= MIN_RUNS:
+            values, resolution, is_log = on_scale(trend)
+            alpha, places = ALPHA / len(counts) / counts[trend.is_headline], list(values)
+            course = course_of(list(values.values()), alpha, resolution)
+            trends[number] = replace(trend, odd=[places[n] for n in course.odd])
+            changes += [_change(trend, step, is_log, ordered) for step in course.steps]
     changes.sort(key=lambda change: change.place)
     return History(ordered[-1].title, [one.run for one in ordered], trends, changes, METHOD)
+
+
+def on_scale(trend: Trend) -> tuple[dict[int, float], float, bool]:
+    """Its values and their resolution, and whether those are logarithms. A zero has none."""
+    values = trend.values
+    if min(values.values()) <= 0:
+        # A count of nothing is exact, so only the other side is rounded.
+        return dict(values), trend.resolution / 2, False
+    usual = statistics.median(values.values())
+    # From the next bucket down, which is the wider step.
+    resolution = -math.log1p(-min(trend.resolution / usual, 0.5))
+    return {place: math.log(value) for place, value in values.items()}, resolution, True
 
 
 def _in_order(digests: Sequence[Digest]) -> list[Digest]:
@@ -90,6 +99,7 @@ def _in_order(digests: Sequence[Digest]) -> list[Digest]:
 def _trends(digests: Iterable[Digest]) -> list[Trend]:
     firsts: dict[object, Trend] = {}
     values: dict[object, dict[int, float]] = {}
+    finest: dict[object, float] = {}
     for place, one in enumerate(digests):
         for level in one.levels:
             key = (level.title, level.variant, point_key(level.params))
@@ -100,39 +110,35 @@ def _trends(digests: Iterable[Digest]) -> list[Trend]:
                 message = f"{name} is in `{level.unit}`, where earlier runs have `{first.unit}`"
                 raise InputError(f"{one.run.name}: {message}", "Leave one or the other out.")
             values.setdefault(key, {})[place] = level.values[0] * factor
-    return [replace(first, values=values[key]) for key, first in firsts.items()]
+            finest[key] = min(finest.get(key, math.inf), level.resolution * factor)
+    return [replace(first, values=values[k], resolution=finest[k]) for k, first in firsts.items()]
 
 
-def _steps(trend: Trend, alpha: float, digests: Sequence[Digest]) -> Iterator[StepChange]:
-    places, values = list(trend.values), list(trend.values.values())
-    has_logarithms = min(values) > 0
-    for step in find_steps(list(map(math.log, values)) if has_logarithms else values, alpha):
-        size = step.difference
-        before, after = step.before, step.before + size.centre
-        relative = intervals.Interval(0.0)
-        if has_logarithms:
-            before, after, relative = (
-                math.exp(before),
-                math.exp(after),
-                intervals.exponential(size, -1),
-            )
-        elif before:
-            ends = ((end or 0.0) / abs(before) for end in (size.centre, size.low, size.high))
-            relative = intervals.Interval(*ends)
-        verdict = "higher" if size.centre > 0 else "lower"
-        if trend.better:
-            verdict = "better" if verdict == trend.better else "worse"
-        earlier, later = digests[places[step.place - 1]], digests[places[step.place]]
-        yield StepChange(
-            *trend.series(),
-            variant=trend.variant,
-            run=later.run.name,
-            place=places[step.place],
-            before=before,
-            after=after,
-            change=relative.centre if before else None,
-            low=relative.low,
-            high=relative.high,
-            verdict=verdict,
-            environment=differing(earlier.circumstances, later.circumstances),
-        )
+def _change(trend: Trend, step: Step, is_log: bool, digests: Sequence[Digest]) -> StepChange:
+    places, size = list(trend.values), step.difference
+    before, after = step.before, step.before + size.centre
+    relative = intervals.Interval(0.0)
+    if is_log:
+        before, after = math.exp(before), math.exp(after)
+        relative = intervals.exponential(size).shifted(-1)
+    elif before:
+        ends = ((end or 0.0) / abs(before) for end in (size.centre, size.low, size.high))
+        least = -1.0 if min(trend.values.values()) >= 0 else -math.inf
+        relative = intervals.Interval(*ends).within(least, math.inf)
+    verdict = "higher" if size.centre > 0 else "lower"
+    if trend.better:
+        verdict = "better" if verdict == trend.better else "worse"
+    earlier, later = digests[places[step.place - 1]], digests[places[step.place]]
+    return StepChange(
+        *trend.series(),
+        variant=trend.variant,
+        run=later.run.name,
+        place=places[step.place],
+        before=before,
+        after=after,
+        change=relative.centre if before else None,
+        low=relative.low,
+        high=relative.high,
+        verdict=verdict,
+        environment=differing(earlier.circumstances, later.circumstances),
+    )

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from vbench.analysis.between_runs import RunComparison
 from vbench.analysis.differences import differences
-from vbench.analysis.gate import RunComparison
 from vbench.analysis.summary import summarise
 from vbench.model.results.run import Run, RunInfo, VariantInfo
 from vbench.model.results.summary import Comparison, Summary
@@ -13,8 +13,9 @@ from vbench.model.units import conversion_factor
 
 METHOD = (
     "Each variant of a run is compared with itself in the first run, by Welch's interval on the"
-    " logarithms of their iterations. The intervals hold together with 95% confidence. They know"
-    " only the spread within each run, so they show that two runs differ, and not why."
+    " logarithms of their iterations, with the noise that like comparisons share. A rare iteration"
+    " far from the others is left out and named. The intervals hold together with 95% confidence."
+    " They know only the spread within each run, so they show that two runs differ, and not why."
 )
 MOST_LISTED = 40
 
@@ -49,6 +50,7 @@ def side_by_side(
             if factor is not None and s.workload not in run.info.background:
                 # Numbered apart, so that no iteration of one run is paired with another's.
                 own = replace(s, iteration=offset + s.iteration, value=s.value * factor, unit=unit)
+                own = replace(own, resolution=s.resolution * factor)
                 samples.append(replace(own, variant=label, params=point(s.variant, s.params)))
         offset += max((s.iteration for s in run.samples), default=0) + 1
     info = RunInfo(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from vbench.analysis import intervals
-from vbench.analysis.comparisons import Pairing, compare_paired
+from vbench.analysis.comparisons import Pairing, compare_alone
 from vbench.analysis.table import Column, Table, across, agree
 from vbench.model.grouping import grouped
 from vbench.model.results.samples import AGGREGATE, IOPS, TRANSACTIONS
@@ -34,7 +34,7 @@ def moved_with(table: Table, comparisons: Sequence[Comparison]) -> Iterator[Move
             if quantity in others and column.unit == others[quantity].unit
         ]
         if pairings:
-            found = (compare_paired(p, intervals.ALPHA / len(pairings)) for p in pairings)
+            found = (compare_alone(p, intervals.ALPHA / len(pairings)) for p in pairings)
             yield MovedWith(one, [c for c in found if c.significant], len(pairings))
 
 
@@ -54,7 +54,8 @@ def _counters(table: Table) -> Iterator[Column]:
     )
     for alike in grouped(own, lambda c: (_place(c), c.quantity.case, c.quantity.metric)).values():
         for column in [across(alike, "mean")] if len(alike) > MOST_MACHINES else alike:
-            yield _per_operation(replace(column, better=""), work.get(_place(column), []))
+            plain = replace(column, better="", stated_average=column.average)
+            yield _per_operation(plain, work.get(_place(column), []))
 
 
 def _place(column: Column) -> tuple[object, ...]:
@@ -67,4 +68,5 @@ def _per_operation(counter: Column, work: Sequence[Column]) -> Column:
     done = {i: sum(column.values.get(i, 0) for column in parts) for i in counter.values}
     if counter.unit != "1/s" or not all(done.values()):
         return counter
-    return replace(counter, unit="/op", values={i: v / done[i] for i, v in counter.values.items()})
+    values = {i: value / done[i] for i, value in counter.values.items()}
+    return replace(counter, unit="/op", values=values, stated_resolution=0.0)

@@ -1,10 +1,9 @@
 """One choice for each workload, across all its cases and points."""
 
-import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
-from vbench.analysis.shortcuts import Shortcuts
+from vbench.analysis.drawbacks import Drawbacks, gain
 from vbench.analysis.table import point_key
 from vbench.model.grouping import grouped
 from vbench.model.results.summary import Answer, Comparison, Summary
@@ -16,13 +15,13 @@ TITLE = "each workload, as a recommendation"
 Contenders = Mapping[str, Sequence[Comparison]]
 
 
-def recommendation(summary: Summary, shortcuts: Shortcuts) -> Answer:
+def recommendation(summary: Summary, drawbacks: Drawbacks) -> Answer:
     headline = (c for c in summary.comparisons if c.family == "headline" and c.better)
     compared = grouped(headline, lambda c: c.workload)
     lines = []
     for workload in dict.fromkeys([*compared, *summary.headlines]):
         if workload in compared:
-            advice = " ".join(_sentences(compared[workload], summary, shortcuts))
+            advice = " ".join(_sentences(compared[workload], summary, drawbacks))
         else:
             advice = "nothing was compared."
         lines.append(f"{workload}: {advice}")
@@ -30,23 +29,22 @@ def recommendation(summary: Summary, shortcuts: Shortcuts) -> Answer:
 
 
 def _sentences(
-    compared: Sequence[Comparison], summary: Summary, shortcuts: Shortcuts
+    compared: Sequence[Comparison], summary: Summary, drawbacks: Drawbacks
 ) -> Iterator[str]:
     workload, baseline = compared[0].workload, compared[0].baseline
     points = [c.params for c in compared]
     contenders = grouped(compared, lambda c: c.variant)
-    # What the baseline does too is no advantage over it.
-    accepted = shortcuts.clause(baseline, workload, points)
-    clauses = {name: shortcuts.clause(name, workload, points) for name in contenders}
-    fair = {name: own for name, own in contenders.items() if clauses[name] in ("", accepted)}
+    clauses = {name: drawbacks.objection(own) for name, own in contenders.items()}
+    fair = {name: own for name, own in contenders.items() if not clauses[name]}
     choice = _choice(fair)
     if choice:
         yield f"use {choice}. {_gain(fair[choice])}"
+        yield from (f"It {clause}." for clause in drawbacks.reservations(fair[choice]))
         if rivals := [name for name in _tied_with(choice, workload, summary) if name in fair]:
             yield f"It is not clearly ahead of {', '.join(rivals)}."
     else:
         yield _no_choice(fair, baseline)
-    if accepted:
+    if accepted := drawbacks.clause(baseline, workload, points):
         yield f"The baseline {accepted}."
     tempting = _choice(contenders)
     if tempting and tempting not in fair:
@@ -61,10 +59,6 @@ def _choice(contenders: Contenders) -> str | None:
 
 
 def _mean_gain(own: Sequence[Comparison]) -> float:
-    def gain(c: Comparison) -> float:
-        ratio = math.log1p(c.change) if c.change is not None and c.change > -1 else 0.0
-        return ratio if c.better == "higher" else -ratio
-
     return statistics.fmean(map(gain, own))
 
 

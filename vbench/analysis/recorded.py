@@ -51,6 +51,12 @@ def iteration_rule(info: RunInfo) -> Iterations:
     return validate(Iterations, info.scenario.get("run", {}).get("iterations", {}))
 
 
+def measure(info: RunInfo) -> float | None:
+    """`run.measure` in seconds, unless the tools run to completion."""
+    table = validate(RunTable, info.scenario.get("run", {}))
+    return None if isinstance(table.measure, str) else table.measure
+
+
 def report_table(info: RunInfo) -> ReportTable:
     return validate(ReportTable, info.scenario.get("report", {}))
 

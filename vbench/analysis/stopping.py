@@ -1,10 +1,12 @@
 """When a run has iterations enough. It looks at widths alone, never at which side wins."""
 
-from vbench.analysis import intervals, recorded
+import math
+
+from vbench.analysis import levels, recorded
+from vbench.analysis.changes import Change
 from vbench.analysis.comparisons import Comparer, error_rate
-from vbench.analysis.table import Table
+from vbench.analysis.table import Column, Table
 from vbench.model.results.run import Run
-from vbench.model.results.summary import Comparison
 
 # With fewer, a narrow interval is too often luck.
 EARLIEST_STOP = 5
@@ -14,27 +16,38 @@ def is_precise(run: Run, iterations: int, least: int, precision: float) -> bool:
     if iterations < max(least, EARLIEST_STOP):
         return False
     table = Table(run, recorded.compared_axes(run.info))
-    headline = [c for c in Comparer(table, run.info).all() if c.family == "headline"]
-    if headline:
-        return all(_is_narrow(comparison, precision) for comparison in headline)
+    comparer = Comparer(table, run.info)
+    if headline := [pairing for pairing in comparer.pairings if pairing.family == "headline"]:
+        return all(_is_narrow(comparer.change(p), comparer.alpha(p), precision) for p in headline)
     # With nothing to compare, it is the levels that must be precise.
-    levels = [
-        intervals.level(list(column.values.values()), error_rate(run.info))
+    columns = [
+        column
         for column in table.totals()
         if column.quantity.metric == table.headlines[column.quantity.workload]
     ]
-    return bool(levels) and all(
-        level.low is not None
-        and level.high is not None
-        and level.high - level.low <= 2 * precision * abs(level.centre)
-        for level in levels
-    )
+    return bool(columns) and all(_is_level(c, error_rate(run.info), precision) for c in columns)
 
 
-def _is_narrow(c: Comparison, precision: float) -> bool:
-    if c.n < EARLIEST_STOP:
+def _is_narrow(change: Change | None, alpha: float, precision: float) -> bool:
+    """The part of the interval that is due to ties doesn't count, since it would never shrink."""
+    if change is None or change.usual.n < EARLIEST_STOP:
         return False
-    if c.change is None or c.low is None or c.high is None:
+    # One stall in five iterations may be one of many, which only more iterations can show.
+    if 10 * len(change.left_out.of) > change.usual.n + len(change.left_out.of):
+        return False
+    margin = change.usual.random_margin(alpha)
+    if change.scale == "absolute":
         # Against a baseline of zero, such as no loss, no interval is a percentage wide.
-        return c.same_within is not None
-    return c.high - c.low <= 2 * precision * abs(1 + c.change)
+        return not margin
+    if change.scale == "relative":
+        return margin <= precision * max(1, abs(1 + change.usual.centre))
+    return margin <= math.asinh(precision)
+
+
+def _is_level(column: Column, alpha: float, precision: float) -> bool:
+    if len(set(column.values.values())) == 1:
+        return len(column.values) > 1
+    # A maximum has no interval, so the windows' own maxima must agree.
+    steady = levels.ordinary_mean if column.average == "max" else levels.level
+    level = steady(column, alpha)
+    return (level.high or 0.0) - (level.low or 0.0) <= 2 * precision * abs(level.centre)

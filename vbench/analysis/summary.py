@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from vbench.analysis import capacity, comparisons, intervals, recorded
+from vbench.analysis import capacity, comparisons, levels, recorded
 from vbench.analysis.answers import answers
 from vbench.analysis.claims import judge_claims
 from vbench.analysis.comparisons import Comparer, Pairing
+from vbench.analysis.drawbacks import Drawbacks
+from vbench.analysis.failures import failures
 from vbench.analysis.reasons import moved_with
 from vbench.analysis.recommendation import recommendation
-from vbench.analysis.shortcuts import Shortcuts
+from vbench.analysis.resolution import EXACT
 from vbench.analysis.table import STATISTICS, Column, Table, point_key
 from vbench.model.results.claims import Selector
 from vbench.model.results.run import Run
@@ -20,16 +22,27 @@ from vbench.model.units import MAX_VALUE
 METHOD = (
     "The iteration is the unit: each runs every variant once. A change is the geometric mean of"
     " the ratios within iterations, with a t interval on their logarithms. The comparisons of one"
-    " metric share what they know of its noise (a moderated t). The intervals are widened so that"
-    " all of a run's hold together with 95% confidence (weighted Bonferroni), even if the run is"
-    " extended. An invalid window drops its pair, and unequal numbers of them withhold the verdict."
+    " metric share what they know of its noise, where that is alike (a moderated t). The intervals"
+    " are widened so that all of a run's hold together with 95% confidence (weighted Bonferroni),"
+    " even if the run is extended. From five iterations on, a rare ratio far from the others is"
+    " left out and named, so the interval is about the usual boot. A maximum is never left out or"
+    " averaged. An invalid window is measured again, and the verdict is withheld if the windows"
+    " that stay lost differ by over a tenth of the iterations."
 )
 
 
-def summarise(run: Run, given: Sequence[Comparison] | None = None) -> Summary:
-    """`given` takes the place of the run's own comparisons."""
+def summarise(
+    run: Run, given: Sequence[Comparison] | None = None, baseline: str | None = None
+) -> Summary:
+    """`given` takes the place of the run's own comparisons.
+
+    Another `baseline` is for the comparisons alone. A claim stays about what it was written about.
+    """
+    claims = judge_claims(Table(run)) if recorded.claims(run.info) else []
+    if baseline:
+        run = replace(run, info=replace(run.info, baseline=baseline))
     info, compared_axes = run.info, recorded.compared_axes(run.info)
-    # Claims and anchors name variants and points as the scenario does, and no combinations.
+    # Anchors name variants and points as the scenario does, and no combinations.
     as_named = Table(run)
     table = Table(run, compared_axes) if compared_axes else as_named
     comparer = Comparer(table, info)
@@ -50,7 +63,7 @@ def summarise(run: Run, given: Sequence[Comparison] | None = None) -> Summary:
         steps=[c for c in compared if c.family == "step"],
         best=list(_leaders(table, comparer)),
         spreads=list(map(_spread, by_guest)),
-        claims=judge_claims(as_named),
+        claims=claims,
         normalised=_normalised(as_named, report.relative_to).estimates
         if report.relative_to
         else [],
@@ -64,10 +77,11 @@ def summarise(run: Run, given: Sequence[Comparison] | None = None) -> Summary:
         return replace(
             summary, method=capacity.METHOD, best=[], answers=said, capacity=info.capacity
         )
-    shortcuts = Shortcuts(info.shortcuts, summary)
-    found = answers(summary, report.headline, shortcuts)
+    summary = replace(summary, failures=list(failures(table)))
+    drawbacks = Drawbacks(info, summary)
+    found = answers(summary, report.headline, drawbacks)
     if report.recommend and summary.headlines:
-        found.append(recommendation(summary, shortcuts))
+        found.append(recommendation(summary, drawbacks))
     return replace(summary, answers=found)
 
 
@@ -80,17 +94,22 @@ def _normalised(table: Table, anchor: Selector) -> Normalisation:
             continue
         there = replace(column, params={a: at.get(a, label) for a, label in column.params.items()})
         for other in table.counterparts(there, variant)[:1]:
-            pairs = column.pairs(other)
-            ratios = [own / theirs for own, theirs in pairs if abs(own) < abs(theirs) * MAX_VALUE]
+            ratios = {
+                i: column.values[i] / other.values[i]
+                for i in column.common_iterations(other)
+                if abs(column.values[i]) < abs(other.values[i]) * MAX_VALUE
+            }
+            if ratios and column.average == "max":
+                ratios = dict.fromkeys(ratios, levels.figure(column) / levels.figure(other))
             if ratios:
-                estimates.append(
-                    _estimate(replace(column, unit="", values=dict(enumerate(ratios))))
-                )
+                multiples = replace(column, unit="", values=ratios, stated_average=column.average)
+                # A ratio has no last digit.
+                estimates.append(_estimate(replace(multiples, stated_resolution=EXACT)))
     return Normalisation(variant, at, estimates)
 
 
 def _estimate(column: Column) -> Estimate:
-    level = intervals.level(list(column.values.values()))
+    level = levels.level(column)
     n = len(column.values)
     return Estimate(*column.series(), column.variant, level.centre, n, level.low, level.high)
 
@@ -114,13 +133,13 @@ def _leaders(table: Table, comparer: Comparer) -> Iterator[Best]:
         family = comparisons.family_of(leader, table.headlines)
         # The leader was picked from the data, so all pairs of variants count as compared. They
         # divide what the comparisons with the baseline have, which are 2 in len(rivals) of them.
-        duels = (
-            comparer.compare(Pairing(leader, rival, family), 2 / len(rivals))
+        tied = [
+            rival.variant
             for rival in rivals
             if rival is not leader
-        )
-        tied = [duel.baseline for duel in duels if duel.verdict != "better"]
-        yield Best(*leader.series(), leader.variant, _estimate(leader).value, tied)
+            and not comparer.is_better(Pairing(leader, rival, family), 2 / len(rivals))
+        ]
+        yield Best(*leader.series(), leader.variant, levels.figure(leader), tied)
 
 
 def _leader(rivals: Sequence[Column]) -> Column:
@@ -128,6 +147,6 @@ def _leader(rivals: Sequence[Column]) -> Column:
     common = set(rivals[0].values).intersection(*(rival.values for rival in rivals))
 
     def level(column: Column) -> float:
-        return intervals.level([column.values[i] for i in common or column.values]).centre
+        return levels.figure(column, common or None)
 
     return max(rivals, key=level) if rivals[0].better == "higher" else min(rivals, key=level)

@@ -1,15 +1,18 @@
 """A run's samples, arranged by series, variant and iteration."""
 
+import math
 import statistics
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from vbench.analysis import recorded
 from vbench.analysis.intervals import quantile
+from vbench.analysis.resolution import last_digit
 from vbench.model.results.run import Run
-from vbench.model.results.samples import AGGREGATE
+from vbench.model.results.samples import AGGREGATE, Average, Sample, usual_average
 from vbench.model.results.summary import Combination
 from vbench.model.spec.window import Point, describe_point
 
@@ -31,6 +34,22 @@ class Quantity(NamedTuple):
 
 
 @dataclass
+class Attempts:
+    """How one variant's windows of one workload went, at one point."""
+
+    # The iterations that have a valid window.
+    valid: set[int] = field(default_factory=set)
+    # By iteration, how many were invalid. That is more than one where repeats failed too.
+    failed: Counter[int] = field(default_factory=Counter)
+    reason: str = ""
+    # False for bare samples, which don't say what was tried.
+    are_windows: bool = False
+
+    def iterations(self) -> set[int]:
+        return self.valid | self.failed.keys()
+
+
+@dataclass
 class Column:
     """One variant's valid values of one quantity at one point, by iteration."""
 
@@ -39,15 +58,44 @@ class Column:
     params: Point
     unit: str
     better: str
-    # The iterations in which its window was invalid.
-    failures: set[int]
+    attempts: Attempts = field(default_factory=Attempts)
     values: dict[int, float] = field(default_factory=dict)
+    # What its metric and its parser said, if they did.
+    stated_average: Average | None = None
+    stated_resolution: float = 0.0
+
+    @classmethod
+    def for_sample(cls, s: Sample) -> "Column":
+        quantity = Quantity(s.workload, s.case, s.machine, s.metric)
+        return cls(quantity, s.variant, s.params, s.unit, s.better)
+
+    def add(self, sample: Sample) -> None:
+        self.values[sample.iteration] = sample.value
+        self.stated_average = sample.over_iterations or self.stated_average
+        # Where buckets grow with the value, a stall's is far wider than the usual one.
+        if sample.resolution:
+            self.stated_resolution = min(sample.resolution, self.stated_resolution or math.inf)
+
+    @cached_property
+    def average(self) -> Average:
+        """How its iterations combine."""
+        return self.stated_average or usual_average(self.quantity.metric, self.unit, self.better)
+
+    @cached_property
+    def resolution(self) -> float:
+        return self.stated_resolution or last_digit(self.values.values())
 
     def series(self) -> tuple[str, str, str, str, Point, str, str]:
         return (*self.quantity, self.params, self.unit, self.better)
 
-    def pairs(self, other: "Column") -> list[tuple[float, float]]:
-        return [(value, other.values[i]) for i, value in self.values.items() if i in other.values]
+    def common_iterations(self, other: "Column") -> list[int]:
+        return [i for i in self.values if i in other.values]
+
+    def lost(self) -> int:
+        """How many iterations were tried, and gave it no value."""
+        attempts = self.attempts
+        tried = attempts.iterations() if attempts.are_windows else attempts.failed.keys()
+        return len(tried - self.values.keys())
 
 
 class Table:
@@ -55,6 +103,8 @@ class Table:
 
     def __init__(self, run: Run, compared_axes: Sequence[str] = ()) -> None:
         self.info = run.info
+        self.seconds = sum(window.seconds for window in run.windows)
+        self._has_windows = bool(run.windows)
         self._compared_axes = compared_axes
         self._variants = {variant.name: variant for variant in run.info.variants}
         self._columns: dict[tuple[Quantity, str], dict[PointKey, Column]] = {}
@@ -63,37 +113,51 @@ class Table:
         # By default a workload's first metric, which is the one that its parser puts first.
         self.headlines: dict[str, str] = {}
         self.iterations: set[int] = set()
+        # By variant, workload and point. They are there even if no window gave a figure.
+        self.attempts: dict[tuple[str, str, PointKey], Attempts] = {}
+        self._add_samples(run)
+        self._add_windows(run)
+        self._sort_combinations()
+        own = (name for name, c in self.combinations.items() if c.variant == run.info.baseline)
+        self.baselines = list(own) or [run.info.baseline]
+
+    def _attempts_of(self, variant: str, workload: str, point: PointKey) -> Attempts:
+        if (variant, workload, point) not in self.attempts:
+            self.attempts[variant, workload, point] = Attempts(are_windows=self._has_windows)
+        return self.attempts[variant, workload, point]
+
+    def _add_samples(self, run: Run) -> None:
         wanted = recorded.report_table(run.info).headline
-        failures: dict[tuple[str, str, PointKey], set[int]] = {}
         for s in run.samples:
             variant, params = self._combine(s.variant, s.params)
             point = point_key(params)
-            failed = failures.setdefault((variant, s.workload, point), set())
+            attempts = self._attempts_of(variant, s.workload, point)
             self.iterations.add(s.iteration)
             if not s.valid:
-                failed.add(s.iteration)
+                # A run's own windows say more, since one that failed may have left no sample.
+                if not run.windows:
+                    attempts.failed[s.iteration] = 1
             elif s.workload not in run.info.background:
                 if s.workload not in self.headlines or s.metric == wanted.get(s.workload):
                     self.headlines[s.workload] = s.metric
                 quantity = Quantity(s.workload, s.case, s.machine, s.metric)
                 points = self._columns.setdefault((quantity, variant), {})
                 if point not in points:
-                    points[point] = Column(quantity, variant, params, s.unit, s.better, failed)
-                points[point].values[s.iteration] = s.value
+                    points[point] = Column(quantity, variant, params, s.unit, s.better, attempts)
+                points[point].add(s)
+                attempts.valid.add(s.iteration)
+
+    def _add_windows(self, run: Run) -> None:
         sharing: dict[str, set[str]] = {}
         for window in run.windows:
             sharing.setdefault(window.window, set()).update(s["workload"] for s in window.samples)
         for window in (window for window in run.windows if not window.valid):
             variant, params = self._combine(window.variant, window.params)
             self.iterations.add(window.iteration)
-            for workload in sharing[window.window]:
-                key = (variant, workload, point_key(params))
-                failures.setdefault(key, set()).add(window.iteration)
-        # Each variant with each workload that it ran, even if it never gave a figure.
-        self.attempts = {(variant, workload) for variant, workload, _ in failures}
-        self._sort_combinations()
-        own = (name for name, c in self.combinations.items() if c.variant == run.info.baseline)
-        self.baselines = list(own) or [run.info.baseline]
+            for workload in sharing[window.window] or [window.window]:
+                attempts = self._attempts_of(variant, workload, point_key(params))
+                attempts.failed[window.iteration] += 1
+                attempts.reason = window.reason
 
     def _combine(self, variant: str, params: Point) -> tuple[str, Point]:
         """The name of the combination, and what is left of the point."""

@@ -64,12 +64,12 @@ def new_campaign(
 def resumed_campaign(
     path: Path, iterations: int | None, say: Callable[[str], None]
 ) -> "Campaign | None":
-    """None if the run is complete."""
+    """None if the run is complete, and has no failed window to measure again."""
     directory = RunDirectory(path)
     # Reading all of it refuses a damaged record before a window is added to it.
-    directory.read()
+    lost = directory.read().lost_windows()
     info = directory.read_info()
-    if info.status == "done" and iterations is None:
+    if info.status == "done" and iterations is None and not (lost and info.can_be_extended):
         more = " To add iterations, give --iterations." if info.can_be_extended else ""
         say(f"{path} is complete, so there is nothing to resume.{more}")
         return None

@@ -35,11 +35,8 @@ class StoredRun:
 
     @property
     def is_whole(self) -> bool:
-        """Whether the run went to its end, and every window of it is valid."""
-        has_ended = self.info.status in ("done", "imported")
-        # Beyond its capacity a machine may well fail, and that is an answer.
-        enough = any if self.info.seeks_capacity else all
-        return has_ended and enough(window.valid for window in self.record.windows)
+        """Whether the run went to its end, and each window is valid or has a valid repeat."""
+        return self.info.status in ("done", "imported") and not self.record.lost_windows()
 
     def rows(self) -> list[dict[str, Any]]:
         """The rows of samples.csv, ready for `pandas.DataFrame`. Invalid ones are among them.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from vbench.analysis.cautions import cautions
 from vbench.analysis.table import agree
 from vbench.audit.origin import find_origin
 from vbench.cli.views import terminal
@@ -13,17 +14,18 @@ from vbench.model.errors import InputError, choose_from
 from vbench.model.plugins.exporter import Export, ExportContext, Exporter
 from vbench.model.plugins.hypervisor import Hypervisor, stand_in_files
 from vbench.model.printable import printable
-from vbench.model.results.run import FLAGS, RunInfo
+from vbench.model.results.run import FLAGS, WINNER, RunInfo
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.trial import TrialSpec
-from vbench.model.spec.window import describe_point
+from vbench.model.spec.window import Point, describe_point
 from vbench.registry import Registry
 from vbench.results.directory import INFO, RunDirectory, slug, write_atomically
 from vbench.results.resolved import read_trials
 from vbench.results.stored import damaged
-from vbench.search.space import WINNER
 
 DISKS = "/var/lib/libvirt/images"
+# What led a search, and was not confirmed.
+LEADER = "leader"
 
 
 def export_variant(
@@ -37,6 +39,15 @@ def export_variant(
 ) -> None:
     exporters = [registry.get(Exporter, name) for name in formats or registry.all(Exporter)]
     info, (trials, facts) = RunDirectory(folder).read_info(), read_trials(folder)
+    measured_as = variant
+    if info.has_rejected_winner and variant == WINNER:
+        hint = f"`{shlex.join(['vbench', 'export', str(folder), LEADER])}` writes it even so."
+        has_leader = any(trial.variant == WINNER for trial in trials) and "per" not in info.search
+        verdict = info.search.get("verdict", "")
+        raise InputError(f"the search has no winner. {verdict}".strip(), hint if has_leader else "")
+    if info.has_rejected_winner and variant == LEADER and info.baseline != LEADER:
+        measured_as = WINNER
+        trials = [replace(t, variant=LEADER) if t.variant == WINNER else t for t in trials]
     facts = {
         role: replace(known, environment=info.hosts.get(role, {})) for role, known in facts.items()
     }
@@ -61,11 +72,15 @@ def export_variant(
         written = [_write(e.name, e.export_policy(levels), top, False) for e in exporters]
         if not any(written):
             print("There is no policy to write in these formats.")
+        point: Point = {}
         print(f"For one level's own files, add an option such as --at {shlex.quote(names[0])}.")
     else:
         context = context_at()
         origin = find_origin(info, context.baseline, context.trial, source, registry, terminal.say)
         _export(exporters, replace(context, origin=origin), top)
+        point = context.trial.point
+    for caution in cautions(RunDirectory(folder).read(), measured_as, point):
+        terminal.say(f"Caution: {variant} {caution}.")
     for flag in info.flags:
         terminal.say(f"The run was {flag}. {FLAGS.get(flag, '')}")
 

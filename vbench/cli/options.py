@@ -86,6 +86,12 @@ Formats = Annotated[
     list[str] | None,
     typer.Option("--format", metavar="F", help="html (the default), markdown, junit, svg or png."),
 ]
+Metrics = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--metric", metavar="NAME", help="Gate on this metric alone, in place of the headlines."
+    ),
+]
 Redact = Annotated[
     bool,
     typer.Option("--redact", help="Leave out host names, addresses, serials and command lines."),

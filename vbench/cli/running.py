@@ -9,6 +9,7 @@ from vbench.cli import background, options
 from vbench.cli.views import terminal
 from vbench.cli.views.progress import Progress
 from vbench.cli.views.summary import closing_text, extension_advice
+from vbench.model.units import counted
 from vbench.results.directory import RunDirectory, default_destination
 
 
@@ -24,7 +25,7 @@ def start(request: Request, out: Path | None, seed: int | None, keep: bool, deta
 def resume(path: Path, iterations: int | None, keep: bool, detach: bool) -> int:
     campaign = resumed_campaign(path, iterations, terminal.say)
     if campaign is None:
-        return 0 if StoredRun(path, RunDirectory(path).read()).is_whole else 1
+        return _status(StoredRun(path, RunDirectory(path).read()))
     if detach:
         background.leave(path)
     return _conduct(campaign, keep)
@@ -40,8 +41,11 @@ def _conduct(campaign: Campaign, keep_on_failure: bool) -> int:
     if stored:
         if stored.record.windows or stored.info.search:
             print(closing_text(stored.record, stored.summary), flush=True)
-        count = len(stored.record.windows)
-        kept = f"{count} finished windows are kept" if outcome.failure else "Results are"
+        kept = "Results are"
+        if outcome.failure:
+            # With those of a search that are no part of its results.
+            count = len(RunDirectory(outcome.path).read_windows())
+            kept = f"{counted(count, 'finished window')} {'is' if count == 1 else 'are'} kept"
         terminal.say(f"\n{kept} in {outcome.path}; open report.html")
     if outcome.failure:
         terminal.say(f"`vbench resume {outcome.path}` runs what is missing.")
@@ -51,9 +55,13 @@ def _conduct(campaign: Campaign, keep_on_failure: bool) -> int:
         terminal.say(advice)
     if stored.info.status == "incomplete":
         terminal.say("Windows that never gave a figure were not tried in every iteration.")
+    if stored.record.lost_windows() and stored.info.can_be_extended:
+        terminal.say(f"`vbench resume {outcome.path}` measures the failed windows again.")
+    return _status(stored) or (options.INTERRUPTED if outcome.was_interrupted else 0)
+
+
+def _status(stored: StoredRun) -> int:
     # A shard's few iterations decide nothing. The merged report does.
     if stored.summary.failed_gates and not stored.info.shard:
         return options.GATE_FAILED
-    if not stored.is_whole:
-        return 1
-    return options.INTERRUPTED if outcome.was_interrupted else 0
+    return 0 if stored.is_whole else 1

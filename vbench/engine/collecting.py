@@ -194,7 +194,7 @@ def _rows(workload: WorkloadSpec, machine: str, result: ToolResult) -> Iterator[
 
 
 def sample_row(workload: str, machine: str, one: Measurement) -> dict[str, Any]:
-    return {
+    row: dict[str, Any] = {
         "workload": workload,
         "case": one.case,
         "machine": machine,
@@ -203,3 +203,8 @@ def sample_row(workload: str, machine: str, one: Measurement) -> dict[str, Any]:
         "unit": one.metric.unit,
         "better": one.metric.better,
     }
+    if one.metric.over_iterations:
+        row["over_iterations"] = one.metric.over_iterations
+    if one.resolution:
+        row["resolution"] = one.resolution
+    return row

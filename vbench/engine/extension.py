@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from vbench.analysis.comparisons import MIN_PAIRS
+from vbench.analysis.limits import MIN_PAIRS
 from vbench.model.errors import InputError
 from vbench.model.results.run import RunInfo, WindowRecord
 from vbench.scenario.loader import MAX_TRIALS

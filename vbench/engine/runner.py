@@ -152,7 +152,7 @@ class Runner:
     def _profile(self) -> None:
         """Each variant's first window once more. None of it goes into the record of windows."""
         windows: list[WindowRecord] = []
-        bench = dataclasses.replace(self._bench, record=lambda window, _: windows.append(window))
+        bench = dataclasses.replace(self._bench, record=windows.append)
         firsts: dict[str, TrialSpec] = {}
         for trial in self._scheduler.results():
             firsts.setdefault(trial.variant, dataclasses.replace(trial, migration=None))
@@ -163,11 +163,11 @@ class Runner:
         notes = [f"{w.variant} has no profile: {w.reason}" for w in windows if not w.valid]
         self._save(notes=[*self._info.notes, *notes])
 
-    def _record(self, record: WindowRecord, attempts: int) -> None:
+    def _record(self, record: WindowRecord) -> None:
         before, self._charged = self._charged, time.monotonic()
         record = dataclasses.replace(record, seconds=self._charged - before)
         self._bench.directory.append(record)
-        self._history.add(record, attempts)
+        self._history.add(record)
         self._report_progress()
         self._bench.listener.recorded(record)
 
@@ -195,7 +195,7 @@ class Runner:
             status=status,
             error=_describe(failure) if failure else "",
             flags=flags,
-            notes=[*self._info.notes, *ending.notes],
+            notes=list(dict.fromkeys([*self._info.notes, *ending.notes])),
             finished=now(),
         )
         self._save_trials()

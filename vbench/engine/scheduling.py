@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from vbench.analysis.stopping import is_precise
-from vbench.model.results.run import Run, RunInfo, WindowRecord
+from vbench.model.results.run import Run, RunInfo, WindowRecord, samples_of
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.planner import Plan
 from vbench.plan.schedule import History, Schedule, Step
@@ -52,7 +52,14 @@ class Iterations:
         enough = self._is_enough if self._rule.adaptive else None
         first, count = info.shard or (1, 1)
         self._schedule = Schedule(
-            plan.trials, plan.iterations, info.seed, self.budget, enough, (first, count)
+            plan.trials,
+            plan.iterations,
+            info.seed,
+            self.budget,
+            enough,
+            (first, count),
+            plan.cost,
+            self._rule.min if self._rule.adaptive or self.budget else None,
         )
         self._iteration = 1
 
@@ -62,12 +69,12 @@ class Iterations:
         return step
 
     def _is_enough(self, records: Sequence[WindowRecord], iterations: int) -> bool:
-        run = Run(self._info, records, [row for record in records for row in record.rows()])
+        run = Run(self._info, records, samples_of(records))
         return is_precise(run, iterations, self._rule.min, self._rule.precision)
 
     def left(self, history: History) -> tuple[int, float]:
         # Iterations that haven't begun are all alike, so only one of them is looked at.
-        latest = max(self._iteration, history.records[-1].iteration if history.records else 0)
+        latest = max(self._iteration, history.latest)
         later = self._schedule.own(latest + 1)
         windows, seconds = 0, 0.0
         for step in self._schedule.remaining(history, self._iteration):

@@ -26,7 +26,7 @@ from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import Point, WindowSpec, describe_point
 from vbench.model.units import counted, format_duration
-from vbench.plan.schedule import PATIENCE, Step
+from vbench.plan.schedule import Step
 from vbench.registry import Registry
 from vbench.results.directory import RunDirectory, slug
 from vbench.testbed import guests
@@ -65,8 +65,7 @@ class Workbench:
     facts: Mapping[str, HostFacts]
     flags: Sequence[str]
     keep_on_failure: bool
-    # Stores a window, which counts as that many attempts if it has no samples.
-    record: Callable[[WindowRecord, int], None]
+    record: Callable[[WindowRecord], None]
     disk_state: DiskState
 
 
@@ -88,6 +87,10 @@ class Trial:
         else:
             self._raw += str(step.iteration)
             self._title = f"iteration {step.iteration}, {self._spec.variant}"
+        if step.attempt > 1:
+            # The files of the attempt that failed say why it did.
+            self._raw += f"-attempt-{step.attempt}"
+            self._title += " again"
 
     def run(self) -> None:
         try:
@@ -109,7 +112,7 @@ class Trial:
         except VbenchError as error:
             self._unless_fatal(error)
             for window in self._step.windows:
-                self._record(window, now(), Collected(problems=[error.message]), [], PATIENCE)
+                self._record(window, now(), Collected(problems=[error.message]), [])
             return
         for window in self._step.windows:
             self._measure(window)
@@ -176,7 +179,7 @@ class Trial:
                 *(f"after the window, {proof.complaint}" for proof in proofs if not proof.ok),
             ]
         self._unless_fatal(None)
-        self._record(window, started, found, proofs, 1)
+        self._record(window, started, found, proofs)
         self._end_jobs(window)
 
     def _prove(self) -> list[Proof]:
@@ -244,7 +247,7 @@ class Trial:
             raise ConnectionLost(reason)
 
     def _record(
-        self, window: WindowSpec, started: str, found: Collected, proofs: list[Proof], attempts: int
+        self, window: WindowSpec, started: str, found: Collected, proofs: list[Proof]
     ) -> None:
         problems = list(dict.fromkeys(found.problems))
         more = f"; and {len(problems) - 4} more" if len(problems) > 4 else ""
@@ -266,7 +269,7 @@ class Trial:
             stage=self._step.stage,
             raw=self._window_folder(window) if found.samples else self._raw,
         )
-        self._bench.record(record, attempts)
+        self._bench.record(record)
         if problems and self._bench.keep_on_failure:
             self._keep_guest_files()
             raise keep(self._machines, self._bench.directory, record.reason)

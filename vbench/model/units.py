@@ -154,6 +154,11 @@ def format_change(fraction: float) -> str:
     return f"{fraction:+.1%}" if abs(fraction) < 1 else f"{fraction:+.0%}"
 
 
+def format_share(fraction: float) -> str:
+    """The size of a change, such as "4.2%"."""
+    return format_change(fraction).replace("+", "")
+
+
 def format_margin(fraction: float) -> str:
     """Rounded up, so that it never claims more than is known."""
     return f"±{max(1, math.ceil(round(fraction * 1000, 6))) / 10:g}%"

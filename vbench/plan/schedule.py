@@ -10,7 +10,11 @@ from vbench.model.results.run import WindowRecord
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import Point, WindowSpec
 
-PATIENCE = 2
+# A window is tried this often in one iteration. One that has failed so often, and has never given
+# a figure, is not tried again at all.
+MOST_TRIES = 3
+# Repeats add this share to a run at most, to the nearest whole boot.
+REPEAT_SHARE = 0.25
 WindowKey = tuple[str, str, frozenset[tuple[str, str]]]
 
 
@@ -25,35 +29,90 @@ class Step:
     # Those that are still missing, in the order to run them.
     windows: Sequence[WindowSpec]
     stage: str = ""
+    # Above 1, its windows have failed in this iteration and are measured again.
+    attempt: int = 1
 
 
 class History:
-    """The windows recorded so far, and those that aren't worth another attempt."""
+    """The windows recorded so far, and which of them are worth another attempt.
+
+    Only what has failed since the run was started or resumed counts against a window.
+    """
 
     def __init__(self, records: Sequence[WindowRecord] = ()) -> None:
         self.records: list[WindowRecord] = []
-        self._done: set[tuple[int, WindowKey]] = set()
+        # The greatest iteration that has begun.
+        self.latest = 0
+        # How often each window was recorded, and repeated, in each iteration.
+        self._tries: Counter[tuple[int, WindowKey]] = Counter()
+        self.repeats: Counter[tuple[int, WindowKey]] = Counter()
+        self._invalid: set[tuple[int, WindowKey]] = set()
+        self._lost_earlier: set[tuple[int, WindowKey]] = set()
         self._measured: set[WindowKey] = set()
+        # By how many each window's failures outnumber its successes.
         self._failures: Counter[WindowKey] = Counter()
         for record in records:
-            self.add(record, attempts=0)
+            self.add(record)
+        self.repeats.clear()
+        self._failures.clear()
+        self._lost_earlier = set(self._invalid)
+        # How many of the records are from before the run was resumed.
+        self.inherited = len(records)
 
-    def add(self, record: WindowRecord, attempts: int = 1) -> None:
+    def add(self, record: WindowRecord) -> None:
         key = window_key(record.variant, record.window, record.params)
+        place = record.iteration, key
         self.records.append(record)
-        self._done.add((record.iteration, key))
+        self.latest = max(self.latest, record.iteration)
+        if place in self._tries:
+            self.repeats[place] += 1
+        self._tries[place] += 1
+        self._lost_earlier.discard(place)
+        self._failures[key] += -1 if record.valid else 1
+        if record.valid:
+            self._invalid.discard(place)
+        else:
+            self._invalid.add(place)
         if record.samples:
             self._measured.add(key)
-        else:
-            self._failures[key] += attempts
+
+    def tries(self, iteration: int, trial: TrialSpec, window: WindowSpec) -> int:
+        return self._tries[iteration, _key(trial, window)]
 
     def has(self, iteration: int, trial: TrialSpec, window: WindowSpec) -> bool:
-        return (iteration, window_key(trial.variant, window.name, window.point)) in self._done
+        return self.tries(iteration, trial, window) > 0
 
     def is_hopeless(self, trial: TrialSpec, window: WindowSpec) -> bool:
         """It has never given a figure, so further iterations would only fail the same way."""
-        key = window_key(trial.variant, window.name, window.point)
-        return key not in self._measured and self._failures[key] >= PATIENCE
+        key = _key(trial, window)
+        return key not in self._measured and self._failures[key] >= MOST_TRIES
+
+    def was_lost_earlier(self, step: Step) -> bool:
+        """Whether it has a window that was invalid when the run was resumed, and is untried."""
+        places = ((step.iteration, _key(step.trial, window)) for window in step.windows)
+        return not self._lost_earlier.isdisjoint(places)
+
+    def is_worth_repeating(self, iteration: int, trial: TrialSpec, window: WindowSpec) -> bool:
+        """One that mostly fails would use up the repeats of all the others."""
+        key = _key(trial, window)
+        if (iteration, key) not in self._invalid or self._failures[key] >= MOST_TRIES:
+            return False
+        return self.repeats[iteration, key] < MOST_TRIES - 1
+
+
+def _key(trial: TrialSpec, window: WindowSpec) -> WindowKey:
+    return window_key(trial.variant, window.name, window.point)
+
+
+def repeats(steps: Sequence[Step], history: History) -> Iterator[Step]:
+    """Those steps' failed windows, each in a fresh boot and under its iteration's own number."""
+    for step in steps:
+        windows = [
+            w for w in step.windows if history.is_worth_repeating(step.iteration, step.trial, w)
+        ]
+        if windows:
+            tries = max(history.tries(step.iteration, step.trial, window) for window in windows)
+            yield Step(step.iteration, step.trial, windows, attempt=tries + 1)
 
 
 @dataclass(frozen=True)
@@ -67,6 +126,10 @@ class Schedule:
     is_enough: Callable[[Sequence[WindowRecord], int], bool] | None = None
     # This is shard I of N, and runs every Nth iteration from the Ith.
     shard: tuple[int, int] = (1, 1)
+    # What one boot with these windows takes.
+    cost: Callable[[TrialSpec, Sequence[WindowSpec]], float] = lambda _, windows: len(windows)
+    # The iterations that an adaptive run has for certain.
+    fewest: int | None = None
 
     def own(self, start: int = 1) -> Sequence[int]:
         return [i for i in range(self.shard[0], self.iterations + 1, self.shard[1]) if i >= start]
@@ -77,7 +140,7 @@ class Schedule:
 
     def stop_before(self, iteration: int, history: History) -> Literal["", "precision", "budget"]:
         """Why an iteration isn't to be begun. One that has begun is always finished."""
-        if not history.records or history.records[-1].iteration >= iteration:
+        if not history.records or history.latest >= iteration:
             return ""
         if self.is_enough and self.is_enough(history.records, iteration - 1):
             return "precision"
@@ -85,9 +148,10 @@ class Schedule:
         return "budget" if self.budget and spent / (iteration - 1) * iteration > self.budget else ""
 
     def remaining(self, history: History, start: int = 1) -> Iterator[Step]:
-        """All that may still run."""
+        """All that may still run. An iteration ends with the repeats of its failed windows."""
         for iteration in self.own(start):
-            for step in self.steps(iteration):
+            steps = self.steps(iteration)
+            for step in steps:
                 missing = [
                     window
                     for window in step.windows
@@ -96,10 +160,30 @@ class Schedule:
                 ]
                 if missing:
                     yield Step(iteration, step.trial, missing)
+            # Each gets its first repeat before any gets its second.
+            again = sorted(repeats(steps, history), key=lambda step: step.attempt)
+            room = self._room_to_repeat(history) if again else 0.0
+            for step in again:
+                # Whoever resumes a run has asked for its lost windows.
+                if self.cost(step.trial, step.windows) / 2 < room or history.was_lost_earlier(step):
+                    yield step
+
+    def _room_to_repeat(self, history: History) -> float:
+        certain = max(self.fewest or self.iterations, history.latest)
+        each = sum(self.cost(trial, trial.windows) for trial in self.trials)
+        allowed = REPEAT_SHARE * each * sum(iteration <= certain for iteration in self.own())
+        spent = 0.0
+        for iteration in {iteration for iteration, _ in history.repeats}:
+            for trial in self.trials:
+                counts = [history.repeats[iteration, _key(trial, w)] for w in trial.windows]
+                for boot in range(max(counts, default=0)):
+                    windows = [w for w, n in zip(trial.windows, counts, strict=True) if n > boot]
+                    spent += self.cost(trial, windows)
+        return allowed - spent
 
     def outcome(self, history: History) -> Literal["", "all", "precision", "budget"]:
         """Why nothing is left to do. Empty if something is."""
-        last = history.records[-1].iteration if history.records else 0
+        last = history.latest
         whole = all(
             history.has(iteration, trial, window)
             for iteration in self.own()

@@ -13,7 +13,7 @@ from typing import Any
 
 from vbench.model.errors import InputError
 from vbench.model.printable import printable
-from vbench.model.results.run import Run, RunInfo, VariantInfo, WindowRecord
+from vbench.model.results.run import Run, RunInfo, VariantInfo, WindowRecord, samples_of
 from vbench.results import records
 from vbench.results.stored import FORMAT, is_json, with_printable_text
 
@@ -110,8 +110,7 @@ class RunDirectory:
         named = {variant.name for variant in info.variants}
         unnamed = dict.fromkeys(w.variant for w in windows if w.variant not in named)
         info = dataclasses.replace(info, variants=[*info.variants, *map(VariantInfo, unnamed)])
-        samples = [row for window in windows for row in window.rows()]
-        return Run(info, windows, samples, self._profiles(info))
+        return Run(info, windows, samples_of(windows), self._profiles(info))
 
     def profile_path(self, variant: str) -> Path:
         return self.path / PROFILES / f"{slug(variant)}.folded"

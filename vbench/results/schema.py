@@ -11,6 +11,7 @@ from typing_extensions import TypedDict  # pydantic can't use the standard one b
 
 from vbench.model.results.capacity import Capacity
 from vbench.model.results.run import CpuMap, Shortcut
+from vbench.model.results.samples import Average
 from vbench.model.units import MAX_VALUE
 
 Figure = Annotated[float, Field(allow_inf_nan=False, ge=-MAX_VALUE, le=MAX_VALUE)]
@@ -28,6 +29,8 @@ class StoredSample(TypedDict):
     value: FiniteFloat
     unit: str
     better: Literal["higher", "lower", ""]
+    over_iterations: NotRequired[Average]
+    resolution: NotRequired[Annotated[Figure, Field(ge=0)]]
 
 
 @with_config(KEEP_OTHER_KEYS)

@@ -91,10 +91,10 @@ class Policy:
     def _judged(self, strategy: Strategy, config: Config) -> Choice:
         finding = strategy.finding
         gain = finding.gain
-        if not finding.keeps_limits:
-            return Choice(self._off, "what led the search broke a limit afresh", config, gain)
         if gain is UNKNOWN:
             return Choice(self._off, "what led the search gave no valid figure", config, gain)
+        if finding.objection:
+            return Choice(self._off, f"what led the search {finding.objection}", config, gain)
         if gain.size + gain.margin(0.025) < 0:
             return Choice(self._off, "what led the search did worse afresh", config, gain)
         if gain.is_real(0.025):

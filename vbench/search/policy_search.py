@@ -6,12 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from vbench.model.errors import InputError, choose_from
-from vbench.model.results.run import CpuMap, VariantInfo
+from vbench.model.results.run import WINNER, CpuMap, VariantInfo
 from vbench.model.spec.trial import TrialSpec
 from vbench.search.policy import Policy
 from vbench.search.race import Config
 from vbench.search.rounds import Rounds
-from vbench.search.space import WINNER
 from vbench.search.strategy import active
 
 NO_TUNING = "no tuning"

@@ -5,19 +5,37 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from vbench.analysis.intervals import critical
+from vbench.analysis.intervals import Noise, critical
+from vbench.model.results.samples import Sample
+from vbench.search.fitting import fit
 
 # For each tuning, the index of its values, or None if it is off.
 Config = tuple[int | None, ...]
-# The logarithm of the objective, signed so that more is better, and then of each limited metric.
-Scores = tuple[float, ...]
 # The chance, for each tuning that does nothing, that it passes for helpful.
 FALSE_KEEP = 0.005
 
 
 @dataclass(frozen=True)
+class Result:
+    """One trial of a combination."""
+
+    # The logarithm of the objective, signed so that more is better. None without a valid figure.
+    score: float | None
+    # What the limits are held against.
+    samples: Sequence[Sample] = ()
+    # Whether a window of it had to be measured again.
+    was_repeated: bool = False
+    # Whether the objective is a maximum, so that no trial is left out as an outlier.
+    is_peak: bool = False
+
+    @property
+    def has_failed(self) -> bool:
+        return self.score is None or self.was_repeated
+
+
+@dataclass(frozen=True)
 class Round:
-    """Each combination once. The answer has None for one that gave no valid figure."""
+    """Each combination once."""
 
     stage: str
     configs: Sequence[Config]
@@ -49,27 +67,61 @@ class Race:
 
     def __init__(self, stage: str, configs: Iterable[Config], level: str = "") -> None:
         self.round = Round(stage, tuple(dict.fromkeys(configs)), level)
-        self.rounds: list[dict[Config, Scores]] = []
+        self.rounds: list[dict[Config, Result]] = []
+        # Each round's scores without the outliers, and the noise of one.
+        self._usual: list[dict[Config, float]] = []
+        self._noise = Noise()
 
-    def mean(self, config: Config, part: int = 0) -> float | None:
-        own = [scores[config][part] for scores in self.rounds if config in scores]
+    def add(self, results: Sequence[Result]) -> None:
+        """The noise is estimated from all the combinations, which is steadier than from two."""
+        self.rounds.append(dict(zip(self.round.configs, results, strict=True)))
+        self._usual = [{} for _ in self.rounds]
+        trials = self.trials()
+        if not trials:
+            return
+        # What is left once each round's level, and each combination's, is taken off.
+        design = [
+            [
+                *(n == number for n in range(len(self.rounds))),
+                *(c == config for c in self.round.configs),
+            ]
+            for number, config, _ in trials
+        ]
+        found = fit(design, [score for _, _, score in trials], self.owners())
+        self._noise = Noise(found.variance, found.degrees)
+        for number, config, score in (trials[place] for place in found.kept):
+            self._usual[number][config] = score
+
+    def trials(self) -> list[tuple[int, Config, float]]:
+        """Those that have a score, each with the number of its round."""
+        return [
+            (number, config, result.score)
+            for number, results in enumerate(self.rounds)
+            for config, result in results.items()
+            if result.score is not None
+        ]
+
+    def owners(self) -> list[Config]:
+        """Those trials' combinations, if an outlier among them may be left out."""
+        return [] if self.is_of_peaks() else [config for _, config, _ in self.trials()]
+
+    def is_of_peaks(self) -> bool:
+        return any(result.is_peak for results in self.rounds for result in results.values())
+
+    def results(self, config: Config) -> list[Result]:
+        return [results[config] for results in self.rounds if results[config].score is not None]
+
+    def mean(self, config: Config) -> float | None:
+        own = [scores[config] for scores in self._usual if config in scores]
         return statistics.fmean(own) if own else None
 
-    def effect(self, of: Config, vs: Config, part: int = 0) -> Effect:
-        """The noise is estimated from all the combinations, which is steadier than from two."""
-        pairs = [r[of][part] - r[vs][part] for r in self.rounds if of in r and vs in r]
+    def worst(self, config: Config) -> float:
+        return min((score for _, c, score in self.trials() if c == config), default=-math.inf)
+
+    def effect(self, of: Config, vs: Config) -> Effect:
+        pairs = [r[of] - r[vs] for r in self._usual if of in r and vs in r]
         if not pairs:
             return UNKNOWN
-        alive = [config for config in self.round.configs if self.mean(config) is not None]
-        table = [[r[c][part] for c in alive] for r in self.rounds if len(r) == len(alive)]
-        degrees = (len(table) - 1) * (len(alive) - 1)
-        if degrees < 1:
-            return Effect(statistics.fmean(pairs), math.inf, 0)
-        # What is left once each round's level, and each combination's, is taken off.
-        centred = [[value - statistics.fmean(row) for value in row] for row in table]
-        squares = sum(
-            statistics.pvariance(column) * len(table) for column in zip(*centred, strict=True)
-        )
-        return Effect(
-            statistics.fmean(pairs), math.sqrt(2 * squares / degrees / len(pairs)), degrees
-        )
+        variance, degrees = self._noise.variance, int(self._noise.degrees)
+        error = math.sqrt(2 * variance / len(pairs)) if degrees else math.inf
+        return Effect(statistics.fmean(pairs), error, degrees)

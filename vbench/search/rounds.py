@@ -10,17 +10,20 @@ from typing import Any, Protocol
 from vbench.engine.scheduling import Ending
 from vbench.model.errors import InputError, VbenchError
 from vbench.model.grouping import grouped
-from vbench.model.results.run import WindowRecord
+from vbench.model.results.run import WINNER
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import WindowSpec
 from vbench.model.units import format_duration
 from vbench.plan.planner import Plan
-from vbench.plan.schedule import History, Schedule, Step
+from vbench.plan.schedule import REPEAT_SHARE, History, Schedule, Step, repeats
 from vbench.plan.storage.shortcuts import shortcuts
 from vbench.search.goal import Goal
 from vbench.search.race import Config, Effect, Round
-from vbench.search.space import WINNER, Space
+from vbench.search.space import Space
 from vbench.search.strategy import CONFIRMING, Steps, Strategy
+
+# After this many rounds in a row without a figure, the search stops until it is resumed.
+MOST_BLANKS = 2
 
 
 class Chooser(Protocol):
@@ -54,6 +57,8 @@ class Rounds(ABC):
         self._steps = self._chooser.run()
         self._round: Round | None = next(self._steps)
         self._number = 1
+        # How many rounds in a row have given no figure at all, since the run was last started.
+        self._blanks = 0
         self._plans: dict[Round, Plan] = {}
         # The variants that the results name.
         self._confirming = replace(
@@ -82,7 +87,7 @@ class Rounds(ABC):
 
     def _strategy_for(self, level: str) -> Strategy:
         values = [len(factor.values) for factor in self._space.factors]
-        return Strategy(values, self._allowance, self._space.needs, self._goal.excess, level)
+        return Strategy(values, self._allowance, self._space.needs, self._goal, level)
 
     def _wanted(self, trial: TrialSpec) -> list[WindowSpec]:
         return [
@@ -111,20 +116,35 @@ class Rounds(ABC):
             trials = [
                 replace(t, windows=self._wanted(t)) for t in plan.trials if t.variant in names
             ]
-            for step in Schedule(trials, self._number, self._seed).steps(self._number):
+            steps = Schedule(trials, self._number, self._seed).steps(self._number)
+            for step in steps:
                 missing = [w for w in step.windows if not history.has(self._number, step.trial, w)]
                 if missing:
                     return replace(step, windows=missing, stage=round_.stage)
-            self._answer(round_, [r for r in history.records if r.iteration == self._number])
+            # The search itself can do without a trial, and the results can't. A round that later
+            # ones were chosen from must stay as it was.
+            if round_.stage == CONFIRMING and history.latest == self._number:
+                for step in repeats(steps, history) if self._has_room(history) else ():
+                    return step
+            self._answer(round_, history)
         return None
 
-    def _answer(self, round_: Round, records: Sequence[WindowRecord]) -> None:
+    def _has_room(self, history: History) -> bool:
+        return history.repeats.total() < REPEAT_SHARE * len(history.records)
+
+    def _answer(self, round_: Round, history: History) -> None:
+        records = [record for record in history.records if record.iteration == self._number]
         by_variant = grouped(records, lambda record: record.variant)
-        answers = [self._goal.scores(by_variant.get(name, ())) for name in self._names(round_)]
-        if not any(answers):
-            raise VbenchError(f"no combination gave a valid figure: {records[-1].reason}")
+        answers = [self._goal.result(by_variant.get(name, ())) for name in self._names(round_)]
         self._seconds += sum(record.seconds for record in records)
         self._number += 1
+        if all(answer.score is None for answer in answers):
+            # That says nothing of any combination, so the same round is run again.
+            self._blanks += any(r is records[-1] for r in history.records[history.inherited :])
+            if self._blanks >= MOST_BLANKS:
+                raise VbenchError(f"no combination gave a valid figure: {self._goal.failure}")
+            return
+        self._blanks = 0
         try:
             self._round = self._steps.send(answers)
         except StopIteration:

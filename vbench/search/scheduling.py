@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from vbench.model.results.run import WINNER
 from vbench.model.spec.trial import TrialSpec
 from vbench.search.rounds import Rounds
-from vbench.search.space import WINNER
 from vbench.search.strategy import Strategy, active
 
 
@@ -29,8 +29,8 @@ class Search(Rounds):
                 least = abs(goal.change(finding.sensitivity))
                 verdict += f" A gain of less than about {least:.1%} could have been missed."
         else:
-            failure = "beat the baseline" if finding.keeps_limits else "keep to the limits"
-            verdict = f"Nothing is confirmed: {name} led the search, and did not {failure} afresh."
+            objection = finding.objection or "did not beat the baseline afresh"
+            verdict = f"Nothing is confirmed: {name} led the search, and {objection}."
         kept = zip(active(finding.winner), self._settings(finding.winner), strict=True)
         dropped = {
             factors[index].name: why

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from vbench.model.errors import InputError, Key, Unavailable
+from vbench.model.results.run import WINNER
 from vbench.plan.changes import plain
 from vbench.plan.planner import Plan
 from vbench.scenario.edits import Edit, flatten
@@ -14,7 +15,6 @@ from vbench.scenario.loader import Scenario, located
 from vbench.search.race import Config
 
 MAX_TUNINGS, MAX_VALUES = 32, 32
-WINNER = "winner"
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ costs something. Last, the winner meets the baseline in trials that had no part 
 
 import itertools
 import math
-import statistics
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
-from vbench.search.race import FALSE_KEEP, UNKNOWN, Config, Effect, Race, Round, Scores
+from vbench.search.fitting import fit
+from vbench.search.race import FALSE_KEEP, UNKNOWN, Config, Effect, Race, Result, Round
+from vbench.search.reliability import Reliability
 
 T = TypeVar("T")
 
@@ -22,7 +23,15 @@ MOST_ROUNDS, FEWEST_ROUNDS = 16, 2
 PROMISING = 0.8
 
 
-Steps = Generator[Round, Sequence[Scores | None], T]
+Steps = Generator[Round, Sequence[Result], T]
+
+
+class Limits(Protocol):
+    """Both take a combination's trials, and the baseline's of the same rounds."""
+
+    def excess(self, own: Sequence[Result], baseline: Sequence[Result]) -> float: ...
+
+    def keeps_limits(self, own: Sequence[Result], baseline: Sequence[Result]) -> bool: ...
 
 
 @dataclass
@@ -32,14 +41,15 @@ class Finding:
     dropped: dict[int, str] = field(default_factory=dict)
     # The winner against the baseline, in the confirming trials alone.
     gain: Effect = UNKNOWN
-    keeps_limits: bool = True
+    # What rules it out whatever it gains, as a clause.
+    objection: str = ""
     shares: dict[int, float] = field(default_factory=dict)
     # The least gain that the pruning would probably have kept.
     sensitivity: float = math.inf
 
     @property
     def is_confirmed(self) -> bool:
-        return self.gain.is_real(0.025) and self.keeps_limits
+        return self.gain.is_real(0.025) and not self.objection
 
 
 def design(factors: int) -> list[list[bool]]:
@@ -63,17 +73,18 @@ class Strategy:
         values: Sequence[int],
         allowance: Callable[[int], int],
         needs: Mapping[int, int] | None = None,
-        excess: Callable[[Scores, Scores], float] = lambda scores, baseline: 0.0,
+        limits: Limits | None = None,
         level: str = "",
     ) -> None:
         """`values` is how many each tuning has. `allowance` says, once some trials are spent, how
-        many there may be in all. `needs` gives the tuning that another can't go without. `excess`
-        is how far scores are beyond the limits. `level` is the load, if it is one of a policy's.
+        many there may be in all. `needs` gives the tuning that another can't go without.
+        `level` is the load, if it is one of a policy's.
         """
         self._values = values
         self._allowance = allowance
         self._needs = needs or {}
-        self._excess = excess
+        self._limits = limits
+        self._reliability = Reliability()
         self._level = level
         self._off: Config = (None,) * len(values)
         self.spent = 0
@@ -101,7 +112,12 @@ class Strategy:
         race = Race(SHARING, [self._off, *rivals], self._level)
         yield from self._race(race, min(10, self._rounds(race, 0.7)))
         alive = (config for config in race.round.configs if race.mean(config) is not None)
-        return race, [config for config in alive if not self._over_limits(race, config)]
+        return race, [
+            config
+            for config in alive
+            if not self._over_limits(race, config)
+            and not self._reliability.complaint(config, self._off)
+        ]
 
     def confirm_whole(self, winner: Config) -> Steps[None]:
         """Without the trials that would divide the gain among its tunings."""
@@ -123,9 +139,9 @@ class Strategy:
         while len(race.rounds) < rounds and not (len(race.rounds) >= 4 and is_settled()):
             answers = yield race.round
             self.spent += len(answers)
-            race.rounds.append(
-                {c: s for c, s in zip(race.round.configs, answers, strict=True) if s}
-            )
+            race.add(answers)
+            for config, result in race.rounds[-1].items():
+                self._reliability.add(config, result)
         return race
 
     def _whole(self, config: Config, known: Config | None = None) -> Config:
@@ -143,8 +159,6 @@ class Strategy:
         )
 
     def _screen(self) -> Steps[Config]:
-        import numpy
-
         rows = design(len(self._values))
         turns = [itertools.cycle(range(count)) for count in self._values]
         configs = [
@@ -153,36 +167,33 @@ class Strategy:
         ]
         race = Race(SCREENING, configs, self._level)
         yield from self._race(race, min(self._rounds(race, 0.26, 1), -(-64 // len(rows))))
-        seen = [(config, scores[0]) for r in race.rounds for config, scores in r.items()]
-        levels = numpy.array([[1, *(value is not None for value in c)] for c, _ in seen], float)
-        levels = levels.reshape(len(seen), len(rows[0]) + 1)
-        scores = numpy.array([score for _, score in seen])
-        inverse = numpy.linalg.pinv(levels.T @ levels)
-        effects = inverse @ levels.T @ scores
-        variance = ((scores - levels @ effects) ** 2).sum() / max(1, len(seen) - len(effects))
-        kept = []
+        trials = race.trials()
+        switches = [[True, *(value is not None for value in config)] for _, config, _ in trials]
+        found = fit(switches, [score for _, _, score in trials], race.owners())
+        culprits, kept = self._reliability.culprits(), {}
         for index, count in enumerate(self._values):
-            effect = effects[index + 1]
-            error = math.sqrt(abs(variance * inverse[index + 1, index + 1]))
-            if not levels[:, index + 1].any():
+            sound = [value for value in range(count) if (index, value) not in culprits]
+            if not any(row[index + 1] for row in switches):
                 self.finding.dropped[index] = "no trial with it was valid"
+            elif not sound:
+                self.finding.dropped[index] = culprits[index, 0]
             # One good value among several hardly shows in their average.
-            elif effect > PROMISING * error or count > 1:
-                kept.append(index)
+            elif found.effects[index + 1] > PROMISING * found.errors[index + 1] or count > 1:
+                kept[index] = sound[0]
             else:
                 self.finding.dropped[index] = "it showed no promise in the screening"
-        return self._whole(only((0,) * len(self._values), kept))
+        return self._whole(tuple(map(kept.get, range(len(self._values)))))
 
     def _over_limits(self, race: Race, config: Config) -> float:
-        def means(one: Config) -> Scores:
-            own = [scores[one] for scores in race.rounds if one in scores]
-            return tuple(map(statistics.fmean, zip(*own, strict=True)))
+        if self._limits is None:
+            return 0.0
+        return self._limits.excess(race.results(config), race.results(self._off))
 
-        return (
-            self._excess(means(config), means(self._off))
-            if means(config) and means(self._off)
-            else 0.0
-        )
+    def _without_culprits(self, config: Config) -> Config:
+        for (index, value), why in self._reliability.culprits().items():
+            if config[index] == value:
+                config = self._drop(config, [index], why)
+        return config
 
     def _choose_values(self, config: Config) -> Steps[Config]:
         varied = [index for index in active(config) if self._values[index] > 1]
@@ -192,7 +203,9 @@ class Strategy:
             ]
             race = Race(VALUES, [self._off, *rivals], self._level)
             yield from self._race(race, self._rounds(race, 0.3 / (len(varied) - done), 1))
-            means = {rival: mean for rival in rivals if (mean := race.mean(rival)) is not None}
+            culprits = self._reliability.culprits()
+            sound = [rival for rival in rivals if (index, rival[index]) not in culprits]
+            means = {rival: mean for rival in sound if (mean := race.mean(rival)) is not None}
             # A limit that all the values break is for the pruning to mend.
             within = [rival for rival in means if not self._over_limits(race, rival)]
             config = max(within or means, key=means.__getitem__, default=config)
@@ -217,6 +230,11 @@ class Strategy:
 
             yield from self._race(race, self._rounds(race, 0.62), is_clear)
             losses = weigh()
+            if (sound := self._without_culprits(config)) != config:
+                config = sound
+                if self._left() > 0:
+                    continue
+                break
             self.finding.sensitivity = max(e.margin(FALSE_KEEP) + e.error for e in losses.values())
             idle = [index for index, effect in losses.items() if not effect.is_real()]
             # Of two that do the same, neither is missed alone, so what the rest gives is checked.
@@ -256,10 +274,22 @@ class Strategy:
             race = Race(CONFIRMING, [self._off, winner], self._level)
         yield from self._race(race, min(10, self._rounds(race, 1, 3)))
         self.finding.gain = race.effect(winner, self._off)
-        self.finding.keeps_limits = not self._over_limits(race, winner)
+        self.finding.objection = self._objection(race, winner)
         # The mean of what a tuning gives first and last. Two that help only together get half each.
         parts = {}
         for index, loss in losses.items():
             first = race.effect(alone[index], self._without(alone[index], [index]))
             parts[index] = max(0.0, loss if first is UNKNOWN else (loss + first.size) / 2)
         self.finding.shares = {i: part / (sum(parts.values()) or 1) for i, part in parts.items()}
+
+    def _objection(self, race: Race, winner: Config) -> str:
+        own, baseline = race.results(winner), race.results(self._off)
+        if complaint := self._reliability.complaint(winner, self._off):
+            return complaint
+        if self._over_limits(race, winner):
+            return "broke a limit afresh"
+        if self._limits and not self._limits.keeps_limits(own, baseline):
+            return "was not shown to keep to the limits afresh"
+        if race.is_of_peaks() and race.worst(winner) < race.worst(self._off):
+            return "had a worse maximum than the baseline afresh"
+        return ""

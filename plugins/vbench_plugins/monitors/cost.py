@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from vbench.api import (
     AGGREGATE,
@@ -145,8 +146,10 @@ class Cost(Monitor[CostParams]):
                     AGGREGATE,
                     Measurement(metric, sum(sum(p.values()) for p in busy.values()) / work),
                 )
+                # A part is often zero.
+                of_part = replace(metric, over_iterations="mean")
                 for host, parts in busy.items() if has_parts else ():
                     yield from (
-                        Figure(host, Measurement(metric, cpus / work, part))
+                        Figure(host, Measurement(of_part, cpus / work, part))
                         for part, cpus in parts.items()
                     )

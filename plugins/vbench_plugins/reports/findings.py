@@ -35,10 +35,16 @@ NOT_TESTED = "not tested"
 BESIDE = {"iops": "IOPS", "latency_p99": "p99"}
 
 
+def _can_be_settled(comparison: Comparison) -> bool:
+    return bool(comparison.needed_iterations) and not comparison.remedy
+
+
 def verdict(comparison: Comparison) -> Cell:
     text = comparison.conclusion
-    if comparison.needed_iterations:
-        text += f"\nneeds {comparison.needed_iterations:,} iterations"
+    if _can_be_settled(comparison):
+        text += f"\nneeds {comparison.needed_iterations} iterations"
+    if comparison.outliers:
+        text += f"\nleaves out {comparison.left_out}"
     return Cell(text, TONES.get(comparison.verdict, "plain"))
 
 
@@ -50,14 +56,15 @@ def answer(run: Run, summary: Summary) -> Iterator[Block]:
         name, comma, rest = one.title.partition(", against ")
         yield Heading(headings.get(name, wording.capitalised(name)) + comma + rest)
         yield Items(one.lines)
-    if any(c.needed_iterations for c in summary.comparisons) and run.info.can_be_extended:
+    if any(map(_can_be_settled, summary.comparisons)) and run.info.can_be_extended:
         yield Text("To add iterations to this run: vbench resume DIR --iterations N")
     tally = Counter(claim.verdict for claim in summary.claims)
     remarks = []
     if tally:
         remarks.append("Claims: " + ", ".join(f"{n} {word}" for word, n in tally.items()) + ".")
     if invalid := sum(not window.valid for window in run.windows):
-        remarks.append(f"{invalid} of {len(run.windows)} windows were invalid.")
+        outcome = "" if run.lost_windows() or run.info.seeks_capacity else ", and were repeated"
+        remarks.append(f"{invalid} of {len(run.windows)} windows were invalid{outcome}.")
     if run.info.status not in ("done", "imported"):
         remarks.append(f"The run's status is {run.info.status}. {run.info.error}")
     yield from map(Text, [*run.software(), *remarks, *run.info.notes])

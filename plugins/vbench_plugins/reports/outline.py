@@ -1,7 +1,7 @@
 """A report's sections in order, and those that say how the run was made."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from vbench.api import (
@@ -14,7 +14,7 @@ from vbench.api import (
     format_interval,
     grouped,
 )
-from vbench_plugins.reports import capacity, cost, cpu_map, findings, migration, reasons
+from vbench_plugins.reports import capacity, cost, cpu_map, findings, gate, migration, reasons
 from vbench_plugins.reports.blocks import (
     Block,
     Chart,
@@ -30,8 +30,9 @@ from vbench_plugins.reports.blocks import (
 
 
 def outline(run: Run, summary: Summary) -> list[Section]:
-    writers = {
+    writers: dict[str, Callable[[Run, Summary], Iterator[Block]]] = {
         "Summary": _summary,
+        "The gate": lambda run, summary: gate.blocks(summary.gate),
         "The answer": findings.answer,
         "The search": _search,
         "Capacity": capacity.capacity,

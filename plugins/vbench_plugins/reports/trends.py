@@ -15,7 +15,8 @@ from vbench.api import (
     format_value,
     grouped,
 )
-from vbench_plugins.reports.blocks import Block, Cell, Chart, Heading, Section, Table, Text
+from vbench_plugins.reports import gate
+from vbench_plugins.reports.blocks import Block, Cell, Chart, Fold, Heading, Section, Table, Text
 from vbench_plugins.reports.charts import PALETTE, TONE_COLOURS, legend, panels
 from vbench_plugins.reports.wording import TONES, capitalised, quantity
 
@@ -23,14 +24,18 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_CHARTS = 60
+ODD_HEADER = ["run", "metric", "variant", "level"]
 
 
 def outline(history: History) -> list[Section]:
-    return [
+    sections = [
+        Section("The gate", list(gate.blocks(history.gate))),
         Section("Steps", list(_steps(history))),
+        Section("Odd runs", list(_odd_runs(history))),
         Section("Over time", list(_charts(history))),
         Section("Method", [Text(history.method)]),
     ]
+    return [section for section in sections if section.blocks]
 
 
 def _name(one: Trend | StepChange) -> str:
@@ -63,6 +68,16 @@ def _steps(history: History) -> Iterator[Block]:
             yield Table(["what changed then", "before", "after"], changes[0].environment)
         else:
             yield Text("Nothing that the runs record had changed.")
+
+
+def _odd_runs(history: History) -> Iterator[Block]:
+    rows = [
+        [history.runs[place].name, _name(t), t.variant, format_value(t.values[place], t.unit)]
+        for t in history.trends
+        for place in t.odd
+    ]
+    if rows:
+        yield Fold("These stand out alone, and are no steps", [Table(ODD_HEADER, rows, (3,))])
 
 
 def _charts(history: History) -> Iterator[Block]:

@@ -1,5 +1,6 @@
 """Any program, with metrics from its JSON or by a pattern."""
 
+import itertools
 import re
 import statistics
 from collections import Counter
@@ -10,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
 from vbench.api import (
+    Buckets,
     Command,
     Duration,
     InputError,
@@ -71,6 +73,9 @@ class MetricParams(Params):
     """Which way is an improvement."""
     combine: Literal["sum", "mean", "max"] = "mean"
     """How the guests' values make the aggregate."""
+    over_iterations: Literal["geometric", "mean", "max"] | None = None
+    """How the iterations' values make one. By default that follows from its name and its unit,
+    and is "max" for the greatest of several matches of something that should be low."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -223,10 +228,13 @@ class AnyCommand(Workload[CommandParams]):
                     ' Set its `decimal` to "." or ",".'
                 )
             value = SUMMARIES.get(spec.pick or "", sum)(values)
-            metric = Metric(name, spec.unit, spec.better, spec.combine)
+            is_peak = spec.pick == "max" and spec.better == "lower"
+            average = spec.over_iterations or ("max" if is_peak else None)
+            metric = Metric(name, spec.unit, spec.better, spec.combine, average)
             found.append(Measurement(metric, value * spec.scale))
-        histograms = {}
+        histograms, buckets = {}, Buckets()
         if params.histogram:
+            buckets = _buckets(output, params.histogram)
             histograms[""] = _histogram(output, params.histogram)
             own = latencies.summary(histograms[""])
             found += [one for one in own if one.metric.name not in params.metrics]
@@ -234,7 +242,7 @@ class AnyCommand(Workload[CommandParams]):
         if params.progress:
             points = sorted(_pairs("progress", output, params.progress.pattern))
             timeline = Timeline(Metric("rate", params.progress.unit, "higher", "sum"), points)
-        return ToolResult(found, histograms, notes, timeline=timeline)
+        return ToolResult(found, histograms, notes, timeline=timeline, buckets=buckets)
 
 
 def _pairs(name: str, output: str, pattern: str) -> list[tuple[float, float]]:
@@ -258,6 +266,16 @@ def _histogram(output: str, params: HistogramParams) -> dict[float, int]:
     if not counts:
         raise ToolError("every bucket of its histogram is empty")
     return dict(sorted(counts.items()))
+
+
+def _buckets(output: str, params: HistogramParams) -> Buckets:
+    """From the nearest two that it lists. Two alone may have any number left out between them."""
+    listed = sorted({latency for latency, _ in _pairs("histogram", output, params.pattern)})
+    if len(listed) < 3:
+        return Buckets()
+    neighbours = list(itertools.pairwise(listed))
+    seconds = min(high - low for low, high in neighbours) / PER_SECOND[params.unit]
+    return Buckets(seconds, min((high - low) / high for low, high in neighbours))
 
 
 def _number(name: str, text: str, decimal: str | None) -> float:

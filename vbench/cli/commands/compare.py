@@ -1,18 +1,14 @@
 """vbench compare."""
 
 import string
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from vbench.cli import options
 from vbench.cli.views import terminal
-from vbench.model.errors import InputError, VbenchError
-
-if TYPE_CHECKING:
-    from vbench.analysis.gate import RunComparison
+from vbench.model.errors import InputError
 
 
 def compare(
@@ -23,9 +19,11 @@ def compare(
     fail_over: Annotated[
         str | None,
         typer.Option(
-            metavar="5%", help="Exit with 3 if a run is detectably worse, and by more than this."
+            metavar="5%",
+            help="Exit with 0 if a greater loss is ruled out, 3 if it is shown, and otherwise 1.",
         ),
     ] = None,
+    metrics: options.Metrics = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
     formats: options.Formats = None,
     out: Annotated[
@@ -37,14 +35,18 @@ def compare(
     """Compare each variant of one run with itself in others, and their environments."""
     from dataclasses import replace
 
-    from vbench.analysis.gate import compare_runs
+    from vbench.analysis.between_runs import compare_runs
+    from vbench.analysis.capacity import as_capacities
+    from vbench.analysis.gate import checks
     from vbench.analysis.many_runs import side_by_side
     from vbench.analysis.redaction import redacted
     from vbench.analysis.table import Table
     from vbench.analysis.two_runs import judge_together, stands_for
+    from vbench.cli import gating
     from vbench.cli.plugins import chosen_reports, load_plugins
     from vbench.cli.views import compare as view
     from vbench.cli.views.summary import claim_lines
+    from vbench.model.results.gate import decide
     from vbench.results import derived
     from vbench.results.directory import INFO, default_destination
     from vbench.results.reading import read_run
@@ -59,19 +61,34 @@ def compare(
     runs = {letter: read_run(path, registry) for letter, path in paths.items()}
     if redact:
         runs = {letter: redacted(run) for letter, run in runs.items()}
+    if len({run.info.seeks_capacity for run in runs.values()}) > 1:
+        hint = "Compare it with another run of `vbench capacity`."
+        raise InputError("a search for capacity can't be compared with an ordinary run", hint)
+    runs = {letter: as_capacities(run) for letter, run in runs.items()}
     first, later = Table(runs["A"]), list(runs)[1:]
-    compared = {name: compare_runs(first, Table(runs[name]), 1 / len(later)) for name in later}
+    chosen = gating.chosen_metrics(metrics, limit, {c.quantity.metric for c in first.totals()})
+    compared = {n: compare_runs(first, Table(runs[n]), 1 / len(later), chosen) for n in later}
     for letter, found in compared.items():
-        if not found.comparisons:
+        if not found.weighed:
             message = (
                 f"{paths['A']} and {paths[letter]} have no variant, workload and metric in common"
             )
-            raise InputError(message + _listed(found.gaps))
+            raise InputError(message + terminal.listed(list(map(str, found.gaps))))
+    # With several later runs, each line says which it is about.
+    prefixes = {letter: f"run {letter}: " if later[1:] else "" for letter in later}
+    gate = None
+    if limit is not None:
+        named = [
+            replace(check, name=prefixes[letter] + check.name)
+            for letter, found in compared.items()
+            for check in checks(found, limit, chosen)
+        ]
+        gate = decide(limit, named)
     variant = stands_for(runs["A"], runs["B"]) if len(runs) == 2 else None
     claims = judge_together(runs["A"], runs["B"], variant) if variant else []
     if as_json:
         names = {letter: letter if redact else str(path) for letter, path in paths.items()}
-        print(view.as_record(names, runs, compared, claims))
+        print(view.as_record(names, runs, compared, claims, gate))
     else:
         print(*view.as_text(runs, compared), sep="\n")
         if variant:
@@ -87,52 +104,16 @@ def compare(
             {labels[letter]: found for letter, found in compared.items()},
         )
         folder = out or default_destination("comparison")
-        written = derived.write_reports(whole, replace(summary, claims=claims), reports, folder)
+        # A claim between two runs decides no exit status.
+        summary = replace(summary, claims=[replace(c, gate=False) for c in claims], gate=gate)
+        written = derived.write_reports(whole, summary, reports, folder)
         terminal.say("\nWrote " + ", ".join(map(str, written)))
-    if limit is not None:
-        _apply_gate(compared, limit, str(fail_over))
-    elif gaps := _of_each({letter: found.gaps for letter, found in compared.items()}):
-        terminal.say("\nNot compared:" + _listed(gaps))
+    if gate:
+        raise typer.Exit(gating.conclude(gate))
+    if gaps := [f"{prefixes[n]}{gap}" for n, found in compared.items() for gap in found.gaps]:
+        terminal.say("\nNot compared:" + terminal.listed(gaps))
 
 
 def _letter(number: int) -> str:
     rest, last = divmod(number, 26)
     return (_letter(rest - 1) if rest else "") + string.ascii_uppercase[last]
-
-
-def _of_each(lines: Mapping[str, Sequence[str]]) -> list[str]:
-    """With several later runs, each line says which it is about."""
-    if len(lines) == 1:
-        return list(lines["B"])
-    return [f"run {letter}: {line}" for letter, own in lines.items() for line in own]
-
-
-def _apply_gate(compared: Mapping[str, "RunComparison"], limit: float, tolerance: str) -> None:
-    from vbench.analysis.gate import name_of
-
-    undecided = _of_each({n: found.undecided(limit) for n, found in compared.items()})
-    noisy = _of_each({n: list(map(name_of, one.too_noisy(limit))) for n, one in compared.items()})
-    worse = _of_each(
-        {
-            n: [f"{c.variant} {c.metric}" for c in one.regressions(limit)]
-            for n, one in compared.items()
-        }
-    )
-    if noisy:
-        names = _listed(noisy)
-        terminal.say(f"\nThese look worse by over {tolerance}, but are too noisy to tell:{names}")
-    if worse:
-        terminal.say(f"\nRegression beyond {tolerance}: {', '.join(dict.fromkeys(worse))}")
-        if undecided:
-            terminal.say("Not judged:" + _listed(undecided))
-        raise typer.Exit(options.GATE_FAILED)
-    # A gate that couldn't have failed must not pass.
-    if undecided:
-        raise VbenchError("the gate can't be decided:" + _listed(undecided))
-
-
-def _listed(lines: Sequence[str]) -> str:
-    shown = list(lines[: terminal.MAX_PROBLEMS])
-    if len(lines) > len(shown):
-        shown.append(f"and {len(lines) - len(shown)} more")
-    return "".join(f"\n  {line}" for line in shown)

@@ -1,16 +1,13 @@
 """vbench history."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from vbench.cli import options
 from vbench.cli.views import terminal
-from vbench.model.errors import InputError, VbenchError
-
-if TYPE_CHECKING:
-    from vbench.model.results.history import History
+from vbench.model.errors import InputError
 
 
 def history(
@@ -23,8 +20,12 @@ def history(
     ] = None,
     fail_over: Annotated[
         str | None,
-        typer.Option(metavar="5%", help="Exit with 3 on a recent step for the worse beyond this."),
+        typer.Option(
+            metavar="5%",
+            help="Exit with 3 if the recent runs are worse by more, and 1 if that can't be told.",
+        ),
     ] = None,
+    metrics: options.Metrics = None,
     latest: Annotated[
         int, typer.Option(metavar="N", min=1, help="How many runs count as recent.")
     ] = 3,
@@ -32,8 +33,12 @@ def history(
     plugins: options.Plugins = None,
 ) -> None:
     """Find the steps in a scenario's results over time, and what changed at each."""
+    from dataclasses import replace
+
     from vbench.analysis.history import digest, history_of
+    from vbench.analysis.history_gate import history_gate
     from vbench.analysis.redaction import redacted
+    from vbench.cli import gating
     from vbench.cli.plugins import load_plugins
     from vbench.cli.views.history import as_record, as_text
     from vbench.model.plugins.report import Report
@@ -50,6 +55,9 @@ def history(
         run = read_run(Path(source), registry)
         digests.append(digest(f"run {number}", redacted(run)) if redact else digest(source, run))
     found = history_of(digests)
+    chosen = gating.chosen_metrics(metrics, limit, {trend.metric for trend in found.trends})
+    if limit is not None:
+        found = replace(found, gate=history_gate(found, limit, latest, chosen))
     print(as_record(found) if as_json else as_text(found))
     if out:
         files = {"history.json": as_record(found).encode()}
@@ -59,26 +67,5 @@ def history(
         for name, content in files.items():
             write_atomically(out / name, content)
         terminal.say("\nWrote " + ", ".join(str(out / name) for name in files))
-    if limit is not None:
-        _apply_gate(found, limit, latest)
-
-
-def _apply_gate(found: "History", limit: float, latest: int) -> None:
-    from vbench.analysis.steps import MIN_RUNS
-
-    last = len(found.runs) - 1
-    recent = [change for change in found.changes if change.place > last - latest]
-    worse = [c for c in recent if c.verdict == "worse" and abs(c.change or limit + 1) > limit]
-    if worse:
-        names = dict.fromkeys(f"{change.variant} {change.metric}" for change in worse)
-        terminal.say(f"\nA recent step for the worse: {', '.join(names)}")
-        raise typer.Exit(options.GATE_FAILED)
-    # A gate that couldn't have failed must not pass.
-    headlines = [trend for trend in found.trends if trend.is_headline]
-    lost = [trend for trend in headlines if last - 1 in trend.values and last not in trend.values]
-    if lost:
-        message = f"{found.runs[last].name} has no valid {lost[0].title} of {lost[0].variant}"
-        raise VbenchError(f"the gate can't be decided: {message}")
-    if not any(t.better and last in t.values and len(t.values) >= MIN_RUNS for t in headlines):
-        message = f"it takes {MIN_RUNS} runs with a headline metric whose direction is known"
-        raise VbenchError(f"the gate can't be decided: {message}")
+    if found.gate:
+        raise typer.Exit(gating.conclude(found.gate))

@@ -41,7 +41,7 @@ def report(
     from vbench.cli.plugins import chosen_reports, load_plugins
     from vbench.cli.views.summary import closing_text, extension_advice
     from vbench.results import derived, shards
-    from vbench.results.directory import INFO
+    from vbench.results.directory import INFO, slug
     from vbench.results.reading import read_run
     from vbench.textfile import read_text
 
@@ -62,15 +62,17 @@ def report(
             raise InputError(
                 f"--baseline {baseline}: no such variant ran", choose_from(baseline, ran)
             )
-        run = replace(run, info=replace(run.info, baseline=baseline))
+        if out is None and baseline != run.info.baseline:
+            out = source / f"against-{slug(baseline)}"  # The run's own answer stays as it is.
     if baseline is not None or not source.is_dir():
-        _refuse_without_baseline(run, source)
+        _refuse_without_baseline(run, baseline or run.info.baseline, source)
     if words:
         run = replace(run, info=replace(run.info, summary=read_text(words)))
     if redact:
         # Apart from the run's own files, which have all that this leaves out.
         run, out = redacted(run), out if is_placed else (out or source) / "redacted"
-    summary = summarise(run)
+    summary = summarise(run, baseline=baseline)
+    run = replace(run, info=replace(run.info, baseline=baseline or run.info.baseline))
     written = derived.write_reports(run, summary, reports, out or source)
     print(closing_text(run, summary))
     terminal.say("\nWrote " + ", ".join(map(str, written)))
@@ -79,11 +81,11 @@ def report(
     raise typer.Exit(options.GATE_FAILED if summary.failed_gates else 0)
 
 
-def _refuse_without_baseline(run: "Run", source: Path) -> None:
+def _refuse_without_baseline(run: "Run", baseline: str, source: Path) -> None:
     """A run's own report is still written, because it says why its windows failed."""
     measured = dict.fromkeys(sample.variant for sample in run.samples if sample.valid)
     if not measured:
         raise InputError(f"{source}: every sample is marked invalid, so there is nothing to report")
-    if run.info.baseline not in measured:
-        message = f"{source}: every sample of the baseline, {run.info.baseline}, is marked invalid"
+    if baseline not in measured:
+        message = f"{source}: every sample of the baseline, {baseline}, is marked invalid"
         raise InputError(message, f"Choose another with --baseline: {', '.join(measured)}.")

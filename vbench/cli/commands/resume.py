@@ -17,7 +17,7 @@ def resume(
     keep_on_failure: options.Keep = False,
     detach: options.Detach = False,
 ) -> None:
-    """Run what a run still lacks, or more iterations. Refuses a changed scenario or host."""
+    """Run a run's missing and failed windows, or more iterations. Refuses changed inputs."""
     from vbench.cli import running
 
     raise typer.Exit(running.resume(directory, iterations, keep_on_failure, detach))

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 
+from vbench.analysis.between_runs import RunComparison
 from vbench.analysis.differences import differences
-from vbench.analysis.gate import RunComparison
 from vbench.cli.views import terminal
-from vbench.cli.views.summary import comparison_cells
+from vbench.cli.views.summary import comparison_cells, outlier_lines
 from vbench.model.grouping import grouped
+from vbench.model.results.gate import Gate
 from vbench.model.results.run import Run
 from vbench.model.results.summary import ClaimResult
 from vbench.model.spec.window import describe_point
@@ -27,6 +28,7 @@ def as_text(runs: Mapping[str, Run], compared: Mapping[str, RunComparison]) -> I
                 cells = [c.variant, *values, str(c.n), *comparison_cells(c)]
                 rows.append([describe_point(c.params), *cells])
             yield f"\n{title}\n{terminal.narrow_table(rows, right=(2, 3, 4, 5))}"
+            yield from outlier_lines(alike)
         if changed := differences(runs["A"].info, runs[letter].info):
             yield "\n" + terminal.table([["differs", "A", letter], *changed])
         else:
@@ -38,6 +40,7 @@ def as_record(
     runs: Mapping[str, Run],
     compared: Mapping[str, RunComparison],
     claims: Sequence[ClaimResult],
+    gate: Gate | None,
 ) -> str:
     def about(letter: str) -> dict[str, object]:
         info = runs[letter].info
@@ -49,7 +52,7 @@ def as_record(
             "differences": [
                 dict(zip(("what", "first", "own"), row, strict=True)) for row in changed
             ],
-            "gaps": compared[letter].gaps if letter in compared else [],
+            "gaps": list(map(str, compared[letter].gaps)) if letter in compared else [],
         }
 
     record = {
@@ -60,5 +63,6 @@ def as_record(
             for comparison in found.comparisons
         ],
         "claims": list(map(asdict, claims)),
+        "gate": asdict(gate) if gate else None,
     }
     return json.dumps(record, indent=1, ensure_ascii=False)

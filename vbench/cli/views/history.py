@@ -7,7 +7,6 @@ from vbench.analysis.steps import MIN_RUNS
 from vbench.cli.views import terminal
 from vbench.model.grouping import grouped
 from vbench.model.results.history import History
-from vbench.model.spec.window import describe_point
 from vbench.model.units import counted, format_change, format_interval, format_value
 
 
@@ -15,6 +14,12 @@ def as_record(history: History) -> str:
     record = {
         "runs": [asdict(run) for run in history.runs],
         "changes": [asdict(change) for change in history.changes],
+        "odd": [
+            {"run": history.runs[place].name, "name": trend.name, "value": trend.values[place]}
+            for trend in history.trends
+            for place in trend.odd
+        ],
+        "gate": asdict(history.gate) if history.gate else None,
         "method": history.method,
     }
     return json.dumps(record, indent=1, ensure_ascii=False)
@@ -31,11 +36,10 @@ def as_text(history: History) -> str:
         run = history.runs[place]
         lines.append(f"\nFrom {run.name} {run.date[:10]}".rstrip())
         for one in changes:
-            name = f"{one.variant} {one.title} {describe_point(one.params)}".strip()
             size = f"{format_value(one.before, one.unit)} to {format_value(one.after, one.unit)}"
             if one.change is not None:
                 size += f", {format_change(one.change)} ({format_interval(one.low, one.high)})"
-            lines.append(terminal.paragraph(f"{one.verdict}: {name}, from {size}", "  "))
+            lines.append(terminal.paragraph(f"{one.verdict}: {one.name}, from {size}", "  "))
         rows = changes[0].environment
         for what, before, after in rows[: terminal.MAX_PROBLEMS]:
             lines.append(terminal.paragraph(f"changed: {what}, from {before} to {after}", "  "))
@@ -43,4 +47,12 @@ def as_text(history: History) -> str:
             lines.append(f"  and {len(rows) - terminal.MAX_PROBLEMS} more, which --json lists")
         if not rows:
             lines.append("  Nothing that the runs record had changed.")
+    odd = [
+        f"{trend.name} in {history.runs[place].name}: "
+        + format_value(trend.values[place], trend.unit)
+        for trend in sorted(history.trends, key=lambda trend: not trend.is_headline)
+        for place in reversed(trend.odd)
+    ]
+    if odd:
+        lines.append("\nSet aside as odd runs, which are no steps:" + terminal.listed(odd))
     return "\n".join(lines)

@@ -10,9 +10,9 @@ from vbench.cli.views import terminal
 from vbench.model.grouping import grouped
 from vbench.model.results.claims import EMULATED
 from vbench.model.results.result_rows import result_rows
-from vbench.model.results.run import FLAGS, Run
+from vbench.model.results.run import FLAGS, Run, latest_attempts
 from vbench.model.results.samples import AGGREGATE, MIGRATION_METRICS, is_cost
-from vbench.model.results.summary import ClaimResult, Comparison, Summary
+from vbench.model.results.summary import TOO_FEW, ClaimResult, Comparison, Summary
 from vbench.model.spec.window import describe_point
 from vbench.model.units import (
     counted,
@@ -21,7 +21,9 @@ from vbench.model.units import (
     format_interval,
     format_value,
 )
-from vbench.scenario.models import MAX_ITERATIONS
+
+# What to suggest to a run that has too few iterations to know its own noise.
+FIRST_ITERATIONS = 5
 
 
 def closing_text(run: Run, summary: Summary) -> str:
@@ -55,6 +57,8 @@ def closing_text(run: Run, summary: Summary) -> str:
         f"{counted(count, 'invalid window')} of {variant}: {reason}"
         for (variant, reason), count in invalid.most_common(10)
     ]
+    if repeats := len(run.windows) - len(latest_attempts(run.windows)):
+        remarks.append(f"Measured again after a failure: {counted(repeats, 'window')}.")
     warnings = dict.fromkeys(
         [*(n for v in info.variants for n in v.notes), *(n for w in run.windows for n in w.notes)]
     )
@@ -89,8 +93,16 @@ def _tables(run: Run, summary: Summary) -> Iterator[str]:
                 rungs.append([point, row.variant, step.baseline, change, conclusion])
             rows.append([point, row.variant, row.figure, str(row.n), *cells])
         yield f"\n{title}\n{terminal.narrow_table(rows, right=(2, 3, 4))}"
+        yield from outlier_lines(compared)
         if rungs[1:]:
             yield f"\n{terminal.narrow_table(rungs, right=(3,))}"
+            yield from outlier_lines([c for c in summary.steps if c.title == title])
+
+
+def outlier_lines(compared: Sequence[Comparison]) -> Iterator[str]:
+    for c in (c for c in compared if c.outliers):
+        name = f"{c.variant} {describe_point(c.params)}".strip()
+        yield terminal.paragraph(f"Left out of {name}, as far from the others: {c.left_out}", "")
 
 
 def _curves(summary: Summary) -> Iterator[str]:
@@ -146,21 +158,25 @@ def _answers(summary: Summary) -> Iterator[str]:
 
 def extension_advice(run: Run, summary: Summary, folder: Path) -> str:
     """How to settle the headline comparisons that are still open. Empty if there is no way."""
-    headline = (c for c in summary.comparisons if c.family == "headline")
-    needed = [c.needed_iterations for c in headline if c.needed_iterations]
-    within_limit = sorted(n for n in needed if n <= MAX_ITERATIONS)
-    if not within_limit or not run.info.can_be_extended or run.info.shard:
+    if not run.windows or not run.info.can_be_extended or run.info.shard:
         return ""
     done = len({window.iteration for window in run.windows})
     each = sum(window.seconds for window in run.windows) / done
-    lines = []
-    for n in dict.fromkeys((within_limit[0], within_limit[-1])):
-        command = shlex.join(["vbench", "resume", str(folder), "--iterations", str(n)])
-        lines.append(
-            f"`{command}` takes about {format_duration((n - done) * each)}, and should settle"
-            f" {sum(other <= n for other in needed)} of the {len(needed)} open comparisons."
-        )
-    return "\n".join(lines)
+
+    def offer(iterations: int) -> str:
+        command = shlex.join(["vbench", "resume", str(folder), "--iterations", str(iterations)])
+        return f"`{command}` takes about {format_duration((iterations - done) * each)}"
+
+    headline = [c for c in summary.comparisons if c.family == "headline"]
+    if done < FIRST_ITERATIONS and any(c.verdict == TOO_FEW for c in headline):
+        return f"{offer(FIRST_ITERATIONS)}, and gives first verdicts and a measure of the noise."
+    unsettled = sum(bool(c.needed_iterations or c.remedy) for c in headline)
+    needed = sorted(c.needed_iterations for c in headline if c.needed_iterations and not c.remedy)
+    return "\n".join(
+        f"{offer(n)}, and should settle {sum(other <= n for other in needed)} of the"
+        f" {counted(unsettled, 'open comparison')}."
+        for n in dict.fromkeys([*needed[:1], *needed[-1:]])
+    )
 
 
 def comparison_cells(comparison: Comparison) -> list[str]:

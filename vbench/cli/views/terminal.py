@@ -32,6 +32,14 @@ def complain(error: BaseException) -> None:
         say(f"and {len(problems) - MAX_PROBLEMS} more")
 
 
+def listed(lines: Sequence[str]) -> str:
+    """The first few, each on a new line."""
+    shown = list(lines[:MAX_PROBLEMS])
+    if len(lines) > len(shown):
+        shown.append(f"and {len(lines) - len(shown)} more")
+    return "".join(f"\n  {line}" for line in shown)
+
+
 def paragraph(text: str, indent: str) -> str:
     """Wrapped, with a hanging indent. Names stay whole."""
     return textwrap.fill(

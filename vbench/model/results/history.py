@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from vbench.model.results.gate import Gate
 from vbench.model.results.summary import Series
+from vbench.model.spec.window import describe_point
 
 
 @dataclass(frozen=True)
@@ -18,20 +20,32 @@ class PastRun:
 
 
 @dataclass(frozen=True)
-class Trend(Series):
-    """One variant's level in each run that has it."""
-
+class _OfVariant(Series):
     variant: str
-    is_headline: bool
-    # By the run's place in the history.
-    values: Mapping[int, float]
+
+    @property
+    def name(self) -> str:
+        """Its variant, its title and its point."""
+        return f"{self.variant} {self.title} {describe_point(self.params)}".strip()
 
 
 @dataclass(frozen=True)
-class StepChange(Series):
+class Trend(_OfVariant):
+    """One variant's level in each run that has it."""
+
+    is_headline: bool
+    # By the run's place in the history.
+    values: Mapping[int, float]
+    # The distance between neighbouring values that its tool can give.
+    resolution: float = 0.0
+    # The places of the runs that stand out alone, and that the search for steps left out.
+    odd: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class StepChange(_OfVariant):
     """A lasting change in one trend. Changes are fractions, and None if the level was zero."""
 
-    variant: str
     # The first run after the step, and its place in the history.
     run: str
     place: int
@@ -55,3 +69,5 @@ class History:
     trends: Sequence[Trend]
     changes: Sequence[StepChange]
     method: str
+    # With `--fail-over`.
+    gate: Gate | None = None

@@ -16,6 +16,8 @@ FLAGS = {
     "partial": "Some variants, tunings or trials of the scenario were not run.",
 }
 """Each flag that a run can carry, with the sentence that explains it to a reader."""
+# What the results of `vbench tune` call the combination that led the search.
+WINNER = "winner"
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class WindowRecord:
     seconds: float = 0.0
     # Each with name, on, wanted, original, observed and ok.
     settings: Sequence[Mapping[str, Any]] = ()
-    # Each with workload, case, machine, metric, value, unit and better.
+    # Each with workload, case, machine, metric, value, unit and better, and perhaps with
+    # over_iterations and resolution.
     samples: Sequence[Mapping[str, Any]] = ()
     # Each with workload, case, and bins of [seconds, count], merged across machines.
     histograms: Sequence[Mapping[str, Any]] = ()
@@ -54,6 +57,16 @@ class WindowRecord:
             yield Sample(
                 self.variant, self.iteration, **sample, valid=self.valid, params=self.params
             )
+
+
+def latest_attempts(windows: Sequence[WindowRecord]) -> list[WindowRecord]:
+    """Without the failed windows that were measured again."""
+    latest = {(w.variant, w.iteration, w.window, frozenset(w.params.items())): w for w in windows}
+    return list(latest.values())
+
+
+def samples_of(windows: Sequence[WindowRecord]) -> list[Sample]:
+    return [row for window in latest_attempts(windows) for row in window.rows()]
 
 
 @dataclass(frozen=True)
@@ -180,6 +193,11 @@ class RunInfo:
         return bool(self.request.get("capacity"))
 
     @property
+    def has_rejected_winner(self) -> bool:
+        """Whether `vbench tune` has ended, and confirmed nothing."""
+        return bool(self.search) and not self.search["confirmed"]
+
+    @property
     def can_be_extended(self) -> bool:
         """Not bare samples, merged shards or a search."""
         return bool(self.request) and not self.request.get("search") and not self.seeks_capacity
@@ -194,6 +212,13 @@ class Run:
     samples: Sequence[Sample]
     # From `--profile`: by variant, how many samples each folded stack has.
     profiles: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+
+    def lost_windows(self) -> list[WindowRecord]:
+        """The invalid windows that no repeat made up for. They make a run's exit status 1."""
+        # Beyond its capacity a machine may well fail, and that is an answer.
+        if self.info.seeks_capacity and any(window.valid for window in self.windows):
+            return []
+        return [window for window in latest_attempts(self.windows) if not window.valid]
 
     def software(self) -> list[str]:
         """What each variant ran on, where the site has stacks to choose from."""

@@ -1,13 +1,16 @@
 """Measurements: what a parser returns, and what a run stores."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from vbench.model.spec.window import Point
+from vbench.model.units import conversion_factor
 
 Better = Literal["higher", "lower"]
+Average = Literal["geometric", "mean", "max"]
 AGGREGATE = "all"
 """The `machine` of a sample that covers all the machines of a workload."""
 SAMPLE_COLUMNS = (
@@ -19,12 +22,17 @@ SAMPLE_COLUMNS = (
 
 @dataclass(frozen=True)
 class Metric:
-    """A quantity in its base unit, and how several machines' values make one."""
+    """A quantity in its base unit, and how several machines' values make one.
+
+    `over_iterations` says how its iterations make one: by their geometric mean, their ordinary
+    mean or their maximum. By default that follows from its name, its unit and its direction.
+    """
 
     name: str
     unit: str
     better: Better
     combine: Literal["sum", "mean", "max"] = "mean"
+    over_iterations: Average | None = field(default=None, compare=False)
 
 
 IOPS = Metric("iops", "1/s", "higher", "sum")
@@ -93,16 +101,33 @@ SYNC_PERCENTILES = {SYNC_LATENCY_P99: 0.99}
 
 @dataclass(frozen=True)
 class Measurement:
-    """One figure from one tool. `weight` is its share in a mean, such as a count of operations."""
+    """One figure from one tool. `weight` is its share in a mean, such as a count of operations.
+
+    `resolution` is the distance between neighbouring values that the tool can give, such as the
+    width of a histogram's bucket. Without it, that is taken from the figures' last digits.
+    """
 
     metric: Metric
     value: float
     case: str = ""
     weight: float = 1.0
+    resolution: float = 0.0
 
 
 Histogram = Mapping[float, int]
 """How many operations took each latency, in seconds."""
+
+
+@dataclass(frozen=True)
+class Buckets:
+    """How wide a histogram's buckets are: so many seconds, or such a share of their latency."""
+
+    seconds: float = 0.0
+    share: float = 0.0
+
+    def width_at(self, latency: float) -> float:
+        """The width of the bucket that holds this latency."""
+        return max(self.seconds, self.share * latency)
 
 
 @dataclass(frozen=True)
@@ -133,6 +158,8 @@ class ToolResult:
     parts: Mapping[str, "ToolResult"] = field(default_factory=dict)
     # If the job's context had a `timeline_step`, and the tool can give one.
     timeline: Timeline | None = None
+    # Those of `histograms`, which give the percentiles their resolution.
+    buckets: Buckets = Buckets()
 
 
 @dataclass(frozen=True)
@@ -146,6 +173,27 @@ class ToolRun:
 def is_cost(unit: str) -> bool:
     """CPU seconds for a unit of work."""
     return unit.startswith("s/")
+
+
+def _words(metric: str) -> list[str]:
+    return re.split(r"[\W_]+", metric.lower())
+
+
+def usual_average(metric: str, unit: str, better: str) -> Average:
+    """How the iterations combine of a metric that doesn't say."""
+    words = _words(metric)
+    if better != "higher" and ("max" in words or "maximum" in words):
+        return "max"
+    if conversion_factor(unit, "fraction"):
+        return "mean"
+    is_time = conversion_factor(unit, "s") or is_cost(unit) or "latency" in words
+    # Times and rates of work vary by factors. Anything else may be a count that is often zero.
+    return "geometric" if is_time or better == "higher" else "mean"
+
+
+def is_tail(metric: str) -> bool:
+    """Whether its name is that of a maximum, or of a percentile from the 90th on."""
+    return any(re.fullmatch(r"max|maximum|p9\d+", word) for word in _words(metric))
 
 
 def merge_histograms(histograms: Iterable[Histogram]) -> Histogram:
@@ -184,14 +232,14 @@ def combine(results: Sequence[ToolResult]) -> ToolResult:
         if metric not in PERCENTILES | SYNC_PERCENTILES
         or (len(group) == 1 and case not in histograms)
     ]
+    buckets = results[0].buckets if results else Buckets()
     for case, histogram in histograms.items():
         ranks = SYNC_PERCENTILES if (SYNC_LATENCY_MEAN, case) in groups else PERCENTILES
-        merged += [
-            Measurement(metric, percentile(histogram, fraction), case)
-            for metric, fraction in ranks.items()
-        ]
+        for metric, fraction in ranks.items():
+            latency = percentile(histogram, fraction)
+            merged.append(Measurement(metric, latency, case, resolution=buckets.width_at(latency)))
     notes = dict.fromkeys(note for result in results for note in result.notes)
-    return ToolResult(merged, histograms, list(notes))
+    return ToolResult(merged, histograms, list(notes), buckets=buckets)
 
 
 def _merge(group: Sequence[Measurement]) -> Measurement:
@@ -201,12 +249,13 @@ def _merge(group: Sequence[Measurement]) -> Measurement:
         value = sum(one.value * one.weight for one in group) / weight
     else:
         value = (sum if metric.combine == "sum" else max)([one.value for one in group])
-    return Measurement(metric, value, case, weight)
+    resolution = (sum if metric.combine == "sum" else max)([one.resolution for one in group])
+    return Measurement(metric, value, case, weight, resolution)
 
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """One row of samples.csv."""
+    """One row of samples.csv, and what its metric and its parser said of it."""
 
     variant: str
     iteration: int
@@ -219,3 +268,5 @@ class Sample:
     better: str
     valid: bool
     params: Point
+    over_iterations: Average | None = None
+    resolution: float = 0.0

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from vbench.model.results.capacity import Capacity
+from vbench.model.results.gate import Gate
 from vbench.model.results.samples import AGGREGATE
-from vbench.model.spec.window import Point
-from vbench.model.units import format_margin
+from vbench.model.spec.window import Point, describe_point
+from vbench.model.units import format_margin, format_value
 
 # The verdicts on a comparison that found no difference.
 TOO_FEW, NO_DIFFERENCE, WITHHELD = "too few iterations", "no detectable difference", "withheld"
@@ -45,13 +46,22 @@ class Series:
 
 @dataclass(frozen=True)
 class Estimate(Series):
-    """A variant's geometric mean across iterations, with its own 95% interval."""
+    """A variant's level across iterations, with its own 95% interval. A maximum has none."""
 
     variant: str
     value: float
     n: int
     low: float | None
     high: float | None
+
+
+@dataclass(frozen=True)
+class Outlier:
+    """An iteration that a comparison left out. Between two runs, it has only one of the values."""
+
+    iteration: int
+    value: float | None
+    baseline_value: float | None
 
 
 @dataclass(frozen=True)
@@ -70,13 +80,18 @@ class Comparison(Series):
     verdict: str
     # Which share of the run's error it draws on: headline, step, cost or other.
     family: str = "headline"
-    # With no detectable difference, one of these two is set. The first is how far the interval
-    # reaches from zero, when that is within the run's precision.
+    # With no detectable difference: how far the interval reaches from zero, if that is within the
+    # run's precision.
     same_within: float | None = None
-    # The iterations in all that should settle it. Too few iterations also have this.
+    # Otherwise: the iterations in all that should settle it, if any number would.
     needed_iterations: int | None = None
     # False where the two sides have no iterations in common, and Welch's method is used.
     paired: bool = True
+    # What `n`, the values and the interval leave out.
+    outliers: Sequence[Outlier] = ()
+    # If it is too noisy to tell: what is noisy, as a clause, and what to do about it.
+    noise: str = ""
+    remedy: str = ""
 
     @property
     def conclusion(self) -> str:
@@ -84,6 +99,37 @@ class Comparison(Series):
         if self.same_within is not None:
             return f"the same, within {format_margin(self.same_within)}"
         return "too noisy to tell" if self.verdict == NO_DIFFERENCE else self.verdict
+
+    @property
+    def left_out(self) -> str:
+        """Its outliers, as in "iteration 3 (180 µs against 99 µs)". Empty if it has none."""
+        return ", ".join(map(self._describe, self.outliers))
+
+    def _describe(self, one: Outlier) -> str:
+        known = (value for value in (one.value, one.baseline_value) if value is not None)
+        figures = " against ".join(format_value(value, self.unit) for value in known)
+        whose = "the baseline's " if one.value is None else ""
+        return f"{whose}iteration {one.iteration} ({figures})"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A variant whose windows keep failing, at one point of one workload."""
+
+    variant: str
+    workload: str
+    params: Point
+    # How many of its windows were invalid, and how many it had. Repeats count.
+    failed: int
+    windows: int
+    # Why the last of them was invalid. Bare samples don't say.
+    reason: str
+
+    @property
+    def clause(self) -> str:
+        """As in "failed 3 of its 8 windows at bs=4k"."""
+        where = f" at {describe_point(self.params)}" if self.params else ""
+        return f"failed {self.failed} of its {self.windows} windows{where}"
 
 
 @dataclass(frozen=True)
@@ -200,6 +246,9 @@ class Summary:
     moved_with: Sequence[MovedWith] = ()
     # After `vbench capacity`, in place of comparisons.
     capacity: Sequence[Capacity] = ()
+    failures: Sequence[Failure] = ()
+    # From `vbench compare --fail-over`.
+    gate: Gate | None = None
 
     @property
     def failed_gates(self) -> list[ClaimResult]:

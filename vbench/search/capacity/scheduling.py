@@ -1,7 +1,6 @@
 """Runs each variant's search as trials, in turn with the others, and tells what they found."""
 
 import random
-import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,18 +8,18 @@ from vbench.analysis.table import agree, point_key
 from vbench.engine.scheduling import Ending
 from vbench.model.errors import InputError
 from vbench.model.grouping import grouped
-from vbench.model.results.capacity import FAILURE, Capacity, Curve
+from vbench.model.results.capacity import Capacity, Curve
 from vbench.model.results.run import WindowRecord
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import Point
-from vbench.model.units import format_value
 from vbench.plan.planner import Plan
 from vbench.plan.schedule import History, Schedule, Step
 from vbench.scenario.capacity import Number
 from vbench.scenario.loader import Scenario
-from vbench.search.capacity.limits import Judgement, Limits
+from vbench.search.capacity.limits import Limits
 from vbench.search.capacity.loads import Loads, Refusal
-from vbench.search.capacity.strategy import FRESH, Outcome, Probe, Strategy
+from vbench.search.capacity.progress import Progress, Tried
+from vbench.search.capacity.strategy import Probe
 from vbench.search.goal import check_metrics, measured_workloads
 
 SEARCHING, CONFIRMING = "searching", "confirming"
@@ -36,21 +35,9 @@ class Subject:
 
     variant: str
     point: Point
-    strategy: Strategy
     # How many of the values its hosts have room for, and why not for more.
     room: int
     refusal: Refusal | None
-
-
-@dataclass(frozen=True)
-class Tried:
-    iteration: int
-    probe: Probe
-    judgement: Judgement
-
-    @property
-    def outcome(self) -> Outcome:
-        return Outcome(self.probe, self.judgement.excess)
 
 
 class CapacitySearch:
@@ -77,17 +64,15 @@ class CapacitySearch:
     def _find_subjects(self) -> Iterator[Subject]:
         loads = self._loads
         compared = [axis.name for axis in self.plan.scenario.axes if axis.compare]
-        references = FRESH if self._limits.are_relative else 1
         for variant, trials in grouped(self.plan.trials, lambda trial: trial.variant).items():
             room, refusal = loads.room(variant)
-            strategy = Strategy(loads.values[:room], self._table.trials, references)
             windows = (window for trial in self._limited(trials, {}) for window in trial.windows)
             points = [{a: w.point[a] for a in compared if a in w.point} for w in windows]
             if not points:
                 message = f"the variant `{variant}` has no workload that a limit is about"
                 raise InputError(message, "Leave it out with --only.")
             for point in {point_key(point): point for point in points}.values():
-                yield Subject(variant, point, strategy, room, refusal)
+                yield Subject(variant, point, room, refusal)
 
     def _limited(self, trials: Sequence[TrialSpec], point: Point) -> list[TrialSpec]:
         """With only the windows that a limit is about."""
@@ -113,15 +98,16 @@ class CapacitySearch:
     def _probe_of(self, record: WindowRecord) -> Probe:
         return Probe(self._places[record.params[self._loads.axis]], record.stage == CONFIRMING)
 
-    def _tried(self, subject: Subject, history: History) -> list[Tried]:
+    def _progress(self, subject: Subject, history: History) -> Progress:
         """A resumed search may have less room, and then forgets the trials beyond that."""
         records = self._records(subject, history)
         least = [record for record in records if self._probe_of(record).place == 0]
         trials = [
-            Tried(iteration, self._probe_of(own[0]), self._limits.judge(own, least))
+            Tried(iteration, self._probe_of(own[0]), own, self._limits.judge(own, least))
             for iteration, own in grouped(records, lambda record: record.iteration).items()
         ]
-        return [trial for trial in trials if trial.probe.place < subject.room]
+        tried = [trial for trial in trials if trial.probe.place < subject.room]
+        return Progress(tried, self._limits, self._loads.values[: subject.room], self._table.trials)
 
     def _step(
         self, subject: Subject, probe: Probe, iteration: int, history: History
@@ -139,7 +125,7 @@ class CapacitySearch:
             return []
         found = []
         for subject in self._subjects:
-            probe = subject.strategy.next([one.outcome for one in self._tried(subject, history)])
+            probe = self._progress(subject, history).next()
             done = max((record.iteration for record in self._records(subject, history)), default=0)
             if probe:
                 found.append((subject, probe, done + 1))
@@ -182,8 +168,7 @@ class CapacitySearch:
     def _at_capacity(self, history: History) -> list[TrialSpec]:
         trials: dict[object, TrialSpec] = {}
         for subject in self._subjects:
-            outcomes = [one.outcome for one in self._tried(subject, history)]
-            place = max(0, subject.strategy.verdict(outcomes).border.within)
+            place = max(0, self._progress(subject, history).verdict().border.within)
             trials |= {(t.variant, point_key(t.point)): t for t in self._trials(subject, place)}
         return list(trials.values())
 
@@ -193,22 +178,22 @@ class CapacitySearch:
         axes[self._loads.axis] = [str(self._loads.values[place]) for place in places]
         if self._open(history) or self._unfinished(history):
             return Ending(False, info={"axes": axes})
-        tried = [(subject, self._tried(subject, history)) for subject in self._subjects]
-        found = [self._capacity(subject, own) for subject, own in tried if own]
-        is_short = any(s.strategy.next([one.outcome for one in own]) for s, own in tried)
+        progress = [(subject, self._progress(subject, history)) for subject in self._subjects]
+        found = [self._capacity(subject, own) for subject, own in progress if own.tried]
+        is_short = any(own.next() for _, own in progress)
         notes = ["The search stopped early, at the end of `run.budget`."] if is_short else []
         return Ending(True, is_short, notes, {"axes": axes, "capacity": found})
 
-    def _capacity(self, subject: Subject, tried: Sequence[Tried]) -> Capacity:
+    def _capacity(self, subject: Subject, progress: Progress) -> Capacity:
         def value(place: int) -> Number | None:
             return self._loads.values[place] if 0 <= place < len(self._loads.values) else None
 
-        verdict = subject.strategy.verdict([one.outcome for one in tried])
+        tried, verdict = progress.tried, progress.verdict()
         within, broken = verdict.border.within, verdict.border.broken
         limit, reason = None, ""
         if broken < subject.room:
-            limit, reason = _breach([one.judgement for one in tried if one.probe.place == broken])
-        elif subject.refusal:
+            limit, reason = progress.breach(broken)
+        elif subject.refusal and within == subject.room - 1:
             limit, reason = subject.refusal.limit, subject.refusal.reason
         return Capacity(
             variant=subject.variant,
@@ -229,10 +214,11 @@ class CapacitySearch:
     def _curves(self, tried: Sequence[Tried]) -> Iterator[Curve]:
         valid = [one for one in tried if not one.judgement.failure]
         loads = [self._loads.values[one.probe.place] for one in valid]
-        for readings in zip(*(one.judgement.readings for one in valid), strict=True):
-            nearest = min(readings, key=lambda reading: abs(reading.excess))
-            points = sorted(zip(loads, (reading.figure for reading in readings), strict=True))
-            yield Curve(nearest.workload, nearest.metric, nearest.unit, nearest.bound, points)
+        for own in zip(*(one.judgement.nearest for one in valid), strict=True):
+            nearest = min(own, key=lambda one: abs(one.approach.excess))
+            points = sorted(zip(loads, (one.approach.figure for one in own), strict=True))
+            bound = nearest.approach.bound
+            yield Curve(nearest.workload, nearest.metric, nearest.unit, bound, points)
 
 
 def _without_unreached(loads: Loads) -> Plan:
@@ -249,17 +235,3 @@ def _without_unreached(loads: Loads) -> Plan:
     trials = [trial for trial in plan.trials if trial.variant in running]
     baseline = plan.baseline if plan.baseline in running else running[0]
     return replace(plan, variants=variants, trials=trials, baseline=baseline)
-
-
-def _breach(judgements: Sequence[Judgement]) -> tuple[str, str]:
-    """The limit that the trials at one value broke by most, and how."""
-    valid = [one.readings for one in judgements if not one.failure]
-    failures = [one.failure for one in judgements if one.failure]
-    by_limit = list(zip(*valid, strict=True))
-    worst = max(by_limit, key=lambda own: statistics.median(r.excess for r in own), default=())
-    if failures and not any(reading.excess > 0 for reading in worst):
-        return FAILURE, f"{len(failures)} of {len(judgements)} trials failed: {failures[-1]}"
-    first = worst[0]
-    figure = format_value(statistics.fmean(reading.figure for reading in worst), first.unit)
-    bound = format_value(first.bound, first.unit)
-    return first.metric, f"{first.metric} of {first.workload} is {figure}, and its limit is {bound}"

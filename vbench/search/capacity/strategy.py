@@ -7,14 +7,15 @@ import bisect
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vbench.analysis import intervals
 from vbench.model.grouping import grouped
 
 # A trial counts as no further from the limit than this share of it, so that one far out can't
-# outvote the others. One that failed counts for as much as three that were far within.
+# outvote the others while the border is sought. One that failed counts for as much as three that
+# were far within.
 FAR, FAILED = 0.3, 1.0
 # Trials on each side of a border: before it is thought worth confirming, and to confirm it.
 REPEATS, FRESH = 2, 3
@@ -35,6 +36,10 @@ class Outcome:
     probe: Probe
     # The share of its bound by which the worst figure was beyond it. None if the trial failed.
     excess: float | None
+    # The number of its trial.
+    iteration: int = 0
+    # Whether that figure is a maximum, which is broken by one trial.
+    is_peak: bool = False
 
     @property
     def vote(self) -> float:
@@ -58,12 +63,26 @@ class Verdict:
     high: int
 
 
+def mean_excess(outcomes: Sequence[Outcome]) -> float:
+    return statistics.fmean(outcome.excess or 0.0 for outcome in outcomes)
+
+
 class Strategy:
-    def __init__(self, values: Sequence[float], most: int, references: int = 1) -> None:
-        """`references` is how many trials the least value needs before any other is tried."""
+    def __init__(
+        self,
+        values: Sequence[float],
+        most: int,
+        references: int = 1,
+        together: Callable[[Sequence[Outcome]], float] = mean_excess,
+    ) -> None:
+        """`references` is how many trials the least value needs before any other is tried.
+
+        `together` gives the excess of several valid trials, taken as one.
+        """
         self._values = values
         self._most = most
         self._references = references
+        self._together = together
 
     def next(self, outcomes: Sequence[Outcome]) -> Probe | None:
         earlier, fresh = _latest_confirmation(outcomes)
@@ -79,7 +98,10 @@ class Strategy:
         if len(outcomes) < self._references:
             return Probe(0)
 
-        border = self._border(outcomes)
+        # While heavier loads are untried, one stall must not keep the search from them.
+        border = self._by_votes(outcomes)
+        if border.broken - border.within == 1:
+            border = self._border(outcomes)
         if border.broken - border.within > 1:
             return Probe(self._between(border))
         sides = self._sides(border)
@@ -94,11 +116,11 @@ class Strategy:
         is_confirmed = self._is_confirmed(outcomes)
         border = self._border(_latest_confirmation(outcomes)[0] if is_confirmed else outcomes)
         margin = self._margin(outcomes, border)
-        low = min(border.within, self._border(outcomes, margin).within)
-        high = max(border.broken, self._border(outcomes, -margin).broken) - 1
+        low = min(border.within, self._by_votes(outcomes, margin).within)
+        high = max(border.broken, self._by_votes(outcomes, -margin).broken) - 1
         return Verdict(border, is_confirmed, low, high)
 
-    def _border(self, outcomes: Sequence[Outcome], shift: float = 0.0) -> Border:
+    def _by_votes(self, outcomes: Sequence[Outcome], shift: float = 0.0) -> Border:
         """Where a rising curve through all the votes crosses zero.
 
         That is after the place up to which their sum is least.
@@ -109,6 +131,26 @@ class Strategy:
         sums = list(itertools.accumulate(votes, initial=0.0))
         last = max(range(len(sums)), key=lambda n: (-sums[n], n))
         return Border(places[last], places[last + 1])
+
+    def _border(self, outcomes: Sequence[Outcome]) -> Border:
+        """The same, or else just under the loads that stalls rule out."""
+        border = self._by_votes(outcomes)
+        while border.within >= 0 and self._is_ruled_out(border.within, outcomes):
+            lighter = (o.probe.place for o in outcomes if o.probe.place < border.within)
+            border = Border(max(lighter, default=-1), border.within)
+        return border
+
+    def _is_ruled_out(self, place: int, outcomes: Sequence[Outcome]) -> bool:
+        """By the figures as they were, of its own trials or with those of the lighter loads."""
+        valid = [o for o in outcomes if o.excess is not None and o.probe.place <= place]
+        own = [o for o in valid if o.probe.place == place]
+        if not any((o.excess or 0) > FAR or (o.is_peak and o.vote > 0) for o in valid):
+            return False  # The votes say all that there is to say.
+        lighter = sorted((o for o in valid if o not in own), key=lambda o: o.excess or 0)
+        # One odd trial at a lighter load doesn't decide, unless the limit is on a maximum.
+        if lighter and not lighter[-1].is_peak:
+            lighter.pop()
+        return any(some and self._together(some) > 0 for some in (own, [*lighter, *own]))
 
     def _sides(self, border: Border) -> list[int]:
         return [place for place in (border.within, border.broken) if 0 <= place < len(self._values)]
@@ -127,7 +169,10 @@ class Strategy:
         border = self._border(earlier)
         for side in self._sides(border):
             votes = [outcome.vote for outcome in fresh if outcome.probe.place == side]
-            if len(votes) < FRESH or (statistics.fmean(votes) > 0) != (side == border.broken):
+            if len(votes) < FRESH:
+                return False
+            is_broken = statistics.fmean(votes) > 0 or self._is_ruled_out(side, outcomes)
+            if is_broken != (side == border.broken):
                 return False
         return bool(fresh)
 

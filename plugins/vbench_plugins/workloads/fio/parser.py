@@ -15,6 +15,7 @@ from vbench.api import (
     LATENCY_P999,
     SYNC_LATENCY_MEAN,
     SYNC_LATENCY_P99,
+    Buckets,
     Histogram,
     Measurement,
     Metric,
@@ -37,6 +38,8 @@ PERCENTILES = {
     "lat": {50.0: LATENCY_P50, 99.0: LATENCY_P99, 99.9: LATENCY_P999},
     "clat": {50.0: Metric("clat_p50", "s", "lower"), 99.0: Metric("clat_p99", "s", "lower")},
 }
+# fio divides each doubling of the latency into 64 buckets (FIO_IO_U_PLAT_BITS in stat.h).
+BUCKETS = Buckets(share=1 / 64)
 UNKNOWN_ETA = 2**31 - 1
 OPENING = re.compile(r'\{\s*"(?:fio version|jobs|client_stats|disk_util|global options)"')
 # In client/server mode this is the others' total, and must not be added to them.
@@ -86,7 +89,7 @@ def parse(text: str, with_total: bool = False) -> ToolResult:
         notes.append(FLUSHED)
         if _flushes_each_write(found):
             found.sort(key=lambda one: one.metric != SYNC_LATENCY_MEAN)
-    return ToolResult(found, total.histograms, list(dict.fromkeys(notes)), parts)
+    return ToolResult(found, total.histograms, list(dict.fromkeys(notes)), parts, buckets=BUCKETS)
 
 
 def runs(text: str) -> list[ToolRun]:
@@ -219,7 +222,7 @@ def _one(case: str, side: Json) -> ToolResult:
     if _direction(case) == SYNC:
         flushes = side["lat_ns"].get("N") or side.get("total_ios") or 1
         mean = Measurement(SYNC_LATENCY_MEAN, side["lat_ns"]["mean"] / 1e9, case, flushes)
-        return ToolResult([mean], histograms)
+        return ToolResult([mean], histograms, buckets=BUCKETS)
     count = side.get("total_ios") or side["iops"] * side["runtime"] / 1000
     means = {LATENCY_MEAN: _latency(side, "lat"), CLAT_MEAN: _latency(side, "clat")}
     values = {metric: stats["mean"] / per for metric, (stats, per) in means.items()}
@@ -228,7 +231,7 @@ def _one(case: str, side: Json) -> ToolResult:
     rates = {IOPS: side["iops"], BANDWIDTH: side.get("bw_bytes") or side.get("bw", 0) * 1024}
     figures = timed | {metric: Measurement(metric, float(v), case) for metric, v in rates.items()}
     listed = (LATENCY_MEAN, IOPS, BANDWIDTH, CLAT_MEAN)
-    return ToolResult([figures[m] for m in listed if m in figures], histograms)
+    return ToolResult([figures[m] for m in listed if m in figures], histograms, buckets=BUCKETS)
 
 
 def _percentiles(case: str, sides: Sequence[Json]) -> Iterator[Measurement]:
@@ -240,11 +243,12 @@ def _percentiles(case: str, sides: Sequence[Json]) -> Iterator[Measurement]:
         printed = {float(rank): value for rank, value in stats.get("percentile", {}).items()}
         for rank, metric in metrics.items():
             if all(histograms):
-                yield Measurement(
-                    metric, percentile(merge_histograms(histograms), rank / 100), case
-                )
+                latency = percentile(merge_histograms(histograms), rank / 100)
             elif len(sides) == 1 and printed.get(rank):
-                yield Measurement(metric, printed[rank] / per_second, case)
+                latency = printed[rank] / per_second
+            else:
+                continue
+            yield Measurement(metric, latency, case, resolution=BUCKETS.width_at(latency))
 
 
 def _depth_notes(job: Json, document: Json) -> Iterator[str]:

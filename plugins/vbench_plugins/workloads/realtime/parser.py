@@ -1,5 +1,6 @@
 """Reads the text of cyclictest and oslat. Both count in microseconds, with a column for a CPU."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,17 +8,15 @@ from collections.abc import Mapping, Sequence
 from vbench.api import (
     LATENCY_MAX,
     LATENCY_MEAN,
-    LATENCY_P50,
-    LATENCY_P99,
-    LATENCY_P999,
+    Buckets,
     Measurement,
     ToolError,
     ToolResult,
-    percentile,
 )
 
 MICROSECONDS = 1e6
-PERCENTILES = {LATENCY_P50: 0.5, LATENCY_P99: 0.99, LATENCY_P999: 0.999}
+# The share of the latencies that the highest percentile leaves above it.
+TAIL = 0.001
 CYCLICTEST_BUCKET = re.compile(r"^(\d{6})((?:[ \t]+\d{6,20})+)[ \t\r]*$", re.MULTILINE)
 CYCLICTEST_THREAD = re.compile(
     r"^T: *(\d+) .{0,80}?C: *(\d+) Min: *\d+ Act: *-?\d+ Avg: *(\d+) Max: *(\d+)", re.MULTILINE
@@ -91,7 +90,7 @@ def _result(
         raise ToolError("it measured no latency at all")
     mean = sum(own * count for own, count in zip(means, counts, strict=True)) / total
     found = [
-        Measurement(LATENCY_MAX, longest / MICROSECONDS),
+        Measurement(LATENCY_MAX, longest / MICROSECONDS, resolution=1 / MICROSECONDS),
         Measurement(LATENCY_MEAN, mean / MICROSECONDS, weight=total),
     ]
     if not buckets and not beyond:
@@ -101,13 +100,12 @@ def _result(
     for bucket, count in (*buckets.items(), (longest, beyond)):
         if count:
             histogram[min(bucket, longest) / MICROSECONDS] += count
-    known = {metric: share for metric, share in PERCENTILES.items() if beyond / total < 1 - share}
-    if len(known) == len(PERCENTILES):
-        note = "The latencies beyond the histogram's end are drawn at the longest one."
-        return ToolResult(found, {"": dict(sorted(histogram.items()))}, [note] if beyond else [])
-    found += [Measurement(metric, percentile(histogram, share)) for metric, share in known.items()]
-    note = (
-        "So many latencies lay beyond the histogram's end that it is left out, with the highest"
-        f" percentiles. Raise `{parameter}`."
-    )
-    return ToolResult(found, notes=[note])
+    notes = []
+    if beyond:
+        note = "The latencies beyond the histogram's end count as the longest one."
+        if beyond / total >= TAIL:
+            note += f" So the highest percentiles are only upper bounds. Raise `{parameter}`."
+        notes.append(note)
+    width = min((b - a for a, b in itertools.pairwise(sorted(buckets))), default=1.0)
+    histograms = {"": dict(sorted(histogram.items()))}
+    return ToolResult(found, histograms, notes, buckets=Buckets(width / MICROSECONDS))

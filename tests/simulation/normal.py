@@ -1,4 +1,4 @@
-"""Seeded simulations of the analysis. `python -m tests.simulation` prints the tables in the docs."""
+"""Noise that is normal or nearly so, in runs that may be adaptive or extended."""
 
 import math
 import random
@@ -10,6 +10,9 @@ from vbench.analysis.stopping import is_precise
 from vbench.analysis.table import Table
 from vbench.model.results.run import Run, RunInfo, VariantInfo
 from vbench.model.results.samples import Sample
+
+# The method's constants were chosen with other seeds than this.
+SEED = 2027
 
 
 def normal(rng, variant):
@@ -78,7 +81,7 @@ class System:
                 break
         found = Comparer(Table(run), run.info).all()
         for _ in range(self.extensions):
-            needed = [c.needed_iterations for c in found if c.needed_iterations]
+            needed = [c.needed_iterations for c in found if c.needed_iterations and not c.remedy]
             if any(c.significant for c in found) or not needed:
                 break
             run = replace(run, info=replace(run.info, looks=[*run.info.looks, done]))
@@ -104,7 +107,7 @@ class System:
                     )
 
     def outcomes(self, runs):
-        rng = random.Random(1)
+        rng = random.Random(SEED)
         return (self.run(rng) for _ in range(runs))
 
     def false_findings(self, runs):
@@ -145,15 +148,9 @@ IDENTICAL = {
     "2 × 1 × 5, extended twice": (System(extensions=2), 0.05),
     "4 × 2 × 3, extended twice": (replace(DEMO, extensions=2), 0.05),
     "2 × 1, adaptive, then extended": (System(iterations=None, extensions=1), 0.05),
-    "4 × 2 × 3, one variant five times as noisy": (replace(DEMO, spread=one_noisy), 0.07),
-    "4 × 2 × 3, the baseline five times as noisy": (replace(DEMO, spread=noisy_baseline), 0.07),
-    "9 × 1 × 3, one variant five times as noisy": (System(9, 1, 3, spread=one_noisy), 0.07),
-    "9 × 7 × 5, one variant five times as noisy": (replace(LADDER, spread=one_noisy), 0.07),
+    "4 × 2 × 3, one variant five times as noisy": (replace(DEMO, spread=one_noisy), 0.06),
+    "4 × 2 × 3, the baseline five times as noisy": (replace(DEMO, spread=noisy_baseline), 0.06),
+    "9 × 1 × 3, one variant five times as noisy": (System(9, 1, 3, spread=one_noisy), 0.06),
+    "9 × 7 × 5, one variant five times as noisy": (replace(LADDER, spread=one_noisy), 0.06),
 }
 POWER_RUNS, FALSE_FINDING_RUNS = 2000, 10_000
-
-if __name__ == "__main__":
-    for name, (system, _) in EFFECTS.items():
-        print(f"| {name} | {system.power(POWER_RUNS):.0%} |", flush=True)
-    for name, (system, _) in IDENTICAL.items():
-        print(f"| {name} | {system.false_findings(FALSE_FINDING_RUNS):.1%} |", flush=True)

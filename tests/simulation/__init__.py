@@ -1,0 +1,1 @@
+"""Seeded simulations of the statistics. `python -m tests.simulation` prints the tables in the docs."""

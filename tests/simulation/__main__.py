@@ -1,0 +1,10 @@
+import statistics
+
+from tests.simulation import normal, rough
+
+for name, (system, _) in normal.EFFECTS.items():
+    print(f"| {name} | {system.power(normal.POWER_RUNS):.0%} |", flush=True)
+for name, (system, _) in normal.IDENTICAL.items():
+    print(f"| {name} | {system.false_findings(normal.FALSE_FINDING_RUNS):.1%} |", flush=True)
+for name, case in rough.CASES.items():
+    print(f"| {name} | {statistics.fmean(case.outcomes(rough.RUNS)):.1%} |", flush=True)
