@@ -5,6 +5,7 @@ Each case makes one seeded trial through the real commands, and returns the shar
 
 import math
 import random
+import re
 import statistics
 from dataclasses import dataclass
 from functools import partial
@@ -138,6 +139,17 @@ def advice_comes_true(rng, change, noise, iterations=5):
     return then["significant"] or then["same_within"] is not None
 
 
+def a_change_that_is_real_shows(rng):
+    """None unless the first run says how many iterations would show the change that it saw."""
+    values = grid(rng, (2, 1, 5), {1: 0.1}, noise=0.1)
+    (first,) = comparisons(values)
+    if not (advised := re.search(r"(\d+) iterations should show it", first["noise"])):
+        return None
+    more = grid(rng, (2, 1, int(advised[1]) - 5), {1: first["change"]}, noise=0.1)
+    (then,) = comparisons([[old + new] for (old,), (new,) in zip(values, more, strict=True)])
+    return then["significant"]
+
+
 def two_runs(rng, shape=(1, 1, 5), change=0.0, noise=0.02, outlier=False, shift=0.0):
     old, new = (
         grid(rng, shape, noise=noise, level=1000 * (1 + own) * math.exp(rng.gauss(0, shift)))
@@ -251,6 +263,9 @@ CASES = {
     "The same from three iterations": advice(0, 0.02, 3),
     "The advised iterations settle a change of 1%": advice(0.01, 0.02),
     "The advised iterations settle a change of 5%, with 4% noise": advice(0.05, 0.04),
+    "The iterations for a change that is as large as it looks show it, with 10% noise": Case(
+        a_change_that_is_real_shows, 0.8
+    ),
     "`compare` at 5% passes -10% with an outlier": gate(0, most=0.01, change=-0.1, outlier=True),
     "It passes -10% with 5% noise": gate(0, most=0.01, change=-0.1, noise=0.05),
     "It fails -10% with an outlier": gate(3, 0.92, change=-0.1, outlier=True),

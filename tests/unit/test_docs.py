@@ -12,7 +12,12 @@ from vbench.cli.views import plan as plan_view
 from vbench.scenario.site import Site
 
 TRUSTING = Site().with_every_grant(["hv"], [])
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").rglob("*.md")),
+]
 
 
 def test_the_references_are_current():

@@ -146,3 +146,11 @@ def test_a_search_that_stopped_for_want_of_figures_can_be_resumed(tmp_path):
         tune(tmp_path / "out", lambda *_: "the array is away" if next(count) >= 8 else {})
     assert len(windows(tmp_path / "out")) == 24
     assert tune(tmp_path / "out", lambda *_: {}).info.search["confirmed"]
+
+
+def test_a_search_that_took_another_course_is_not_resumed(tmp_path):
+    out = tune(tmp_path / "out", lambda *_: {}, stop_after=20).path
+    record = out / "trials.jsonl"
+    record.write_text(record.read_text().replace('"screening"', '"pruning"'))
+    with pytest.raises(VbenchError, match="round 1 is not the one that vbench would now run"):
+        tune(out, lambda *_: {})

@@ -8,6 +8,7 @@ from vbench.analysis import levels
 from vbench.analysis.changes import Change
 from vbench.analysis.intervals import OWN_SHARE, Mean, critical, noise_of
 from vbench.analysis.table import Column
+from vbench.model.spec.window import describe_point
 from vbench.model.units import format_change, format_value
 
 # The noise is taken at this upper confidence limit, as for any pilot study (Browne, 1995).
@@ -17,12 +18,13 @@ POWER = 1.3
 # Beyond these, it is better to lessen the noise than to average it out.
 MOST_ITERATIONS, MOST_SECONDS = 500, 12 * 3600
 
+TOO_MANY = "It would take too many iterations to be sure of settling what is too noisy."
 QUIETEN = (
-    "More iterations would take too long to settle that. To lessen the noise, lengthen"
-    " `run.measure`, pin the guests, and stop other work on the host, which `vbench doctor` looks"
-    " for. If a coarser answer will do, raise `run.iterations.precision`."
+    f"{TOO_MANY} To lessen the noise, lengthen `run.measure`, pin the guests, and stop other work"
+    " on the host, which `vbench doctor` looks for. If a coarser answer will do, raise"
+    " `run.iterations.precision`."
 )
-USE_KVM = "More iterations would take too long to settle that. Emulation is noisy, so use KVM."
+USE_KVM = f"{TOO_MANY} Emulation is noisy, so use KVM."
 REFINE = "More iterations can't settle ties. Give the tool finer buckets, or compare a mean."
 BOUND = "A maximum doesn't average out. Hold it to a limit with a claim, or compare a percentile."
 
@@ -72,7 +74,8 @@ def advise(of: Column, vs: Column, change: Change, outlook: Outlook) -> Advice:
         to_show = _iterations_for(mean, seen, outlook)
         if outlook.is_within_reach(to_show):
             size = format_change(change.interval(outlook.alpha).centre)
-            noise += f" If the change is really {size}, {to_show} iterations would show it."
+            where = f" at {describe_point(of.params)}" if of.params else ""
+            noise += f" If the change{where} is really {size}, {to_show} iterations should show it."
     return Advice(needed, noise, USE_KVM if outlook.is_emulated else QUIETEN)
 
 

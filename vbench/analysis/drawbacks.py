@@ -43,6 +43,8 @@ class Drawbacks:
         clauses = self.shortcuts(name, workload, points)
         if name == WINNER and self._info.has_rejected_winner:
             clauses.append(REJECTED)
+        failures = self._failures.get((name, workload), ())
+        clauses += [f.clause for f in failures if any(agree(f.params, p) for p in points)][:1]
         return ", and ".join(clauses)
 
     def shortcuts(self, name: str, workload: str, points: Sequence[Point]) -> list[str]:

@@ -13,10 +13,10 @@ from vbench.analysis.steps import MIN_RUNS
 from vbench.model.grouping import grouped
 from vbench.model.results.gate import Gate, GateCheck, decide
 from vbench.model.results.history import History, Trend
-from vbench.model.units import format_change, format_share
+from vbench.model.units import MAX_VALUE, format_change, format_share
 
 # The chances that a steady history fails the gate, and that one odd run leaves it undecided.
-FALSE_FAILURE, FALSE_DOUBT = 0.01, 0.02
+FALSE_FAILURE, FALSE_DOUBT = 0.02, 0.015
 # The gate can't tell if the noise would hide a step of this many margins.
 HIDDEN_MARGINS = 3
 # The fewest runs that the last ones are tested against.
@@ -87,7 +87,7 @@ class _Test:
         def as_share(loss: float) -> float:
             if is_log:
                 return loss_of(loss, trend.better)
-            return loss / abs(reference.level) if reference.level else math.inf * bool(loss)
+            return min(loss / abs(reference.level), MAX_VALUE) if reference.level else MAX_VALUE
 
         losses = {place: sign * (values[place] - reference.level) for place in recent}
         beyond = {
@@ -120,7 +120,7 @@ class _Test:
 
 
 def _size(loss: float, sign: int) -> str:
-    return format_change(sign * loss) if math.isfinite(loss) else "worse than zero"
+    return format_change(sign * loss) if loss < MAX_VALUE else "worse than zero"
 
 
 def _reference(

@@ -39,7 +39,7 @@ def export_variant(
 ) -> None:
     exporters = [registry.get(Exporter, name) for name in formats or registry.all(Exporter)]
     info, (trials, facts) = RunDirectory(folder).read_info(), read_trials(folder)
-    measured_as = variant
+    run, measured_as = RunDirectory(folder).read(), variant
     if info.has_rejected_winner and variant == WINNER:
         hint = f"`{shlex.join(['vbench', 'export', str(folder), LEADER])}` writes it even so."
         has_leader = any(trial.variant == WINNER for trial in trials) and "per" not in info.search
@@ -79,7 +79,7 @@ def export_variant(
         origin = find_origin(info, context.baseline, context.trial, source, registry, terminal.say)
         _export(exporters, replace(context, origin=origin), top)
         point = context.trial.point
-    for caution in cautions(RunDirectory(folder).read(), measured_as, point):
+    for caution in cautions(run, measured_as, point):
         terminal.say(f"Caution: {variant} {caution}.")
     for flag in info.flags:
         terminal.say(f"The run was {flag}. {FLAGS.get(flag, '')}")

@@ -116,6 +116,7 @@ class Rounds(ABC):
             trials = [
                 replace(t, windows=self._wanted(t)) for t in plan.trials if t.variant in names
             ]
+            self._refuse_another_course(round_, history)
             steps = Schedule(trials, self._number, self._seed).steps(self._number)
             for step in steps:
                 missing = [w for w in step.windows if not history.has(self._number, step.trial, w)]
@@ -128,6 +129,13 @@ class Rounds(ABC):
                     return step
             self._answer(round_, history)
         return None
+
+    def _refuse_another_course(self, round_: Round, history: History) -> None:
+        """Another release may have drawn other conclusions from the same rounds."""
+        recorded = {(r.stage, r.variant) for r in history.records if r.iteration == self._number}
+        if not recorded <= {(round_.stage, name) for name in self._names(round_)}:
+            message = f"the search's round {self._number} is not the one that vbench would now run"
+            raise InputError(message, "Another release began it. Start a new search.")
 
     def _has_room(self, history: History) -> bool:
         return history.repeats.total() < REPEAT_SHARE * len(history.records)
