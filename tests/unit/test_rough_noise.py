@@ -224,3 +224,25 @@ def test_a_metric_that_vanishes_from_valid_windows_gets_no_verdict():
     windows = [WindowRecord("a", 1, "w", {}, True, samples=[{"workload": "w"}])]
     summary = summarise(replace(run_of(samples + tails), windows=windows))
     assert summary.comparisons[1].verdict == "withheld"
+
+
+@pytest.mark.parametrize(
+    "metric", [LATENCY, LONGEST, {"metric": "loss", "unit": "%", "better": "lower"}]
+)
+def test_extreme_figures_give_an_answer(metric):
+    rng = random.Random(1)
+
+    def figures(name, count):
+        choices = rng.sample([0, 5e-324, 1e-300, 1, 20, 21, -3, 1e99], rng.randint(1, 4))
+        return series(name, rng.choices(choices, k=count), **metric)
+
+    for _ in range(40):
+        a, b = figures("a", rng.randint(1, 9)), figures("a", rng.randint(1, 9))
+        answers = [
+            commands.report(a + figures("b", 6)),
+            commands.compare(a, b),
+            commands.history([[one] for one in a], "--fail-over", "3%"),
+        ]
+        assert not any(
+            word in json.dumps(one.found) for one in answers for word in ("NaN", "Infinity")
+        )

@@ -70,7 +70,7 @@ def advise(of: Column, vs: Column, change: Change, outlook: Outlook) -> Advice:
     if outlook.is_within_reach(needed):
         return Advice(needed)
     noise = _what_is_noisy(of, vs, mean)
-    if (seen := abs(mean.centre) / POWER - mean.rounding) > 0:
+    if (seen := abs(mean.centre) / POWER - mean.rounding) > reach:
         to_show = _iterations_for(mean, seen, outlook)
         if outlook.is_within_reach(to_show):
             size = format_change(change.interval(outlook.alpha).centre)

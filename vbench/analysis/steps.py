@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from vbench.analysis.intervals import Interval, Noise, critical
 from vbench.model.errors import VbenchError
+from vbench.model.units import MAX_VALUE
 
 if TYPE_CHECKING:
     import numpy
@@ -53,7 +54,7 @@ def course_of(values: Sequence[float], alpha: float, resolution: float = 0.0) ->
     if len(values) < MIN_RUNS or min(values) == max(values):
         return Course()
     series = numpy.array(values)
-    least = max(LEAST_SPREAD * float(numpy.ptp(series)), resolution / math.sqrt(12))
+    least = max(LEAST_SPREAD * float(numpy.ptp(series)), resolution / math.sqrt(12), 1 / MAX_VALUE)
     spread = max(float(numpy.median(abs(numpy.diff(series)))) / MEDIAN_DISTANCE, least)
     odd = set(_odd_places(series, ODD * spread))
     while True:

@@ -100,7 +100,8 @@ def _normalised(table: Table, anchor: Selector) -> Normalisation:
                 if abs(column.values[i]) < abs(other.values[i]) * MAX_VALUE
             }
             if ratios and column.average == "max":
-                ratios = dict.fromkeys(ratios, levels.figure(column) / levels.figure(other))
+                own, theirs = levels.figure(column), levels.figure(other)
+                ratios = dict.fromkeys(ratios, own / theirs) if theirs else {}
             if ratios:
                 multiples = replace(column, unit="", values=ratios, stated_average=column.average)
                 # A ratio has no last digit.

@@ -15,6 +15,7 @@ from vbench.model.results.run import Run
 from vbench.model.results.samples import AGGREGATE, Average, Sample, usual_average
 from vbench.model.results.summary import Combination
 from vbench.model.spec.window import Point, describe_point
+from vbench.model.units import MAX_VALUE
 
 PointKey = frozenset[tuple[str, str]]
 # Each takes sorted values.
@@ -70,7 +71,8 @@ class Column:
         return cls(quantity, s.variant, s.params, s.unit, s.better)
 
     def add(self, sample: Sample) -> None:
-        self.values[sample.iteration] = sample.value
+        # Arithmetic on anything smaller would underflow.
+        self.values[sample.iteration] = sample.value if abs(sample.value) > 1 / MAX_VALUE else 0.0
         self.stated_average = sample.over_iterations or self.stated_average
         # Where buckets grow with the value, a stall's is far wider than the usual one.
         if sample.resolution:
