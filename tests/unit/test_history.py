@@ -225,3 +225,13 @@ def test_loss_from_none_fails_the_gate():
     loss = {"metric": "loss", "unit": "fraction", "better": "lower"}
     assert nightly([0] * 8, "--fail-over", "3%", **loss).status == 0
     assert nightly([0] * 8 + [0.1, 0.2], "--fail-over", "3%", **loss).status == 3
+
+
+def test_a_last_run_that_kept_failing_does_not_pass():
+    earlier, failing = (
+        [series("v", [x] * 5) for x in USUAL],
+        series("v", [100, None, None, 100, 100]),
+    )
+    done = commands.history([*earlier, failing], "--fail-over", "3%")
+    assert done.status == 1 and "its windows kept failing in" in done.said
+    assert commands.history([failing, *earlier], "--fail-over", "3%").status == 0

@@ -10,6 +10,7 @@ from datetime import datetime
 from vbench.analysis import intervals, levels
 from vbench.analysis.capacity import as_capacities
 from vbench.analysis.differences import circumstances, differing
+from vbench.analysis.failures import keeps_failing
 from vbench.analysis.steps import MIN_RUNS, Step, course_of
 from vbench.analysis.table import Table, point_key
 from vbench.model.errors import InputError
@@ -48,6 +49,7 @@ def digest(name: str, run: Run) -> Digest:
             column.quantity.metric == table.headlines[column.quantity.workload],
             {0: levels.figure(column)},
             column.resolution,
+            is_failing=keeps_failing(column.attempts),
         )
         for column in table.totals()
     ]
@@ -97,21 +99,21 @@ def _in_order(digests: Sequence[Digest]) -> list[Digest]:
 
 
 def _trends(digests: Iterable[Digest]) -> list[Trend]:
-    firsts: dict[object, Trend] = {}
+    trends: dict[object, Trend] = {}
     values: dict[object, dict[int, float]] = {}
-    finest: dict[object, float] = {}
     for place, one in enumerate(digests):
         for level in one.levels:
             key = (level.title, level.variant, point_key(level.params))
-            first = firsts.setdefault(key, level)
-            factor = 1.0 if level.unit == first.unit else conversion_factor(level.unit, first.unit)
+            trend = trends.setdefault(key, level)
+            factor = conversion_factor(level.unit, trend.unit)
             if factor is None:
                 name = f"{level.title} {describe_point(level.params)}".strip()
-                message = f"{name} is in `{level.unit}`, where earlier runs have `{first.unit}`"
+                message = f"{name} is in `{level.unit}`, where earlier runs have `{trend.unit}`"
                 raise InputError(f"{one.run.name}: {message}", "Leave one or the other out.")
             values.setdefault(key, {})[place] = level.values[0] * factor
-            finest[key] = min(finest.get(key, math.inf), level.resolution * factor)
-    return [replace(first, values=values[k], resolution=finest[k]) for k, first in firsts.items()]
+            finest = min(trend.resolution, level.resolution * factor)
+            trends[key] = replace(trend, resolution=finest, is_failing=level.is_failing)
+    return [replace(trend, values=values[key]) for key, trend in trends.items()]
 
 
 def _change(trend: Trend, step: Step, is_log: bool, digests: Sequence[Digest]) -> StepChange:

@@ -102,6 +102,8 @@ class _Test:
             size = _size(as_share(statistics.median(worse)), sign)
             reason = f"it is {size} in {len(worse)} of the last {len(recent)} runs"
             return GateCheck(trend.name, "failed", reason, self.is_required)
+        if trend.is_failing:
+            return self._undecided(f"its windows kept failing in {self.history.runs[-1].name}")
         smallest = as_share(reach)
         if reference.level and smallest > HIDDEN_MARGINS * self.margin:
             reason = (

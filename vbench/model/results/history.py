@@ -40,6 +40,8 @@ class Trend(_OfVariant):
     resolution: float = 0.0
     # The places of the runs that stand out alone, and that the search for steps left out.
     odd: Sequence[int] = ()
+    # Whether its windows kept failing in the latest run that has it.
+    is_failing: bool = False
 
 
 @dataclass(frozen=True)
