@@ -72,13 +72,13 @@ def answers(
 
 
 def _failure_lines(failures: Sequence[Failure]) -> Iterator[str]:
-    for (variant, workload), own in grouped(failures, lambda f: (f.variant, f.workload)).items():
+    for (variant, reason), own in grouped(failures, lambda f: (f.variant, f.reason)).items():
         worst = max(own, key=lambda failure: failure.failed / failure.windows)
-        line = f"In {workload}, {variant}" if workload else variant
+        line = f"In {worst.workload}, {variant}" if worst.workload else variant
         line += f" {worst.clause}"
         if own[1:]:
-            line += f", and keeps failing at {counted(len(own) - 1, 'more point')}"
-        yield f"{line}: {worst.reason}" if worst.reason else f"{line}."
+            line += f", and fails likewise in {counted(len(own) - 1, 'other place')}"
+        yield f"{line}: {reason}" if reason else f"{line}."
 
 
 def _outlier_lines(compared: Sequence[Comparison]) -> Iterator[str]:
