@@ -38,12 +38,13 @@ def summarise(
 
     Another `baseline` is for the comparisons alone. A claim stays about what it was written about.
     """
-    claims = judge_claims(Table(run)) if recorded.claims(run.info) else []
+    # Claims and anchors name variants and points as the scenario does, and no combinations.
+    as_named = Table(run)
+    claims = judge_claims(as_named)
     if baseline:
         run = replace(run, info=replace(run.info, baseline=baseline))
+        as_named = Table(run)
     info, compared_axes = run.info, recorded.compared_axes(run.info)
-    # Anchors name variants and points as the scenario does, and no combinations.
-    as_named = Table(run)
     table = Table(run, compared_axes) if compared_axes else as_named
     comparer = Comparer(table, info)
     compared = given
