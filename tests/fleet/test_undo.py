@@ -1,5 +1,6 @@
 """Each host tuning on each host. The fixtures check that every file is then as it was."""
 
+import json
 import time
 from types import SimpleNamespace
 
@@ -107,3 +108,11 @@ def test_passing_a_nic_through_leaves_no_module_and_no_defaults(xeon, attach, up
     with xeon.tuned_for(made.trials[0]) as proofs:
         assert "vfio-pci" in {proof.observed for proof in proofs}
         assert all(proof.ok for proof in proofs)
+
+
+def test_a_reboot_undoes_the_kernel_s_values_so_they_are_not_written_again(epyc):
+    (value,) = epyc.trial('sysctl = { on = "hv", values = { "vm.swappiness" = 7 } }').settings
+    what = {"name": value.name, "knob": value.knob.spec, "value": value.value}
+    epyc.host.agent.call(calls.settings.apply, scope="trial", **what)
+    assert json.loads(epyc.read("/var/lib/vbench/journal-hv.jsonl"))["durable"] is False
+    epyc.host.unwind("trial")

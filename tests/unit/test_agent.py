@@ -121,13 +121,14 @@ def test_the_next_run_restores_after_a_killed_agent(connect, knob, tmp_path, pri
 def test_after_a_reboot_only_files_are_owed(connect, knob, tmp_path, private_state):
     host = connect()
     change(host, knob)
+    host.create(Resource("in memory", "hv", None, [], [Op.write(str(tmp_path / "undone"), "")]))
     host.create(directory("hv", str(tmp_path / "made"), "run"))
     kill(host)
     journal = private_state / "journal-hv.jsonl"
     journal.write_text(journal.read_text().replace(host.about["boot_id"], "an earlier boot"))
     connect({**HOLDER, "run": "two"})
-    assert knob.read_text() == "always\n"
-    assert not (tmp_path / "made").exists()
+    assert knob.read_text() == "never\n"
+    assert not (tmp_path / "made").exists() and not (tmp_path / "undone").exists()
 
 
 def test_a_second_run_is_told_who_has_the_host(connect):

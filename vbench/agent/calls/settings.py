@@ -4,7 +4,7 @@ import os
 from typing import Any, List, Optional, Sequence
 
 from vbench.agent import modules
-from vbench.agent.errors import EXISTS, AgentError
+from vbench.agent.errors import EXISTS, TIMEOUT, AgentError
 from vbench.agent.knobs.table import affected_by, kind_of, targets_of
 from vbench.agent.message import Message, Spec
 from vbench.agent.session import Session
@@ -51,16 +51,27 @@ def apply(session: Session, name: str, scope: str, knob: Spec, value: str) -> Li
                 if wanted is not None and original != wanted:
                     for module in kind.modules(wanted):
                         _load(session, module, scope)
+                    entry = 0
                     if kind.outlives_trial:
                         undo = _undo_steps(knob, target, original)
-                        session.journal.record(f"{name} ({label})", scope, undo)
-                    kind.write(target, wanted)
+                        entry = session.journal.record(
+                            f"{name} ({label})", scope, undo, durable=_is_on_disk(target)
+                        )
+                    with session.journal.under_way(entry):
+                        kind.write(target, wanted)
             except ProcessLookupError:
                 continue
             except OSError as error:
                 raise AgentError(f"{label} refuses {wanted}: {error.strerror}") from None
             before.append({"target": label, "wanted": wanted, "observed": original})
     return before
+
+
+def _is_on_disk(target: Message) -> bool:
+    """Whether it is an ordinary file, whose new text a reboot would not undo."""
+    if target["kind"] != "file":
+        return False
+    return not os.path.realpath(target["path"]).startswith(("/sys/", "/proc/", "/dev/", "/run/"))
 
 
 def _undo_steps(knob: Spec, target: Message, original: str) -> List[Message]:
@@ -72,7 +83,9 @@ def _undo_steps(knob: Spec, target: Message, original: str) -> List[Message]:
     for one in affected:
         try:
             value = original if one is target else _value_of(one)
-        except (AgentError, OSError):
+        except (AgentError, OSError) as error:
+            if one.get("path", "") == target.get("path") or getattr(error, "kind", "") == TIMEOUT:
+                raise  # better no change than one without its undo
             continue  # this kernel or driver doesn't have it
         namespace = operations.network_namespace(one)
         steps.append({"op": "set", "target": one, "value": value, "namespace": namespace})
@@ -82,9 +95,7 @@ def _undo_steps(knob: Spec, target: Message, original: str) -> List[Message]:
 def _load(session: Session, module: str, scope: str) -> None:
     if os.path.exists(f"/sys/module/{module}/initstate"):
         return
-    # It stays if something else has begun to use it, or if it is built in.
-    unload = {"op": "run", "argv": ["modprobe", "--remove", module], "accept": [0, 1]}
-    session.journal.record("the module " + module, scope, [unload])
+    session.journal.record("the module " + module, scope, [{"op": "unload", "name": module}])
     operations.perform({"op": "run", "argv": ["modprobe", module]})
 
 
@@ -104,8 +115,9 @@ def create(
             message = name + " exists already, and vbench leaves alone what it did not make"
             raise AgentError(message, EXISTS)
         entry = session.journal.record(name, scope, undo, exists, durable, expected_within)
-        for step in steps:
-            operations.perform(step)
+        with session.journal.under_way(entry):
+            for step in steps:
+                operations.perform(step)
     return entry
 
 

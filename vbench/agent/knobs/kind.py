@@ -29,6 +29,10 @@ class Kind:
         """Sets the value. It must accept whatever `read` has returned."""
         raise NotImplementedError
 
+    def is_back(self, target: Message, value: str) -> bool:
+        """Whether an undo has nothing left to do. For a `write` of several steps, check each."""
+        return self.read(target) == value
+
     def affected(self, target: Message) -> List[Message]:
         """The target and all else that writing it may change, in the order to put them back."""
         return [target]

@@ -35,6 +35,10 @@ def _driver(address: str) -> str:
     return os.path.basename(os.readlink(link)) if os.path.islink(link) else UNBOUND
 
 
+def _override(address: str) -> str:
+    return read_text(_path(address) + "/driver_override").replace("(null)", "")
+
+
 def _below(address: str, pattern: str) -> List[str]:
     """The entries of a class that the device provides."""
     top = os.path.realpath(_path(address)) + "/"
@@ -90,7 +94,7 @@ class PciDriver(Kind):
         for address in addresses:
             if value == VFIO and _driver(address) != VFIO and not knob["functions_of"]:
                 _refuse_if_needed(address, addresses)
-            override = read_text(_path(address) + "/driver_override").replace("(null)", "")
+            override = _override(address)
             links = [] if knob["functions_of"] else _links(address)
             target = {"kind": "pci", "address": address, "override": override, "links": links}
             found.append((address, target, value))
@@ -102,12 +106,19 @@ class PciDriver(Kind):
     def write(self, target: Message, value: str) -> None:
         address = target["address"]
         _put(_path(address) + "/driver_override", VFIO if value == VFIO else target["override"])
-        if _driver(address) != UNBOUND:
+        if _driver(address) not in (UNBOUND, value):
             _put(_path(address) + "/driver/unbind", address)
-        if value != UNBOUND:
+        if _driver(address) != value:
             _put(f"{BUS}drivers/{value}/bind", address)
         if value != VFIO:
             _bring_back(address, target["links"])
+
+    def is_back(self, target: Message, value: str) -> bool:
+        address = target["address"]
+        if _driver(address) != value or _override(address) != target["override"]:
+            return False
+        links = _links(address)
+        return all(link in links for link in target["links"])
 
     def affected(self, target: Message) -> List[Message]:
         # The driver comes back with its default coalescing.
@@ -122,6 +133,8 @@ def _bring_back(address: str, links: List[Message]) -> None:
     deadline = time.monotonic() + 30
     while len(_links(address)) < len(links) and time.monotonic() < deadline:
         time.sleep(0.1)
+    if len(_links(address)) < len(links):
+        raise AgentError(f"the driver of {address} has not brought back its interfaces")
     if links:
         processes.capture(["udevadm", "settle", "--timeout=20"])  # it may be renaming them
     for old, new in zip(links, _links(address)):  # noqa: B905

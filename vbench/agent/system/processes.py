@@ -1,6 +1,7 @@
 """Running programs, and finding the ones that vbench started."""
 
 import contextlib
+import errno
 import os
 import re
 import resource
@@ -155,7 +156,7 @@ def find(marker: Sequence[str]) -> List[int]:
     tag = f" {_tag(owner)} ".encode() if name == OWNER else None
     found = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError):
+        try:
             arguments = _read(pid, "cmdline")  # which zombies and kernel threads lack
             if arguments and (
                 needle in arguments
@@ -163,6 +164,10 @@ def find(marker: Sequence[str]) -> List[int]:
                 or needle in _read(pid, "environ")
             ):
                 found.append(int(pid))
+        except OSError as error:
+            # Otherwise it has just ended, or is another user's.
+            if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+                raise
     return found
 
 

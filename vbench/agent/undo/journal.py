@@ -1,21 +1,25 @@
 """Undo operations, synced to disk before the change that they undo is made."""
 
+import contextlib
 import glob
 import json
 import os
+import re
 import threading
 import time
-from typing import List, Optional, Sequence
+from typing import Iterator, List, Optional, Sequence, Set
 
 from vbench.agent import modules
 from vbench.agent.errors import AgentError, explain
 from vbench.agent.message import Message, Spec
 from vbench.agent.system.files import boot_id, sync_directory, sync_write
-from vbench.agent.undo import operations, presence
+from vbench.agent.undo import entries, presence
 
 # An entry is of version 2 only if it needs a plugin's module, or may still be being made.
 FORMAT = 2
 KEYS = {"format", "id", "boot", "name", "scope", "undo", "exists", "durable"}
+# How an entry ends. A line that a crash or a full disk has torn lacks this.
+LAST_WORDS = re.compile(r'"durable": (true|false)(, "expected_until": [\d.]+)?}$')
 
 
 class Journal:
@@ -29,6 +33,7 @@ class Journal:
         self._path = path
         self._entries: List[Message] = []
         self._last = 0
+        self._under_way: Set[int] = set()
         self._lock = threading.RLock()
         if path and os.path.exists(path):
             self._load(path)
@@ -52,6 +57,7 @@ class Journal:
         """
         needed = modules.named_in([undo, exists])
         denial = presence.denial(exists) if exists else None
+        whereabouts = entries.whereabouts(undo, exists, durable)
         with self._lock:
             self._last += 1
             entry: Message = {
@@ -63,6 +69,7 @@ class Journal:
                 "undo": list(undo),
                 "exists": exists,
                 "denial": denial,
+                **whereabouts,
                 "durable": durable,
             }
             if expected_within:
@@ -72,6 +79,15 @@ class Journal:
             self._append(entry)
             self._entries.append(entry)
             return self._last
+
+    @contextlib.contextmanager
+    def under_way(self, number: int) -> Iterator[None]:
+        """Brackets an entry's change. An undo that overtakes it proves nothing."""
+        self._under_way.add(number)
+        try:
+            yield
+        finally:
+            self._under_way.discard(number)
 
     def made(self, number: int) -> None:
         """The other program has finished with the entry's resource, whether or not it succeeded."""
@@ -95,14 +111,22 @@ class Journal:
     def unwind(self, scopes: Optional[Sequence[str]] = None) -> List[str]:
         """Undoes entries in reverse. One that fails stays in the journal, and is returned."""
         failures = []
+        owed: List[Message] = []
         with self._lock:
             for entry in reversed(list(self._entries)):
                 if scopes is not None and entry["scope"] not in scopes:
                     continue
+                is_overtaken = entry["id"] in self._under_way
                 try:
-                    _undo(entry)
+                    entries.undo(entry)
+                    if is_overtaken:
+                        raise AgentError("it was still being changed")
                 except Exception as error:  # whatever a plugin's step raises, the others are owed
                     failures.append("could not undo {}: {}".format(entry["name"], explain(error)))
+                    owed.append(entry)
+                    continue
+                if entries.must_follow(entry, owed):
+                    owed.append(entry)
                     continue
                 self._entries.remove(entry)
                 self._note_undone(entry)
@@ -140,7 +164,9 @@ class Journal:
                 try:
                     record = json.loads(line)
                 except ValueError:
-                    continue  # torn, so its change was never made
+                    if _is_torn(line):
+                        continue  # so its change was never made
+                    record = {}
                 if not isinstance(record, dict):
                     record = {}
                 if "undone" in record:
@@ -157,36 +183,9 @@ class Journal:
                     self._entries.append(damaged)
 
 
-def _await_making(entry: Message) -> None:
-    """Or the undo would find nothing, and the resource would appear after it."""
-    while entry["boot"] == boot_id() and time.monotonic() < entry.get("expected_until", 0):
-        if operations.holds(entry["exists"]):
-            return
-        time.sleep(0.1)
-
-
-def _undo(entry: Message) -> None:
-    if entry["id"] is None:
-        raise AgentError("it is damaged")
-    if entry["boot"] != boot_id() and not entry["durable"]:
-        return  # the reboot undid it, and its process and IRQ numbers now mean something else
-    exists, denial = entry["exists"], entry.get("denial")
-    if exists is None:
-        for operation in entry["undo"]:
-            operations.perform(operation)
-        return
-    _await_making(entry)
-    # A resource may be half made, so every step is tried and the outcome decides.
-    causes = []
-    for operation in entry["undo"]:
-        if not presence.is_there(exists, denial):
-            return
-        try:
-            operations.perform(operation)
-        except Exception as error:
-            causes.append(explain(error))
-    # Once every step has succeeded, any failure of the test will do: it may have asked the
-    # very daemon that they ended.
-    remains = presence.is_there(exists, denial) if causes else operations.holds(exists)
-    if remains:
-        raise AgentError("; ".join(causes) or "it is still there")
+def _is_torn(line: str) -> bool:
+    """Whether it is only the start of a record. After a power cut, the rest may read as zeros."""
+    text = line.strip()
+    if "\0" in text:
+        return True
+    return '{"'.startswith(text[:2]) and not LAST_WORDS.search(text)

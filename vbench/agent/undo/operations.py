@@ -3,7 +3,9 @@
 They are data, so that a journal restores a host without the plugin that wrote it.
 """
 
+import contextlib
 import functools
+import glob
 import os
 import stat
 import subprocess
@@ -15,7 +17,7 @@ from vbench.agent import modules
 from vbench.agent.errors import AgentError
 from vbench.agent.knobs import table
 from vbench.agent.message import Message, Spec
-from vbench.agent.system import processes
+from vbench.agent.system import mounts, processes
 
 
 def perform(operation: Spec) -> None:
@@ -34,7 +36,10 @@ def holds(test: Spec) -> bool:
     if test["test"] == "path":
         return os.path.lexists(test["path"])
     if test["test"] == "mount":
-        return os.path.ismount(test["path"])
+        return mounts.is_mounted(test["path"])
+    if test["test"] == "listed":
+        words = " ".join(processes.check(test["argv"]).split())
+        return " {} ".format(test["name"]) in f" {words} "
     if test["test"] == "process":
         return bool(processes.find(test["marker"]))
     if test["test"] == "nvme":
@@ -51,16 +56,38 @@ def _v1() -> Any:
 def network_namespace(target: Spec) -> Optional[str]:
     """The namespace in which a target means what it does, if that matters."""
     of_network = "nic" in target or "/net/" in str(target.get("path", ""))
-    return os.readlink("/proc/self/ns/net") if of_network else None
+    return own_namespace() if of_network else None
+
+
+def own_namespace() -> str:
+    return os.readlink("/proc/self/ns/net")
+
+
+def refuse_foreign(namespace: Optional[str]) -> None:
+    """Raises an error for another network namespace that is still there, and so owed its undo.
+
+    That is the one that started this agent, or one with a name. vbench's own go with their agent.
+    """
+    if namespace is None or namespace == own_namespace():
+        return
+    lasting = set()
+    for path in (f"/proc/{os.getppid()}/ns/net", *glob.glob("/run/netns/*")):
+        with contextlib.suppress(OSError):
+            lasting.add(f"net:[{os.stat(path).st_ino}]")
+    if namespace in lasting:
+        raise AgentError(
+            "it is in another network namespace. Give `vbench restore` that run's --site"
+        )
 
 
 def _put_back(target: Message, value: str, namespace: Optional[str]) -> None:
     if namespace != network_namespace(target):
+        refuse_foreign(namespace)
         return  # it went with its namespace
     is_of_v1 = target["kind"] == "smc" and "module" not in target
     kind = _v1().SmcEid() if is_of_v1 else table.kind_of(target)
     try:
-        if kind.read(target) == value:
+        if kind.is_back(target, value):
             return
     except FileNotFoundError:
         return  # gone with its device or module
@@ -68,6 +95,14 @@ def _put_back(target: Message, value: str, namespace: Optional[str]) -> None:
     now = kind.read(target)
     if now != value:
         raise AgentError(f"it reads {now}, and was {value}")
+
+
+def _unload(name: str) -> None:
+    """A module stays if something else has begun to use it, or if it is built in."""
+    done = processes.capture(["modprobe", "--remove", name])
+    is_loaded = os.path.exists("/sys/module/{}/initstate".format(name.replace("-", "_")))
+    if done["status"] and is_loaded and "in use" not in done["stderr"]:
+        raise AgentError(done["stderr"].strip() or "modprobe did not unload it")
 
 
 def _copy_node(path: str, device: str) -> None:
@@ -86,10 +121,9 @@ def _write(path: str, text: str) -> None:
 
 def _remove(path: str) -> None:
     if os.path.isdir(path) and not os.path.islink(path):
-        for parent, directories, _ in os.walk(path):
-            for directory in directories:
-                if os.path.ismount(os.path.join(parent, directory)):
-                    raise AgentError(os.path.join(parent, directory) + " is still mounted")
+        points = mounts.below(path)
+        if points:
+            raise AgentError(points[0] + " is still mounted")
         import shutil  # slow to load
 
         shutil.rmtree(path)
@@ -141,4 +175,5 @@ OPERATIONS: Dict[str, Callable[..., object]] = {
     "spawn": _spawn,
     "kill": processes.kill,
     "set": _put_back,
+    "unload": _unload,
 }

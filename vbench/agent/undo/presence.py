@@ -2,22 +2,29 @@
 
 import os
 import re
-from typing import Optional
+from typing import Optional, Sequence
 
 from vbench.agent.errors import AgentError
 from vbench.agent.message import Message, Spec
 from vbench.agent.system import processes
 from vbench.agent.undo import operations
 
-UNREACHABLE = re.compile(
+NO_SERVER = re.compile(
     r"(failed|unable|could ?n[o']t|can ?n?[o']t) (to )?(re)?connect"
-    r"|connection (refused|reset|failed)|not connected"
-    r"|timed out|permission denied|^\w*sh: .*not found",
-    re.IGNORECASE | re.MULTILINE,
+    r"|connection (refused|reset|failed)|not connected",
+    re.IGNORECASE,
 )
-MISSING = re.compile(
-    r"no such|not found|does ?n[o']t exist|failed to (get|find)|unknown", re.IGNORECASE
+# These say nothing of a resource, even if the test said the same before it was made.
+TROUBLE = re.compile(
+    r"timed out|permission denied|not permitted|cause is unknown|unknown error|internal error",
+    re.IGNORECASE,
 )
+NOT_FOUND = re.compile(
+    r"no such|not found|does ?n[o']t exist|(failed to|can ?n?[o']t|could ?n[o']t) find",
+    re.IGNORECASE,
+)
+# From here on, a status says that the command timed out, didn't start or was killed.
+DID_NOT_RUN = 124
 
 
 class CannotTell(AgentError):
@@ -26,65 +33,90 @@ class CannotTell(AgentError):
 
 
 def denial(test: Spec) -> Optional[Message]:
-    """How a command or a path says no, to be noted before the resource is made."""
-    if "module" in test:
-        return None  # its function raises an error when it can't tell
-    if test["test"] == "command":
-        done = processes.capture(test["argv"])
-        if done["status"]:
-            return {"status": done["status"], "said": done["stderr"].strip()[:1000]}
-    elif test["test"] == "path":
-        try:
-            os.lstat(test["path"])
-        except OSError as error:
-            return {"status": error.errno, "said": error.strerror}
-    return None
+    """How a test's command says no, if it does. It is noted before the resource is made."""
+    if "module" in test or test["test"] != "command":
+        return None
+    done = processes.capture(test["argv"])
+    if not done["status"]:
+        return None
+    said = done["stderr"]
+    if not said and ("error" in done["stdout"].lower() or NO_SERVER.search(done["stdout"])):
+        said = done["stdout"]
+    return {"status": done["status"], "said": said.strip()[:1000]}
 
 
-def is_there(test: Spec, before: Optional[Message]) -> bool:
-    """`before` is the `denial` from before the resource was made. Older journals have none."""
+def is_there(test: Spec, before: Optional[Message], after_removal: bool = False) -> bool:
+    """Raises CannotTell unless the test shows that the resource is there, or that it is gone.
+
+    `before` is the `denial` from before the resource was made, which the oldest journals lack.
+    `after_removal` means that it was just seen, and that every step of its undo has succeeded.
+    """
     if test.get("provided") and not operations.holds(test["provided"]):
         needed = test["provided"]
         raise CannotTell("{} is missing".format(needed.get("path", "what its test needs")))
     if "module" in test:
-        return operations.holds(test)
-    if test["test"] == "mount" and _is_unreadable(test["path"]):
-        return True  # as a mount is whose server has gone
-    if test["test"] not in ("command", "path"):
-        return operations.holds(test)
-    now = denial(test)
-    if now is None:
-        return True
-    if before and _gist(now) == _gist(before):
-        return False
+        return operations.holds(test)  # its function raises an error when it can't tell
     if test["test"] == "path":
-        if _is_unreadable(test["path"]):
-            raise CannotTell("{}: {}".format(test["path"], now["said"]))
-    elif not _means_gone(now, before):
+        return _has_path(test["path"])
+    if test["test"] == "command":
+        now = denial(test)
+        if now is None:
+            return True
+        if _means_gone(now, before, test["argv"]) or (after_removal and _fits_removal(now, before)):
+            return False
         cause = now["said"] or "status {}".format(now["status"])
         raise CannotTell("`{}` failed: {}".format(processes.quote(test["argv"]), cause))
-    return False
+    try:
+        return operations.holds(test)
+    except (AgentError, OSError) as error:
+        raise CannotTell(str(error)) from None
 
 
-def _is_unreadable(path: str) -> bool:
+def _has_path(path: str) -> bool:
     try:
         os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return False
-    except OSError:
+    except OSError as error:
+        raise CannotTell(f"{path}: {error.strerror}") from None
+    return True
+
+
+def _means_gone(now: Message, before: Optional[Message], argv: Sequence[str]) -> bool:
+    """Most programs have one status for every failure, so their words decide."""
+    if now["status"] < 0 or TROUBLE.search(now["said"]):
+        return False
+    if before and _gist(now) == _gist(before):
         return True
-    return False
+    if now["status"] >= DID_NOT_RUN or NO_SERVER.search(now["said"]):
+        return False
+    if now["said"]:
+        return _denies_its_subject(now["said"], argv)
+    # A silent no. grep's is 1, where it complained with 2 while there was no file to read.
+    return before is None or (now["status"] == 1 and before["status"] != 1 and bool(before["said"]))
 
 
 def _gist(answer: Message) -> str:
-    """Without the times and process ids that a complaint may hold."""
-    return "{} {}".format(answer["status"], re.sub(r"\d+", "", answer["said"]))
+    """Without the times and process ids that a complaint may hold, but with its error's number."""
+    words = re.sub(r"(?i)((?:err\w*|status|code)\W+\d+)|\d+", _first_group, answer["said"])
+    return "{} {}".format(answer["status"], words)
 
 
-def _means_gone(now: Message, before: Optional[Message]) -> bool:
-    """For an answer unlike the first. Most programs have one status for every failure."""
-    did_not_run = not 0 < now["status"] < 126
-    if did_not_run or UNREACHABLE.search(now["said"]):
+def _first_group(match: "re.Match[str]") -> str:
+    return match.group(1) or ""
+
+
+def _denies_its_subject(said: str, argv: Sequence[str]) -> bool:
+    """Whether one line says "not found" of the command's last word, and not of something else."""
+    subject = "".join(str(argv[-1]).split()[-1:]).strip("'\"")
+    named = re.compile(r"(?<![\w/.-]){}(?![\w/-]|\.\w)".format(re.escape(subject)))
+    lines = said.splitlines() if subject else []
+    return any(NOT_FOUND.search(line) and named.search(line) for line in lines)
+
+
+def _fits_removal(now: Message, before: Optional[Message]) -> bool:
+    """A no without a complaint, or the silence of a server that was itself the resource."""
+    if not 0 < now["status"] < DID_NOT_RUN:
         return False
-    is_plain_no = now["status"] == 1 and not now["said"]
-    return before is None or is_plain_no or bool(MISSING.search(now["said"]))
+    was_no_server = before is None or NO_SERVER.search(before["said"])
+    return not now["said"] or bool(was_no_server and NO_SERVER.search(now["said"]))

@@ -126,6 +126,6 @@ def leftover(on: str, path: str) -> Resource:
 
 def kernel_module(on: str, name: str, scope: Scope = "trial") -> Resource:
     """Loads a module. It is unloaded afterwards, unless something else has begun to use it."""
-    unload = Op.run("modprobe", "--remove", name, accept=(0, 1))
+    unload = {"op": "unload", "name": name}
     load = Op.run("modprobe", name)
     return Resource(f"the module {name}", on, None, [load], [unload], scope, first=True)

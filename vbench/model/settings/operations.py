@@ -86,12 +86,18 @@ class Exists:
         return {"test": "process", "marker": list(marker)}
 
     @staticmethod
+    def listed(name: str, *argv: str) -> Test:
+        """A command lists the name, as a whole word. While it fails, the undo stays owed."""
+        return {"test": "listed", "name": name, "argv": list(argv)}
+
+    @staticmethod
     def succeeds(*argv: str, provided: Test | None = None) -> Test:
         """A command that succeeds while the resource is there.
 
         The resource counts as gone if the command fails as it did before the resource was made, or
-        says that there is no such thing. After any other failure, or while the test `provided`
-        doesn't hold, nobody can tell, and the undo stays owed.
+        says that there is no such thing as its last argument. After any other failure, or while
+        the test `provided` doesn't hold, nobody can tell, and the undo stays owed. If the program
+        words all its failures alike, use `listed`.
         """
         test: dict[str, Any] = {"test": "command", "argv": list(argv)}
         if provided:
