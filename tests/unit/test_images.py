@@ -144,3 +144,22 @@ def test_only_debian_s_own_archive_is_taken_for_its_mirror(monkeypatch, system, 
     monkeypatch.setattr(debian.process, "run", apt)
     monkeypatch.setattr(debian.platform, "freedesktop_os_release", lambda: {"ID": system})
     assert debian.mirror() == (None if mirror is None else list(origins)[mirror])
+
+
+@pytest.mark.parametrize("kernel", ["usr/lib/vbench/kernel", "usr/lib/modules/6.12/vmlinux", None])
+def test_an_image_has_its_kernel_whatever_that_is_called(tmp_path, monkeypatch, kernel):
+    """mkosi copies ppc64el's /boot/vmlinux-VERSION to the second of these places."""
+    output, result = tmp_path / "output", tmp_path / "result"
+    for name in filter(None, ("usr/lib/vbench/initrd", kernel)):
+        (output / "image" / name).parent.mkdir(parents=True, exist_ok=True)
+        (output / "image" / name).write_text(name)
+    (output / "image.manifest").write_text('{"packages": []}')
+    result.mkdir()
+    monkeypatch.setattr(builder, "_run_mkosi", lambda *_: output)
+    arguments = (Recipe("guest"), None, None, tmp_path, result, tmp_path / "log")
+    if kernel:
+        builder.build(*arguments)
+        assert (result / "kernel").read_text() == kernel and (result / "root.img").exists()
+    else:
+        with pytest.raises(VbenchError, match="without a kernel"):
+            builder.build(*arguments)

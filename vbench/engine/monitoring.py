@@ -1,11 +1,15 @@
 """Asks a trial's monitors what to read, and then what the readings say."""
 
+import contextlib
 import itertools
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from vbench.agent.errors import explain
 from vbench.engine.collecting import Collected, sample_row
+from vbench.model.errors import VbenchError
 from vbench.model.plugins.monitor import (
     CounterSource,
     Figure,
@@ -18,6 +22,7 @@ from vbench.model.results.samples import Measurement
 from vbench.registry import Registry
 
 Readings = Mapping[str, Sequence[Mapping[str, Any]]]
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -66,8 +71,9 @@ class ActiveMonitor:
         return Span(span.seconds, renamed(span.before), renamed(span.after), early)
 
     def failure_in(self, readings: Readings) -> str:
-        for machine in self.counters:
-            for key, name in self.sources_on(machine).items():
+        for machine, counters in self.counters.items():
+            patterns = {one: one for one in counters if isinstance(one, str)}
+            for key, name in (patterns | self.sources_on(machine)).items():
                 for reading in readings.get(machine, ()):
                     if cause := reading["failures"].get(key):
                         return f"`{name}` could not be read on {machine}: {cause}"
@@ -82,21 +88,39 @@ Derived = tuple[ActiveMonitor, list[Figure | Remark]]
 
 
 class Monitoring:
+    """The monitors of one window. One that fails loses its own figures, and a note says why."""
+
     def __init__(self, context: MonitorContext, registry: Registry) -> None:
         self._context = context
         self._monitors: list[ActiveMonitor] = []
         self.counters: dict[str, Watched] = {}
         self.early_counters: dict[str, Watched] = {}
         self._early: Readings = {}
+        self._failures: list[str] = []
         for number, spec in enumerate(context.trial.monitors):
             plugin: Monitor[Any] = registry.get(Monitor, spec.plugin)
-            wanted = plugin.counters(spec.params, context)
-            monitor = ActiveMonitor(f"{plugin.name}#{number}", plugin, spec.params, wanted)
-            self._monitors.append(monitor)
-            for machine, counters in wanted.items():
-                self.counters.setdefault(machine, Watched()).add(monitor.key, counters)
-                if plugin.looks_early:
-                    self.early_counters.setdefault(machine, Watched()).add(monitor.key, counters)
+            with self._guarding(plugin):
+                asked = plugin.counters(spec.params, context)
+                wanted = {machine: list(counters) for machine, counters in asked.items()}
+                if unknown := wanted.keys() - {*context.trial.hosts, *context.trial.guests}:
+                    raise VbenchError(f"it names `{min(unknown)}`, which is no host or guest")
+                self._add(ActiveMonitor(f"{plugin.name}#{number}", plugin, spec.params, wanted))
+
+    def _add(self, monitor: ActiveMonitor) -> None:
+        self._monitors.append(monitor)
+        for machine, counters in monitor.counters.items():
+            self.counters.setdefault(machine, Watched()).add(monitor.key, counters)
+            if monitor.plugin.looks_early:
+                self.early_counters.setdefault(machine, Watched()).add(monitor.key, counters)
+
+    @contextlib.contextmanager
+    def _guarding(self, plugin: Monitor[Any], lost: str = "figures") -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            _log.debug("The monitor %s failed", plugin.name, exc_info=True)
+            cause = error.message if isinstance(error, VbenchError) else explain(error)
+            self._failures.append(f"The monitor {plugin.name} gave no {lost}: {cause}")
 
     def add_to(self, found: Collected, readings: Readings, early: Readings) -> None:
         self._early = early
@@ -104,11 +128,13 @@ class Monitoring:
         count = min((len(readings.get(machine, ())) for machine in self.counters), default=2)
         if count < 2:
             return
-        for monitor in list(self._monitors):
-            if failure := monitor.failure_in(readings) or monitor.failure_in(early):
-                found.notes.append(f"The monitor {monitor.plugin.name} gave no figures: {failure}")
-                self._monitors.remove(monitor)
-        derived = list(self._derive(readings, 0, count - 1, found.totals))
+        derived: list[Derived] = []
+        for monitor in self._monitors:
+            with self._guarding(monitor.plugin):
+                if failure := monitor.failure_in(readings) or monitor.failure_in(early):
+                    raise VbenchError(failure)
+                results = self._derive(monitor, readings, 0, count - 1, found.totals)
+                derived.append((monitor, results))
         self._settle_clashes(found, derived)
         for monitor, results in derived:
             for result in results:
@@ -119,7 +145,10 @@ class Monitoring:
                 for figure in monitor.figures_among(results)
             ]
         if count > 2:
-            found.series += self._series(readings, count)
+            for monitor, _ in derived:
+                with self._guarding(monitor.plugin, "time series"):
+                    found.series += self._series(monitor, readings, count)
+        found.notes += self._failures
 
     def _settle_clashes(self, found: Collected, derived: Sequence[Derived]) -> None:
         """Two samples of one name would be averaged, so the user's own keeps the name.
@@ -141,31 +170,33 @@ class Monitoring:
                 for metric in sorted(monitor.left_out)
             ]
 
-    def _series(self, readings: Readings, count: int) -> list[dict[str, Any]]:
+    def _series(
+        self, monitor: ActiveMonitor, readings: Readings, count: int
+    ) -> list[dict[str, Any]]:
         clock = [reading["time"] for reading in next(iter(readings.values()))]
         lines: dict[tuple[str, str, str, str], list[tuple[float, float]]] = {}
         for start, end in itertools.pairwise(range(count)):
-            for monitor, results in self._derive(readings, start, end, ()):
-                for figure in monitor.figures_among(results):
-                    one = figure.measurement
-                    key = (figure.machine, one.case, one.metric.name, one.metric.unit)
-                    lines.setdefault(key, []).append((clock[end] - clock[0], one.value))
+            for figure in monitor.figures_among(self._derive(monitor, readings, start, end, ())):
+                one = figure.measurement
+                key = (figure.machine, one.case, one.metric.name, one.metric.unit)
+                lines.setdefault(key, []).append((clock[end] - clock[0], one.value))
         names = ("machine", "case", "metric", "unit")
         return [dict(zip(names, key, strict=True), points=points) for key, points in lines.items()]
 
     def _derive(
-        self, readings: Readings, start: int, end: int, totals: Sequence[Measurement]
-    ) -> Iterator[Derived]:
-        spans = {
-            machine: Span(
-                own[end]["time"] - own[start]["time"], own[start]["files"], own[end]["files"]
-            )
-            for machine, own in readings.items()
-        }
-        if totals:
-            for machine, (reading,) in self._early.items():
-                early = reading["time"] - readings[machine][start]["time"], reading["files"]
-                spans[machine] = replace(spans[machine], early=early)
-        for monitor in self._monitors:
-            own = {name: monitor.own_view(name, spans[name]) for name in monitor.counters}
-            yield monitor, list(monitor.plugin.derive(monitor.params, self._context, own, totals))
+        self,
+        monitor: ActiveMonitor,
+        readings: Readings,
+        start: int,
+        end: int,
+        totals: Sequence[Measurement],
+    ) -> list[Figure | Remark]:
+        spans = {}
+        for machine in monitor.counters:
+            first, last = readings[machine][start], readings[machine][end]
+            span = Span(last["time"] - first["time"], first["files"], last["files"])
+            if totals and machine in self._early:
+                (early,) = self._early[machine]
+                span = replace(span, early=(early["time"] - first["time"], early["files"]))
+            spans[machine] = monitor.own_view(machine, span)
+        return list(monitor.plugin.derive(monitor.params, self._context, spans, totals))

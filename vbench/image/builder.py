@@ -9,8 +9,11 @@ from vbench import process
 from vbench.image import mkosi
 from vbench.image.files import add_files
 from vbench.image.recipe import LAYER, Recipe
+from vbench.model.errors import VbenchError
 
 KERNEL, INITRD, ROOT, TREE, DISK = "kernel", "initrd", "root.img", "tree", "disk.raw"
+# Where the definition `direct-boot` leaves them.
+BOOT_FILES = "usr/lib/vbench"
 
 
 def build(
@@ -29,18 +32,27 @@ def build(
             (output / "image.raw").rename(result / DISK)
             return packages
         (output / "image").rename(tree)
-    if not beneath and not (tree / "usr/lib/vbench" / KERNEL).exists():
-        return packages  # It only holds tools for building another.
-    for name in (KERNEL, INITRD):
-        if beneath:
+    if beneath:
+        for name in (KERNEL, INITRD):
             (result / name).hardlink_to(beneath / name)
-        else:
-            shutil.move(tree / "usr/lib/vbench" / name, result / name)
+    elif (tree / BOOT_FILES / INITRD).exists():
+        shutil.move(_kernel_in(tree), result / KERNEL)
+        shutil.move(tree / BOOT_FILES / INITRD, result / INITRD)
+    else:
+        return packages  # It only holds tools for building another.
     # Only now, because mkosi runs programs from the tree as root. These files may be a stranger's.
     for target, source in recipe.files:
         add_files(tree, target, source)
     _make_filesystem(tree, result / ROOT, recipe.room)
     return packages
+
+
+def _kernel_in(tree: Path) -> Path:
+    """On ppc64el the kernel is an uncompressed `vmlinux`, which mkosi puts beside its modules."""
+    for path in (tree / BOOT_FILES / KERNEL, *tree.glob("usr/lib/modules/*/vmlinux")):
+        if path.exists():
+            return path
+    raise VbenchError("the image was built without a kernel", "See build.log in vbench's cache.")
 
 
 def _run_mkosi(

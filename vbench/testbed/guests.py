@@ -1,7 +1,6 @@
 """Boots guests, and explains those that don't come up."""
 
 import contextlib
-import glob
 import re
 import time
 from collections.abc import Sequence
@@ -84,7 +83,7 @@ class Guest:
 
     def console(self) -> str:
         with contextlib.suppress(VbenchError):
-            return "".join(self.host.read_files(glob.escape(self.running.console)).values())
+            return self.host.read_log(self.running.console)
         return ""
 
     def cause_of_death(self) -> str:

@@ -114,6 +114,9 @@ class Host:
     def read_files(self, *patterns: str) -> dict[str, str]:
         return dict(self.agent.call(calls.files.read, patterns=patterns))
 
+    def read_log(self, path: str) -> str:
+        return str(self.agent.call(calls.files.read_log, path=path))
+
     def read(self, knob: Knob) -> list[Reading]:
         return self.agent.read(knob.spec)
 

@@ -1,5 +1,9 @@
 """Calls that read, receive and fill files."""
 
+import array
+import contextlib
+import errno
+import fcntl
 import glob
 import os
 from typing import Dict, Sequence
@@ -12,18 +16,44 @@ from vbench.agent.system.files import write_all
 CHUNK = 4 << 20
 # What one run of qemu-io writes. Filling can be interrupted only between two.
 QEMU_STRETCH = 512 << 20
+# /proc/interrupts has some 60 MiB on a machine with a thousand CPUs and five thousand IRQs.
+LARGEST_TEXT = 256 << 20
+LOG_END = 1 << 20
+# From linux/fs.h. PowerPC has an ioctl's two bits of direction the other way round.
+GET_FLAGS, SET_FLAGS = (
+    (0x40086601, 0x80086602) if os.uname().machine.startswith("ppc") else (0x80086601, 0x40086602)
+)
+COMPRESSION_FLAGS, NOCOW_FLAG = 0x4 | 0x400, 0x800000
 
 
-def read(session: Session, patterns: Sequence[str], tail: int = 1 << 20) -> Dict[str, str]:
-    """The last `tail` characters of each readable file that matches."""
+def read(session: Session, patterns: Sequence[str]) -> Dict[str, str]:
+    """The whole text of each readable file that matches."""
     texts = {}
     for path in (path for pattern in patterns for path in glob.glob(pattern)):
-        try:
-            with open(path, errors="replace") as file:
-                texts[path] = file.read()[-tail:]
-        except OSError:
-            continue
+        with contextlib.suppress(OSError):
+            texts[path] = _whole_text(path)
     return texts
+
+
+def _whole_text(path: str) -> str:
+    # In pieces, since the kernel's files don't tell their size.
+    data = bytearray()
+    with open(path, "rb") as file:
+        for piece in iter(lambda: file.read(1 << 16), b""):
+            data += piece
+            if len(data) > LARGEST_TEXT:
+                raise AgentError(f"{path} is larger than {LARGEST_TEXT >> 20} MiB")
+    return data.decode(errors="replace")
+
+
+def read_log(session: Session, path: str) -> str:
+    """The end of a log, with a first line that says so if there was more. Empty if it is absent."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        skipped = max(0, os.fstat(file.fileno()).st_size - LOG_END)
+        file.seek(skipped)
+        text = file.read(LOG_END).decode(errors="replace")
+        return f"[the first {skipped} bytes are left out]\n{text}" if skipped else text
+    return ""
 
 
 def write(session: Session, path: str, offset: int, size: int, data: bytes = b"") -> None:
@@ -55,10 +85,39 @@ def fill(session: Session, path: str, size: int, image_format: str = "raw") -> N
     if room < size:
         raise AgentError(f"{path} needs {size >> 20} MiB, and {room >> 20} MiB are free")
     with session.changing():
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
+        try:
+            _write_in_place(descriptor)
+        finally:
+            os.close(descriptor)
         if image_format != "raw":
             processes.check(["qemu-img", "create", "-f", image_format, path, str(size)])
     overwrite(session, path, size, image_format)
+
+
+def _write_in_place(descriptor: int) -> None:
+    """Sets NOCOW on an empty file, as libvirt's pools do for a disk on btrfs.
+
+    Otherwise each write would fragment the file, and each window would be slower than the last.
+    """
+    flags = array.array("i", [0, 0])
+    try:
+        fcntl.ioctl(descriptor, GET_FLAGS, flags)
+        # btrfs refuses NOCOW while the file has the compression that it got from its directory.
+        flags[0] &= ~COMPRESSION_FLAGS
+        fcntl.ioctl(descriptor, SET_FLAGS, flags)
+        flags[0] |= NOCOW_FLAG
+        fcntl.ioctl(descriptor, SET_FLAGS, flags)
+    except OSError as error:
+        # The ways in which a filesystem says that it has no such flag. Zoned btrfs says EPERM.
+        if error.errno not in (
+            errno.ENOTTY,
+            errno.EOPNOTSUPP,
+            errno.EINVAL,
+            errno.ENOSYS,
+            errno.EPERM,
+        ):
+            raise
 
 
 def overwrite(session: Session, path: str, size: int, image_format: str = "raw") -> None:

@@ -225,7 +225,12 @@ def watch(
     snapshots = []
     for moment in times:
         session.closing.wait(moment - time.monotonic())
-        now, texts, failures = time.monotonic(), files.read(session, patterns), {}
+        now, texts, failures = time.monotonic(), {}, {}
+        for pattern in patterns:
+            try:
+                texts.update(files.read(session, [pattern]))
+            except AgentError as error:
+                failures[pattern] = explain(error)
         for name, probe in probes.items():
             try:
                 texts[name] = _read_probe(probe)

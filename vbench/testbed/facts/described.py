@@ -17,7 +17,7 @@ from vbench.testbed.facts import topology
 from vbench.textfile import read_text
 
 HINT = "Give what `virsh capabilities` prints, or a copy of /sys as a folder or a tar archive."
-MAX_XML, MAX_FILE, MAX_ARCHIVE = 16 << 20, 1 << 16, 1 << 30
+MAX_XML, MAX_FILE, MAX_ARCHIVE = 16 << 20, 16 << 20, 1 << 30
 # How each architecture's /proc/cpuinfo gives itself away.
 SIGNS = {"s390x": "IBM/S390", "ppc64le": "POWER", "aarch64": "CPU implementer"}
 # What people take for the host's capabilities, by its root element.
@@ -80,7 +80,10 @@ def _archive(path: Path) -> dict[str, str]:
 
 def _kernel_text(file: IO[bytes]) -> str:
     """A file of /sys claims to be a page long, so tar pads what it has read with NULs."""
-    return file.read(MAX_FILE).rstrip(b"\0").decode("ascii", errors="replace")
+    data = file.read(MAX_FILE + 1)
+    if len(data) > MAX_FILE:
+        raise ValueError(f"a file in it is larger than {format_size(MAX_FILE)}")
+    return data.rstrip(b"\0").decode("ascii", errors="replace")
 
 
 def _facts(

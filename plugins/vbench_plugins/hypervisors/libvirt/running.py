@@ -16,6 +16,9 @@ from vbench_plugins.hypervisors.qemu.levels import LEVELS
 from vbench_plugins.hypervisors.qemu.process import answer_from_process, command_line, vhost_helpers
 from vbench_plugins.hypervisors.qemu.threads import KVM_STATISTICS, thread_pattern
 
+# QEMU's last words are enough, and a device that keeps complaining can fill gigabytes.
+LOG_END = 1 << 20
+
 
 class Domain(RunningGuest):
     def __init__(
@@ -54,7 +57,7 @@ class Domain(RunningGuest):
         log = ""
         with contextlib.suppress(VbenchError):
             path = f"{self._daemon.qemu_logs}/{self.name}.log"
-            log = "".join(self._host.read_files(path).values())
+            log = self._host.run("tail", "-c", str(LOG_END), path, check=False).stdout
         clauses = [state or why_stopped(log)]
         if complaint := last_complaint(log):
             clauses.append(f'QEMU says "{complaint:.300}"')
