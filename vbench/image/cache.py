@@ -83,6 +83,10 @@ class ImageCache(contextlib.ExitStack):
                 if not _is_whole(path):
                     say(f"Building the image {name} with mkosi; it is kept for later runs")
                     self._build(name, recipe, tools, beneath, path)
+        return self.hold(path)
+
+    def hold(self, path: Path) -> Image:
+        """The image at `path`, which can't be pruned until the cache is closed."""
         fcntl.flock(self.enter_context((path / RECORD).open()), fcntl.LOCK_SH)
         (path / RECORD).touch()
         return Image.at(path)

@@ -75,7 +75,8 @@ def build(
     ]
     argv = [*command, *places, *options, "--output=image", "build"]
     try:
-        process.run(argv, env=environment, log=log)
+        # Python imports from its working directory, and the user's may be a stranger's.
+        process.run(argv, cwd=scratch, env=environment, log=log)
     except VbenchError as error:
         causes = re.findall(r"^E: (.*)", log.read_text(errors="replace"), re.MULTILINE)
         said = "; ".join(causes) or error.message.partition("failed:")[2]
