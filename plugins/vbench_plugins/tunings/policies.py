@@ -15,14 +15,9 @@ from vbench.api import (
     TuningContext,
     Value,
 )
-from vbench_plugins.tunings.lockdown import refuse_if_locked_down
+from vbench_plugins.tunings.lockdown import first_of, refuse_if_locked_down
 
 THP = "/sys/kernel/mm/transparent_hugepage"
-# In a mount namespace of its own, so that debugfs need not be mounted, and stays as it is.
-FIND = """debug="-t debugfs none /sys/kernel/debug"
-mount $debug 2>/dev/null || busybox mount $debug 2>/dev/null
-for file; do if [ -e "$file" ]; then ACTION; exit; fi; done
-echo "this kernel has none of $*" >&2; exit 1"""
 # What a setting is called since Linux 6.6.
 RENAMED = {"min_granularity": "base_slice"}
 
@@ -108,12 +103,7 @@ class Scheduler(Tuning[SchedulerParams]):
                 f"/sys/kernel/debug/sched/{n}_ns"
                 for n in dict.fromkeys((name, RENAMED.get(name, name)))
             ]
-            files = [f"/proc/sys/kernel/sched_{name}_ns", *debug]
-            read, write = (
-                ["unshare", "--mount", "sh", "-c", FIND.replace("ACTION", action), word, *files]
-                for action, word in (('cat "$file"', "sh"), ('echo "$0" >"$file"', "{}"))
-            )
-            knob = Knob.command(read, write=write, files=files)
+            knob = first_of(f"/proc/sys/kernel/sched_{name}_ns", *debug)
             for machine in context.machines():
                 value = Value(
                     f"the scheduler's {name}_ns", machine, knob, str(round(seconds * 1e9))

@@ -1,5 +1,6 @@
 """Real-time priority for a guest's vCPUs, and CPUs that nothing else runs on."""
 
+import re
 from dataclasses import replace
 from typing import Annotated
 
@@ -25,12 +26,24 @@ from vbench.api import (
     under,
 )
 from vbench_plugins.tunings.kernel import with_kernel_argument
+from vbench_plugins.tunings.lockdown import first_of, refuse_if_locked_down
 
 RT_RUNTIME = Knob.file("/proc/sys/kernel/sched_rt_runtime_us")
 THROTTLED = (
     "The host lets real-time threads run for only {} µs of each second, so a vCPU that never sleeps"
-    " is stopped for the rest. The tuning `sysctl` can set kernel.sched_rt_runtime_us to -1."
+    " is stopped for the rest. The tuning `unthrottle` ends that."
 )
+# Linux 6.12 put this in the place of the throttling, and it heeds no sysctl.
+FAIR_SERVER = "/sys/kernel/debug/sched/fair_server/cpu{}/runtime"
+SERVED = (
+    "The host's fair server stops a real-time vCPU for up to {} ns of each second, when ordinary"
+    " threads wait for its CPU. The tuning `unthrottle` ends that."
+)
+SERVED_UNSEEN = (
+    "The host's fair server stops a real-time vCPU for up to 50 ms of each second, when ordinary"
+    " threads wait for its CPU. vbench can't turn that off, since it can't open it in debugfs."
+)
+NEVER = "(?!)"
 ISOLATED = Knob.file("/sys/devices/system/cpu/isolated")
 
 
@@ -61,8 +74,48 @@ class Fifo(Tuning[FifoParams]):
             policy = Knob.threads("vcpu", "policy")
             trial = trial.with_guests(replace(guest, fifo_priority=params.priority)).with_settings(
                 Value("the vCPUs' policy", guest.name, policy, f"fifo:{params.priority}"),
-                Caveat("real-time throttling", guest.host, RT_RUNTIME, "^-1$", THROTTLED),
+                *_throttling(guest, context.facts[guest.host]),
             )
+        return trial
+
+
+def _fair_servers(guest: GuestSpec, facts: HostFacts) -> dict[int, Knob]:
+    """Those of its vCPUs' CPUs, if the host's kernel has any. An older one may have a backport."""
+    servers = {cpu: first_of(FAIR_SERVER.format(cpu)) for cpu in sorted(guest.vcpu_pins())}
+    version = tuple(map(int, re.findall(r"\d+", facts.environment.get("kernel", ""))[:2]))
+    if version >= (6, 12) or facts.probe(servers[min(servers)], None).value:
+        return servers
+    return {}
+
+
+def _throttling(guest: GuestSpec, facts: HostFacts) -> list[Caveat]:
+    """The warnings of whichever way this kernel has to stop a real-time thread."""
+    name, servers = "real-time throttling", _fair_servers(guest, facts)
+    if not servers:
+        return [Caveat(name, guest.host, RT_RUNTIME, "^-1$", THROTTLED)]
+    if facts.probe(servers[min(servers)], None).error:
+        return [Caveat(name, guest.host, RT_RUNTIME, NEVER, SERVED_UNSEEN)]
+    return [Caveat(name, guest.host, knob, "^0$", SERVED) for knob in servers.values()]
+
+
+class Unthrottle(Tuning[Params]):
+    """Keeps the host's kernel from stopping real-time vCPUs for the sake of its other threads."""
+
+    name = "unthrottle"
+    order = Fifo.order + 1
+
+    def apply(self, trial: TrialSpec, params: Params, context: TuningContext) -> TrialSpec:
+        guests = [guest for guest in context.guest_specs(trial) if guest.fifo_priority]
+        if not guests:
+            raise Unavailable("no vCPU has a real-time priority", "Add the tuning `fifo`.")
+        for guest in guests:
+            host, facts = guest.host, context.facts[guest.host]
+            # A kernel that has real-time control groups throttles them beside its fair server.
+            trial = trial.with_settings(Value("kernel.sched_rt_runtime_us", host, RT_RUNTIME, "-1"))
+            for cpu, knob in _fair_servers(guest, facts).items():
+                name = f"the fair server's runtime on CPU {cpu}"
+                refuse_if_locked_down(name, host, knob, facts)
+                trial = trial.with_settings(Value(name, host, knob, "0"))
         return trial
 
 
