@@ -21,6 +21,12 @@ aarch64) qemu="qemu-system-arm" ;;
 ppc64le) qemu="qemu-system-ppc" ;;
 *) qemu="qemu-system-misc" ;;
 esac
+# UEFI for guests, as a line of `needs`.
+case $(uname -m) in
+x86_64) uefi="ovmf edk2-ovmf sh" ;;
+aarch64) uefi="qemu-efi-aarch64 edk2-aarch64 sh" ;;
+*) uefi="" ;;
+esac
 perf="linux-perf"
 [ "$family" != ubuntu ] || perf="linux-tools-generic"
 # RHEL 9's own python3 is too old for vbench. 3.12 is in RHEL 9.4 and later, and is RHEL 10's own.
@@ -30,6 +36,7 @@ python=python3
 # Each line has the package for apt, the package for dnf, and a program that shows that it is there.
 needs="
 $qemu                       qemu-kvm                    qemu-system-$(uname -m | sed s/ppc64le/ppc64/)
+$uefi
 qemu-utils                  qemu-img                    qemu-img
 libvirt-daemon              libvirt-daemon              libvirtd
 libvirt-daemon-driver-qemu  libvirt-daemon-driver-qemu  libvirtd
@@ -67,8 +74,7 @@ fio                         fio                         fio"
 # `make test-full` also boots the host appliance, and profiles QEMU.
 [ "${1:-}" != full ] || needs="$needs
 mtools                      mtools                      mcopy
-$perf                       perf                        perf
-ovmf                        edk2-ovmf                   qemu-system-x86_64"
+$perf                       perf                        perf"
 # `make bench` runs vbench's peers.
 [ "${1:-}" != bench ] || needs="$needs
 busybox-static              busybox                     busybox

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from vbench.model.settings.kinds import Observation
+from vbench.agent.calls.window import DISKS
+from vbench.model.settings.kinds import ANY, Observation
 from vbench.model.settings.knob import Knob
 from vbench.model.spec.guest import DiskSpec, GuestSpec
 from vbench.scenario.models import GuestTable
@@ -18,6 +19,11 @@ USUAL = {
     "queues": (),
     "iothreads": ("0",),
     "model": ("virtio",),
+}
+# Each is a shell's command, which is run in a disk's directory in its guest's /sys.
+IN_THE_GUEST = {
+    "queues": "set -- mq/*; [ -e $1 ] && echo $#",
+    "discard": "read most <queue/discard_max_bytes && { [ $most = 0 ] && echo off || echo on; }",
 }
 
 
@@ -59,6 +65,25 @@ def device_keys(guest: GuestSpec, table: GuestTable) -> Iterator[DeviceKey]:
         given = table.nics[name].model_fields_set if name in table.nics else set()
         if nic.attach in ("tap", "macvtap") and ("model" in given or nic.model != "virtio"):
             yield DeviceKey(guest.name, "nic", name, "model", nic.model)
+
+
+def proofs_in_guest(guest: GuestSpec, table: GuestTable) -> Iterator[Observation]:
+    """A machine type or a guest's driver may withhold what the hypervisor was told to give."""
+    for name, disk in guest.disks.items():
+        if disk.queues:
+            yield _seen_by(guest, name, "queues", str(disk.queues))
+        elif disk.iothread_count > 1:
+            yield _seen_by(guest, name, "queues", str(guest.vcpus))
+        elif table.machine:
+            yield _seen_by(guest, name, "queues", ANY)
+        if disk.discard:
+            yield _seen_by(guest, name, "discard", "on")
+
+
+def _seen_by(guest: GuestSpec, disk: str, key: str, value: str) -> Observation:
+    script = f'node=$(readlink "$0") && cd "/sys/block/${{node##*/}}" && {{ {IN_THE_GUEST[key]}; }}'
+    knob = Knob.command(["sh", "-c", script, f"{DISKS}/{disk}"])
+    return Observation(f"{key} of disk {disk} in the guest", guest.name, knob, value)
 
 
 def _values(disk: DiskSpec) -> dict[str, str | None]:

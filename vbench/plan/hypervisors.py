@@ -5,10 +5,13 @@ from dataclasses import replace
 from vbench.model.errors import InputError, Unavailable, under
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.hypervisor import Hypervisor, stand_in_files
+from vbench.model.settings.kinds import Value
 from vbench.model.spec.trial import TrialSpec
+from vbench.model.units import counted
 from vbench.plan import layout
 from vbench.plan.context import Resolution
-from vbench.plan.device_keys import device_keys
+from vbench.plan.device_keys import device_keys, proofs_in_guest
+from vbench.plan.tunings import check_on_hosts
 from vbench.registry import Registry
 from vbench.scenario.loader import Scenario
 from vbench.scenario.site import Site
@@ -52,8 +55,11 @@ def check_guests(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
             hypervisor = resolution.registry.get(Hypervisor, host.hypervisor)
         facts = resolution.facts[name]
         proofs = []
-        for guest in (guest for guest in trial.guests.values() if guest.host == name):
-            keys = list(device_keys(guest, resolution.cell.file.guests[guest.group]))
+        own = [hypervisor.complete(g, facts) for g in trial.guests.values() if g.host == name]
+        trial = _with_raised_limits(trial.with_guests(*own), name, hypervisor, resolution)
+        for guest in own:
+            table = resolution.cell.file.guests[guest.group]
+            keys = list(device_keys(guest, table))
             lacking = [
                 key.description
                 for key in keys
@@ -65,6 +71,29 @@ def check_guests(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
             if guest.native:  # so that a patch that fits nothing is refused now
                 hypervisor.render(guest, stand_in_files(guest, "/", "/"), facts)
             proofs += [key.proof for key in keys if key.name in hypervisor.device_keys]
+            if "queues" in hypervisor.device_keys:
+                proofs += proofs_in_guest(guest, table)
             proofs += hypervisor.observations(guest, facts)
         trial = trial.with_settings(*(proof for proof in proofs if proof not in trial.settings))
+    return trial
+
+
+def _with_raised_limits(
+    trial: TrialSpec, host: str, hypervisor: Hypervisor, resolution: Resolution
+) -> TrialSpec:
+    """Roles that share a machine share its limits. One that is set already stays as it is."""
+    facts = resolution.facts
+    machine = facts[host].machine or host
+    roles = [role for role in trial.hosts if (facts[role].machine or role) == machine]
+    guests = [guest for guest in trial.placed_guests() if guest.host in roles]
+    given = [s.knob for s in trial.settings if isinstance(s, Value) and s.on in roles]
+    for limit in hypervisor.raised_limits(guests, facts[host]):
+        if limit.knob in given:
+            continue
+        purpose = f"raising {limit.name} to {limit.value} for {counted(len(guests), 'guest')}"
+        try:
+            check_on_hosts(purpose, [limit], trial, resolution)
+        except Unavailable as error:
+            resolution.rule_out(error, ("hosts", host))
+        trial = trial.with_settings(limit)
     return trial

@@ -11,7 +11,7 @@ from vbench.model.params import Params
 from vbench.model.plugins.base import Plugin
 from vbench.model.plugins.host import HostAccess
 from vbench.model.plugins.migration import Migration
-from vbench.model.settings.kinds import Observation
+from vbench.model.settings.kinds import Observation, Value
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.migration import MigrationSpec
 
@@ -152,6 +152,14 @@ class Hypervisor(Plugin[Params]):
     def is_found(self, facts: HostFacts) -> bool:
         """Whether to choose it for this host when neither the scenario nor the site names one."""
         return False
+
+    def complete(self, guest: GuestSpec, facts: HostFacts) -> GuestSpec:
+        """The guest, with what the scenario leaves open chosen to suit this host."""
+        return guest
+
+    def raised_limits(self, guests: Sequence[GuestSpec], facts: HostFacts) -> Sequence[Value]:
+        """The host's limits that must be raised to run all these guests. That takes a grant."""
+        return ()
 
     def observations(self, guest: GuestSpec, facts: HostFacts) -> Sequence[Observation]:
         """What else to record of the running guest, such as a default that it chooses itself."""

@@ -11,11 +11,14 @@ from vbench.api import (
     HostFacts,
     Hypervisor,
     MigrationSpec,
+    Value,
 )
 from vbench_plugins.hypervisors.libvirt import definitions, domain
 from vbench_plugins.hypervisors.libvirt.driver import LibvirtDriver
 from vbench_plugins.hypervisors.libvirt.migration.options import unmigratable
+from vbench_plugins.hypervisors.libvirt.platform import lacking_platform, with_current_machine
 from vbench_plugins.hypervisors.libvirt.versions import too_new
+from vbench_plugins.hypervisors.qemu.aio import room_for_aio
 from vbench_plugins.hypervisors.qemu.limits import DEVICE_KEYS, refused_by_qemu
 
 
@@ -41,7 +44,18 @@ class Libvirt(Hypervisor):
             "options for Proxmox's qm": "proxmox" in guest.native,
         }
         asked = [what for what, is_asked in lacking.items() if is_asked]
-        return [*asked, *refused_by_qemu(guest, facts), *too_new(guest, facts)]
+        return [
+            *asked,
+            *refused_by_qemu(guest, facts),
+            *too_new(guest, facts),
+            *lacking_platform(guest, facts),
+        ]
+
+    def complete(self, guest: GuestSpec, facts: HostFacts) -> GuestSpec:
+        return with_current_machine(guest, facts)
+
+    def raised_limits(self, guests: Sequence[GuestSpec], facts: HostFacts) -> Sequence[Value]:
+        return list(room_for_aio(guests, facts))
 
     def unmigratable(
         self, guest: GuestSpec, spec: MigrationSpec, facts: HostFacts

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from vbench.api import DefinedDisk, DefinedNic
 from vbench_plugins.hypervisors.libvirt.xml import Element, attribute
+from vbench_plugins.hypervisors.qemu.machines import has_one_disk_queue, hides_discard
 
 BUS_BY_PREFIX = {"vd": "virtio", "hd": "ide", "sd": "scsi", "xv": "xen"}
 
@@ -53,6 +54,10 @@ def _disk(root: Element, disk: Element, name: str) -> DefinedDisk:
         quote += f" on a {model} controller {_quote(owner, 'driver') if owner is not disk else ''}"
     cache, is_local = attribute(disk, "driver", "cache"), disk.get("type") != "network"
     queues = attribute(owner, "driver", "queues")
+    discard = attribute(disk, "driver", "discard") == "unmap"
+    machine = attribute(root, "os/type", "machine")
+    if not queues and bus in ("virtio", "scsi") and has_one_disk_queue(machine):
+        queues, quote = "1", f"{quote.strip()} on the machine type {machine}"
     iothreads = len(owner.findall("driver/iothreads/iothread"))
     return DefinedDisk(
         name,
@@ -61,7 +66,7 @@ def _disk(root: Element, disk: Element, name: str) -> DefinedDisk:
         cache="writeback" if cache in (None, "default") else str(cache),
         aio=(attribute(disk, "driver", "io") or "threads") if is_local else None,
         format=attribute(disk, "driver", "type") or "raw",
-        discard=attribute(disk, "driver", "discard") == "unmap",
+        discard=discard and not (bus == "virtio" and hides_discard(machine)),
         queues=int(queues) if queues else None,
         iothreads=iothreads or int(attribute(owner, "driver", "iothread") is not None),
         is_local=is_local,

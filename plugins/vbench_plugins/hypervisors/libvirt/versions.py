@@ -16,7 +16,7 @@ OPTIONAL_DEVICES = {
 }
 
 
-def _qemu(guest: GuestSpec, facts: HostFacts) -> list[str]:
+def qemu_command(guest: GuestSpec, facts: HostFacts) -> list[str]:
     architecture = facts.architecture.replace("ppc64le", "ppc64")
     return [guest.emulator] if guest.emulator else ["sh", "-c", USUAL_QEMU, architecture]
 
@@ -25,7 +25,7 @@ def lacking(
     what: str, libvirt: Version, qemu: Version, guest: GuestSpec, facts: HostFacts
 ) -> Iterator[str]:
     """A line for each of the host's two programs that is older than `what` needs."""
-    programs = {"libvirt": (["virsh"], libvirt), "QEMU": (_qemu(guest, facts), qemu)}
+    programs = {"libvirt": (["virsh"], libvirt), "QEMU": (qemu_command(guest, facts), qemu)}
     for name, (command, least) in programs.items():
         present = version_of([*command, "--version"], r"\d+\.\d+\.\d+", facts)
         if present and present < least:
@@ -38,7 +38,7 @@ def lacking(
 def too_new(guest: GuestSpec, facts: HostFacts) -> Iterator[str]:
     for need in _needs(guest):
         yield from lacking(*need, guest, facts)
-    qemu = _qemu(guest, facts)
+    qemu = qemu_command(guest, facts)
     kinds = {*(d.bus for d in guest.disks.values()), *(n.model for n in guest.nics.values())}
     for kind in sorted(kinds & OPTIONAL_DEVICES.keys()):
         listing = facts.probe(Knob.command([*qemu, "-device", "help"], r"(?s).+"), None).value
