@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import MINIMAL, plan, trial, write
+from tests.unit.test_agent import oldest_python
 from tests.unit.test_proxmox import GRANTED, TUNED, TWO_NODES, node_facts
-from vbench.api import Boot, ExportContext, Knob, Value, kernel_module
-from vbench_plugins.exporters.proxmox import QmCommands
+from vbench.api import Boot, ExportContext, Knob, Value
+from vbench_plugins.exporters.proxmox import QmCommands, hook
 from vbench_plugins.exporters.tuned import TunedProfile
 
 PLAIN = """
@@ -46,8 +47,8 @@ def test_a_tuned_guest_s_commands_are_accepted(node, tmp_path):
     assert "cpu" not in config and "memory" not in config
     (snippet,) = config["hookscript"]
     assert snippet.endswith(f":snippets/vbench-{node.vmid}.sh")
-    hook = Path(node.run(f"pvesm path {snippet}").stdout.strip()).read_text()
-    assert "renice -5 --pid" in hook and '"vhost-$pid"); do taskset -pc 1,2,4,5' in hook
+    text = Path(node.run(f"pvesm path {snippet}").stdout.strip()).read_text()
+    assert "renice -5 --pid" in text and '"vhost-$pid"); do on_thread taskset -pc 1,2,4,5' in text
     assert "hugepages-1048576kB/nr_hugepages" in export.files["hv-values.py"]
     assert export.omitted == []
 
@@ -122,66 +123,121 @@ def test_a_profile_includes_the_one_that_it_was_measured_under_and_places_irqs()
     assert "include" not in str(TunedProfile().export(with_settings(*IRQS)).files.values())
 
 
-def test_the_host_s_script_sets_verifies_and_puts_back(tmp_path):
-    """A bond of one virtio port, whose PCI device has two IRQs."""
-    files = {
-        "sys/class/net/bond0/lower_eth0": "",
-        "sys/devices/pci/virtio0/features": "",
-        "sys/devices/pci/msi_irqs/40": "",
-        "sys/devices/pci/msi_irqs/41": "",
-        "proc/irq/40/smp_affinity_list": "0-7",
-        "proc/irq/41/smp_affinity_list": "5",
-        "proc/irq/42/smp_affinity_list": "6",
-        "sys/thp": "always [madvise] never",
-        "run/placeholder": "",
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    (tmp_path / "sys/class/net/eth0").mkdir()
-    (tmp_path / "sys/class/net/eth0/device").symlink_to(tmp_path / "sys/devices/pci/virtio0")
-    context = with_settings(*IRQS, Value("THP", "hv", Knob.file("/sys/thp"), "never"))
-    text = QmCommands().export(context).files["hv-values.py"]
-    for top in ("/sys/", "/proc/", "/run/"):
-        text = text.replace(top, f"{tmp_path}{top}")
-    script = write(tmp_path, text, "values.py")
+def test_a_value_whose_twin_tuned_would_leave_at_zero_is_set_by_the_script():
+    values = (
+        Value(name, "hv", Knob.file(f"/proc/sys/vm/{name}"), "8192")
+        for name in ("dirty_bytes", "min_free_kbytes")
+    )
+    files = TunedProfile().export(with_settings(*values)).files
+    profile = files["vbench-default-hv/tuned.conf"]
+    assert "vm.min_free_kbytes=8192" in profile and "dirty_bytes" not in profile
+    assert "'name': 'dirty_bytes'" in files["vbench-default-hv/script.py"]
 
-    def after(action):
-        status = subprocess.run([sys.executable, script, action]).returncode
-        paths = [*sorted(tmp_path.glob("proc/irq/*/*")), tmp_path / "sys/thp"]
-        return status, [path.read_text() for path in paths]
 
-    assert after("start") == (0, ["2-3", "2-3", "6", "never"])
-    write(tmp_path, "7", "proc/irq/41/smp_affinity_list")
-    assert after("verify")[0] == 1
-    assert after("stop") == (0, ["0-7", "5", "6", "madvise"])
+@pytest.mark.parametrize("is_oldest", [False, True])
+def test_the_host_s_script_needs_nothing_but_python(tmp_path, is_oldest):
+    """tests/fleet runs it on whole hosts."""
+    python = oldest_python() if is_oldest else sys.executable
+    if not python:
+        pytest.skip("Python 3.6 is not installed")
+    knob = write(tmp_path, "always [madvise] never", "knob")
+    value = Value("it's ''' \"µ\"", "hv", Knob.file(str(knob)), "never")
+    script = write(tmp_path, ExportContext.host_script([value], f"{tmp_path}/run/j"), "values.py")
+
+    def after(*words):
+        status = subprocess.run([python, "-IS", script, *words], cwd="/").returncode
+        return status, knob.read_text().strip()
+
+    assert after() == after("strat") == (2, "always [madvise] never")
+    assert after("stop") == (0, "always [madvise] never")
+    assert after("start") == after("start") == after("verify") == (0, "never")
+    assert after("stop", "full_rollback") == (0, "madvise")
+    assert after("verify") == (1, "madvise")
+
+
+def test_a_thread_that_refuses_keeps_the_hook_from_nothing_else(tmp_path):
+    (tmp_path / "bin").mkdir()
+    for name, status in (("renice", 1), ("taskset", 1), ("ionice", 0), ("perl", 0)):
+        text = f"#!/bin/sh\necho {name} >>{tmp_path}/ran\nexit {status}\n"
+        write(tmp_path / "bin", text, name).chmod(0o755)
+    guest = replace(next(iter(plan(MINIMAL).trials[0].guests.values())), pins={"all": (0,)})
+    wanted = {"nice": "-5", "io_priority": "idle:0"}
+    settings = [Value(k, guest.name, Knob.threads("all", k), v) for k, v in wanted.items()]
+    text = hook.script(guest, settings).replace("/var/run/qemu-server", str(tmp_path))
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as vm:
+        write(tmp_path, str(vm.pid), "100.pid")
+        done = subprocess.run(["sh", "-c", text, "hook", "100", "post-start"], env=env)
+    assert (tmp_path / "ran").read_text().split() == ["perl", "taskset", "renice", "ionice"]
+    assert done.returncode == 1
+
+
+ZFS = "root=ZFS=rpool/ROOT/pve-1 nosmt boot=zfs"
+SYSTEMCTL = """#!/bin/sh
+case $1 in enable) {0} start ;; disable) {0} stop ;; esac
+exit 0
+"""
+
+
+@pytest.fixture
+def on_node(tmp_path):
+    """Exports some settings, and runs the node's script with this folder as its root."""
+    for folder in ("etc/kernel", "etc/systemd/system", "bin"):
+        (tmp_path / folder).mkdir(parents=True)
+    for program in ("update-grub", "proxmox-boot-tool"):
+        write(tmp_path / "bin", f'#!/bin/sh\necho {program} "$@"\n', program).chmod(0o755)
+    systemctl = SYSTEMCTL.format(f"{tmp_path}/usr/local/sbin/vbench-host")
+    write(tmp_path / "bin", systemctl, "systemctl").chmod(0o755)
+
+    def run(settings, *words):
+        for name, text in QmCommands().export(with_settings(*settings)).files.items():
+            for top in ("/etc/", "/usr/local/", "/run/vbench-host/"):
+                text = text.replace(top, f"{tmp_path}{top}")
+            write(tmp_path, text, name)
+        env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+        argv = ["sh", tmp_path / "hv-node.sh", *words]
+        return subprocess.run(argv, env=env, text=True, capture_output=True)
+
+    return run
 
 
 @pytest.mark.parametrize("has_zfs", [True, False])
-def test_a_node_gets_a_service_and_its_own_boot_loader_s_arguments(tmp_path, has_zfs):
-    arguments = (Boot("m", "hv", "mitigations=off"), Boot("odd", "hv", "a=$(id)"))
-    export = QmCommands().export(with_settings(*IRQS, kernel_module("hv", "msr"), *arguments))
-    assert export.omitted == ["hv: odd"]
-    for folder in ("etc/kernel", "etc/systemd/system", "bin"):
-        (tmp_path / folder).mkdir(parents=True)
-    for program in ("systemctl", "update-grub", "proxmox-boot-tool"):
-        write(tmp_path / "bin", f'#!/bin/sh\necho {program} "$@"\n', program).chmod(0o755)
+def test_a_node_gets_its_own_boot_loader_s_arguments(on_node, tmp_path, has_zfs):
     if has_zfs:
-        write(tmp_path, "root=ZFS=rpool/ROOT/pve-1 boot=zfs\n", "etc/kernel/cmdline")
+        write(tmp_path, ZFS + "\n", "etc/kernel/cmdline")
         write(tmp_path, "ABCD-1234\n", "etc/kernel/proxmox-boot-uuids")
-    write(tmp_path, export.files["hv-values.py"], "hv-values.py")
-    text = export.files["hv-node.sh"]
-    for top in ("/etc/", "/usr/local/"):
-        text = text.replace(top, f"{tmp_path}{top}")
-    script, path = write(tmp_path, text, "node.sh"), f"{tmp_path}/bin:{os.environ['PATH']}"
+    arguments = (Boot("m", "hv", "mitigations=off"), Boot("odd", "hv", "a=$(id)"))
+    assert QmCommands().export(with_settings(*arguments)).omitted == ["hv: odd"]
+    on_node([Boot("i", "hv", "isolcpus=2-3"), Boot("s", "hv", "nosmt")])
     for _ in range(2):
-        said = subprocess.check_output(["sh", script], env={"PATH": path}, text=True)
+        said = on_node(arguments).stdout
     assert ("proxmox-boot-tool refresh" in said, "update-grub" in said) == (has_zfs, not has_zfs)
     grub = f"GRUB_CMDLINE_LINUX=quiet; . {tmp_path}/etc/default/grub.d/vbench.cfg"
     words = subprocess.check_output(["sh", "-c", f"{grub}; echo $GRUB_CMDLINE_LINUX"], text=True)
     assert words == "quiet mitigations=off\n"
+    cmdline = tmp_path / "etc/kernel/cmdline"
     if has_zfs:
-        line = (tmp_path / "etc/kernel/cmdline").read_text()
-        assert line == "root=ZFS=rpool/ROOT/pve-1 boot=zfs mitigations=off\n"
+        assert cmdline.read_text() == f"{ZFS} mitigations=off\n"
+        cmdline.write_text(f"{ZFS} mitigations=off quiet\n")
+    assert on_node(arguments, "undo").returncode == 0
+    assert not list(tmp_path.glob("etc/**/*vbench*"))
+    assert not has_zfs or cmdline.read_text() == f"{ZFS} quiet\n"
+
+
+def test_a_node_s_service_is_replaced_and_removed_without_losing_the_original(on_node, tmp_path):
+    knob = write(tmp_path, "original\n", "knob")
+    absent = Value("a lost knob", "hv", Knob.file(f"{tmp_path}/none"), "1")
+    first, second = (Value("it", "hv", Knob.file(str(knob)), text) for text in ("one", "two"))
+    done = on_node([absent, first, Value("d", "hv", Knob.daemon("no-such-daemon"), "paused")])
+    assert (done.returncode, knob.read_text()) == (1, "one\n") and "a lost knob" in done.stderr
     unit = (tmp_path / "etc/systemd/system/vbench-host.service").read_text()
-    assert "Conflicts=irqbalance.service\n" in unit and "ExecStartPre=modprobe msr\n" in unit
+    assert "After=network-online.target no-such-daemon.service\n" in unit
+    assert (on_node([second]).returncode, knob.read_text()) == (0, "two\n")
+
+    knob.unlink()
+    knob.mkdir()
+    assert on_node([second], "undo").returncode == 1
+    knob.rmdir()
+    knob.write_text("two\n")
+    assert (on_node([second], "undo").returncode, knob.read_text()) == (0, "original\n")
+    assert not [path for path in tmp_path.glob("**/vbench-host*") if path.is_file()]

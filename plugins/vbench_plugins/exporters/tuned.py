@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from vbench.api import (
     Boot,
@@ -15,13 +14,7 @@ from vbench.api import (
     Value,
     describe_setting,
 )
-from vbench_plugins.exporters.host_settings import (
-    KERNEL_ARGUMENT,
-    Change,
-    module_of,
-    script,
-    scripted,
-)
+from vbench_plugins.exporters.host_settings import KERNEL_ARGUMENT, Change
 
 # A section, the lines that say what it applies to, an option and its value.
 Line = tuple[str, Mapping[str, str], str, str]
@@ -29,6 +22,8 @@ THP = "/sys/kernel/mm/transparent_hugepage/"
 # Options whose values add up, where others replace.
 JOINED = ("cmdline_vbench",)
 SCRIPT = "script.py"
+# Writing one zeroes its twin, which tuned would not put back.
+TWINNED = re.compile(r"/proc/sys/vm/(dirty|dirty_background|overcommit)_(ratio|k?bytes)")
 # tuned expands ${...}, which can run programs, and takes # for the start of a comment.
 SPECIAL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f$`#]")
 
@@ -39,9 +34,9 @@ def _kernel_line(argument: str) -> Line:
 
 def _resource_line(resource: Resource) -> Line | None:
     """tuned has words for two kinds of resource, which the commands that make them show."""
-    if module := module_of(resource):
-        return "modules", {}, module, "+r"
     match [step.get("argv") for step in resource.create]:
+        case [["modprobe", module]]:
+            return "modules", {}, module, "+r"
         case [*_, ["tuned-adm", "profile", *profiles]]:
             return "main", {}, "include", ",".join(profiles)
     return None
@@ -63,6 +58,8 @@ def _line(setting: Change) -> Line | None:
 
 
 def _file_line(path: str, value: str) -> Line | None:
+    if TWINNED.fullmatch(path):
+        return None
     if path.startswith(THP):
         option = {"enabled": "transparent_hugepages", "defrag": "transparent_hugepage.defrag"}
         name = path.removeprefix(THP)
@@ -89,10 +86,11 @@ def _is_plain(line: Line | None) -> bool:
     return "=" not in option and not SPECIAL.search(option + value)
 
 
-def _for_script(setting: Change) -> dict[str, Any] | None:
+def _is_for_script(setting: Change) -> bool:
     """tuned's net plugin can't read newer versions of ethtool, and none finds a NIC's IRQs."""
-    knob = scripted(setting)
-    return knob if knob and knob["kind"] != "file" else None
+    if not isinstance(setting, Value) or not ExportContext.can_script(setting):
+        return False
+    return all(map(TWINNED.fullmatch, setting.knob.spec.get("paths", ())))
 
 
 def _included(name: str, facts: HostFacts | None) -> list[Line]:
@@ -110,16 +108,14 @@ class TunedProfile(Exporter):
     def export(self, context: ExportContext) -> Export:
         trial, omitted = context.trial, context.wrapped()
         profiles: dict[str, list[Line]] = {}
-        scripts: dict[str, list[dict[str, Any]]] = {}
+        scripts: dict[str, list[Change]] = {}
         for setting in context.changes():
             lines = _lines(setting)
             owner = trial.guests[setting.on].group if setting.on in trial.guests else setting.on
             if all(map(_is_plain, lines)):
                 profiles.setdefault(owner, []).extend(filter(None, lines))
-            elif knob := _for_script(setting):
-                own = scripts.setdefault(owner, [])
-                if knob not in own:
-                    own.append(knob)
+            elif _is_for_script(setting):
+                scripts.setdefault(owner, []).append(setting)
                 profiles.setdefault(owner, []).append(
                     ("script", {}, "script", "${i:PROFILE_DIR}/" + SCRIPT)
                 )
@@ -146,7 +142,9 @@ class TunedProfile(Exporter):
             base = _included(name, context.facts.get(owner))
             files[f"{name}/tuned.conf"] = _render(summary, [*base, *own_lines])
             if owner in scripts:
-                files[f"{name}/{SCRIPT}"] = script(scripts[owner], f"/run/tuned/{name}.json")
+                # Not in /run/tuned, which systemd may remove when tuned stops.
+                journal = f"/run/vbench-tuned/{name}.jsonl"
+                files[f"{name}/{SCRIPT}"] = context.host_script(scripts[owner], journal)
         return Export(files, omitted)
 
 

@@ -8,6 +8,7 @@ from vbench.model.definition import Definition
 from vbench.model.facts import HostFacts
 from vbench.model.params import Params
 from vbench.model.plugins.base import Plugin
+from vbench.model.settings import script
 from vbench.model.settings.kinds import Boot, Resource, Value
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.trial import TrialSpec
@@ -60,6 +61,19 @@ class ExportContext:
     def wrapped(self) -> list[str]:
         """A line for `omitted` about each machine whose programs run under a wrapper."""
         return [f"{machine}: a wrapper around its programs" for machine in self.trial.wrappers]
+
+    @staticmethod
+    def can_script(setting: Value | Resource | Boot) -> bool:
+        """Whether `host_script` can make it: most values of a host, and its kernel modules."""
+        return script.scripted(setting) is not None
+
+    @staticmethod
+    def host_script(settings: Sequence[Value | Resource | Boot], journal: str) -> str:
+        """A Python script that takes `start`, `stop` or `verify`, for those that it can make.
+
+        It keeps the original values in the file `journal`, which belongs under /run.
+        """
+        return script.script(settings, journal)
 
 
 @dataclass(frozen=True)

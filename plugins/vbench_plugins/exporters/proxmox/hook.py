@@ -12,7 +12,15 @@ set -eu
 [ "$2" = post-start ] || exit 0
 pid=$(cat "/var/run/qemu-server/$1.pid")
 qmp="/var/run/qemu-server/$1.qmp"
+status=0
+# A thread that refuses keeps no other from its settings. A worker may also just have ended.
+on_thread() {
+    for last; do :; done
+    command "$@" >/dev/null || [ ! -e "/proc/$last" ] || status=1
+}
+taskset() { on_thread taskset "$@"; }
 """
+TAIL = "exit $status\n"
 THREADS = {
     "all": '$(ls "/proc/$pid/task")',
     "vhost": '$(pgrep -wx "vhost-$pid")',
@@ -35,11 +43,10 @@ def command(setting: Change) -> str | None:
     if spec["role"] not in THREADS or spec["attribute"] not in commands:
         return None
     words = shlex.join(commands[spec["attribute"]])
-    # A worker may have ended since the threads were listed.
-    each = f'{words} "$tid" >/dev/null || [ ! -e "/proc/$tid" ]'
+    each = f'on_thread {words} "$tid"'
     return f"for tid in {THREADS[spec['role']]}; do {each}; done\n"
 
 
 def script(guest: GuestSpec, settings: Sequence[Change]) -> str:
     pins = pinning_script(guest) if guest.pins else ""
-    return HEAD + pins + "".join(command(setting) or "" for setting in settings)
+    return HEAD + pins + "".join(command(setting) or "" for setting in settings) + TAIL

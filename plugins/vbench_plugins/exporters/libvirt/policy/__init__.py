@@ -17,7 +17,6 @@ from vbench.api import (
     format_cpu_list,
     grouped,
 )
-from vbench_plugins.exporters import host_settings
 
 FILES = ("service.py", "hook", "vbench-policy.service", "install.sh", "uninstall.sh")
 THREAD_ATTRIBUTES = ("nice", "io_priority")
@@ -52,11 +51,11 @@ def _for_host(host: str, levels: Mapping[str, ExportContext]) -> tuple[dict[str,
                 )
         changes = (s for s in context.changes() if s not in context.baseline.settings)
         of_host = [setting for setting in changes if setting.on == host]
-        knobs = [knob for setting in of_host if (knob := host_settings.scripted(setting))]
+        scripted = [setting for setting in of_host if context.can_script(setting)]
         entries.append(
-            {"name": name, "measured_with": len(guests), "groups": groups, "host": knobs}
+            {"name": name, "measured_with": len(guests), "groups": groups, "host": scripted}
         )
-        lines = [describe_setting(s) for s in of_host if not host_settings.scripted(s)]
+        lines = [describe_setting(s) for s in of_host if s not in scripted]
         lines += [line for guest in guests for line in _needing_a_restart(guest, context)]
         omitted += [f"{name}: {line}" for line in lines]
     if not any(entry["groups"] or entry["host"] for entry in entries):
@@ -72,11 +71,11 @@ def _for_host(host: str, levels: Mapping[str, ExportContext]) -> tuple[dict[str,
         # Each count belongs to the level that it is nearest to, by their ratio.
         upper["from_guests"] = min(math.isqrt(counts[0] * counts[1]) + 1, counts[1])
     for number, entry in enumerate(entries, 1):
-        knobs, entry["host"] = entry["host"], None
-        if knobs:
+        scripted, entry["host"] = entry["host"], None
+        if scripted:
             entry["host"] = f"level-{number}.py"
-            saved = f"/run/vbench-policy/level-{number}.json"
-            files[entry["host"]] = host_settings.script(knobs, saved)
+            journal = f"/run/vbench-policy/level-{number}.jsonl"
+            files[entry["host"]] = ExportContext.host_script(scripted, journal)
 
     # The group that grows with the load stands for all the guests that have no other.
     by_group = grouped(_guests_on(host, levels[entries[-1]["name"]]), lambda guest: guest.group)

@@ -39,10 +39,29 @@ def running_guests() -> "dict[str, Any]":
         with contextlib.suppress(OSError, ValueError):  # it is just starting or stopping
             with open(f"{PID_FILES}/{name}.pid") as file:
                 pid = file.read().strip()
-            with open(f"/proc/{pid}/cmdline", "rb") as arguments:
-                words = arguments.read().split(b"\0")
-            guests[pid] = {"name": name, "uuid": words[words.index(b"-uuid") + 1].decode()}
+            uuid = uuid_of(pid)
+            if uuid:
+                guests[pid] = {"name": name, "uuid": uuid}
     return guests
+
+
+def uuid_of(pid: str) -> "str | None":
+    """None if the process has ended, or is no guest's."""
+    try:
+        with open(f"/proc/{pid}/cmdline", "rb") as arguments:
+            words = arguments.read().split(b"\0")
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return words[words.index(b"-uuid") + 1].decode() if b"-uuid" in words else None
+
+
+def attempt(subject: str, work: Any, *arguments: Any) -> bool:
+    """Says whether it went well. What is refused must not keep the rest from being done."""
+    try:
+        return work(*arguments) is not False
+    except Failure as error:
+        print(f"{subject}: {error}", file=sys.stderr)
+        return False
 
 
 def present_values(pid: str, uuid: str, settings: "dict[str, str]") -> "dict[str, str]":
@@ -78,7 +97,8 @@ def write(pid: str, uuid: str, part: str, value: str) -> None:
     elif kind == "emulator":
         virsh("emulatorpin", uuid, value, "--live")
     elif kind == "rx_frames":
-        run("ethtool", "-C", which, "rx-frames", value)
+        if os.path.exists(f"/sys/class/net/{which}"):  # else the NIC has been unplugged
+            run("ethtool", "-C", which, "rx-frames", value)
     else:
         for thread in os.listdir(f"/proc/{pid}/task"):
             try:
@@ -125,7 +145,8 @@ class Host:
 
     def follow(self, policy: Any) -> bool:
         """Without a policy, it undoes everything. Returns whether all went well."""
-        guests, wanted = running_guests(), {}
+        # Undoing needs no list, so the host's values come back even while libvirt is down.
+        guests, wanted = running_guests() if policy else {}, {}
         level = {"name": None, "host": None}
         if policy:
             level = [one for one in policy["levels"] if one["from_guests"] <= len(guests)][-1]
@@ -134,50 +155,50 @@ class Host:
             print(f"{len(guests)} guests: the level is {level['name'] or 'none'}", flush=True)
             self.state["level"] = level["name"]
         known = self.state["guests"].items()
-        self.state["guests"] = {
-            pid: own for pid, own in known if guests.get(pid, {}).get("uuid") == own["uuid"]
-        }
-        all_well = True
-        # One guest that refuses must not keep the others from their settings.
-        for pid in (None, *guests):
-            try:
-                if pid:
-                    self.tune(pid, guests[pid]["uuid"], wanted.get(pid, {}))
-                else:
-                    self.switch(level["host"])
-            except Failure as error:
-                print(f"{guests[pid]['name'] if pid else 'the host'}: {error}", file=sys.stderr)
-                all_well = False
+        self.state["guests"] = {pid: own for pid, own in known if uuid_of(pid) == own["uuid"]}
+        for pid, guest in guests.items():
+            fresh = {"uuid": guest["uuid"], "settings": {}, "before": {}}
+            self.state["guests"].setdefault(pid, fresh)
+        outcomes = [attempt("the host", self.switch, level["host"])]
+        for pid, own in self.state["guests"].items():
+            name = guests[pid]["name"] if pid in guests else own["uuid"]
+            outcomes.append(attempt(name, self.tune, name, pid, wanted.get(pid, {})))
         self.save()
-        return all_well
+        return all(outcomes)
 
     def switch(self, script: "str | None") -> None:
         """To the script with a level's settings of the host itself."""
         folder = os.path.dirname(os.path.abspath(__file__))
-        if script == self.state["script"]:
+        if script == self.state["script"] and self.state.get("is_started"):
             return
-        if self.state["script"]:
+        self.state["is_started"] = False
+        if self.state["script"] not in (None, script):
             run(sys.executable, os.path.join(folder, self.state["script"]), "stop")
         self.state["script"] = script
         self.save()
         if script:
             run(sys.executable, os.path.join(folder, script), "start")
+        self.state["is_started"] = True
 
-    def tune(self, pid: str, uuid: str, settings: "dict[str, str]") -> None:
-        own = self.state["guests"].setdefault(pid, {"uuid": uuid, "settings": {}, "before": {}})
+    def tune(self, name: str, pid: str, settings: "dict[str, str]") -> bool:
+        own = self.state["guests"][pid]
         if own["settings"] == settings:
-            return
+            return True
         own["settings"] = None  # until all of it is done
-        for part in list(own["before"]):
-            write(pid, uuid, part, own["before"][part])
-            del own["before"][part]
+        uuid, before = own["uuid"], own["before"]
+        for part in list(before):
+            if attempt(name, write, pid, uuid, part, before[part]):
+                del before[part]
+        all_well = not before
         for part, present in present_values(pid, uuid, settings).items():
             value = wanted_value(part, settings)
             if value and value != present:
-                own["before"][part] = present
+                before.setdefault(part, present)
                 self.save()
-                write(pid, uuid, part, value)
-        own["settings"] = settings
+                all_well = attempt(name, write, pid, uuid, part, value) and all_well
+        if all_well:
+            own["settings"] = settings
+        return all_well
 
 
 def main(action: str) -> bool:
@@ -186,7 +207,7 @@ def main(action: str) -> bool:
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     while True:
         with open(POLICY) as file:
-            Host().follow(json.load(file))
+            attempt("the policy", Host().follow, json.load(file))
         signal.sigtimedwait([signal.SIGHUP], LOOK_AGAIN)
 
 
