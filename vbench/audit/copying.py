@@ -1,14 +1,19 @@
 """Drafts a scenario for a user's VM, and tries whether it plans on the host."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from vbench.audit import subject as subjects
 from vbench.audit.drafting import BASELINE, draft
-from vbench.audit.findings import findings
-from vbench.audit.shape import shape_of
+from vbench.audit.findings import findings, of_rules
+from vbench.audit.relocation import Relocation, relocate
+from vbench.audit.shape import Shape, Table, shape_of
 from vbench.campaign.request import Request
 from vbench.model.errors import InputError
+from vbench.model.facts import HostFacts
+from vbench.model.plugins.rule import Advice, RuleContext
+from vbench.model.units import format_cpu_list
 from vbench.plan.layout import DEFAULT_HOST
 from vbench.registry import Registry
 from vbench.scenario.loader import Scenario
@@ -26,9 +31,12 @@ def scenario_like(
         subject = subjects.find(source, host, registry)
         found = findings(subject, facts, host, registry)
         role = host.name if host else DEFAULT_HOST
+        running = list(subjects.running_vms(host, registry).values()) if host else []
+        place = relocate(subject.vm, facts, running)
+        found = remedies_at(place, found, RuleContext(place.vm, facts, running), registry)
 
     def attempt(without_nics: str) -> tuple[str, InputError | None]:
-        text = draft(subject, shape_of(subject.vm, facts, without_nics), found, role)
+        text = draft(subject, shape_at(place, facts, without_nics), found, role)
         return text, _refusal(text, Request("", site=site), topology, registry, say)
 
     text, refusal = attempt("")
@@ -41,6 +49,32 @@ def scenario_like(
     if refusal:
         say(f"`vbench run` would refuse it on this host: {refusal.message}. {refusal.hint}".strip())
     return text
+
+
+def shape_at(place: Relocation, facts: HostFacts, without_nics: str = "") -> Shape:
+    shape = shape_of(place.vm, facts, without_nics)
+    shape.substituted += place.substituted
+    shape.left_out += place.left_out
+    if place.rest:
+        shape.tunings["pin"] = _confined(shape.tunings.get("pin", {}), place)
+    return shape
+
+
+def remedies_at(
+    place: Relocation, found: Sequence[Advice], context: RuleContext, registry: Registry
+) -> list[Advice]:
+    """The VM's own findings, each with the remedy that suits the place of its copy."""
+    if not place.rest:
+        return list(found)
+    changes = {advice.id: dict(advice.change) for advice in of_rules(context, registry)}
+    for change in changes.values():
+        if "tune.pin" in change:
+            change["tune.pin"] = _confined(change["tune.pin"], place)
+    return [replace(advice, change=changes.get(advice.id, {})) for advice in found]
+
+
+def _confined(pin: Table, place: Relocation) -> Table:
+    return {**pin, "rest": pin.get("rest") or format_cpu_list(place.rest)}
 
 
 def _refusal(

@@ -16,8 +16,12 @@ def findings(
     subject: Subject, facts: HostFacts, host: Host | None, registry: Registry
 ) -> list[Advice]:
     context = RuleContext(subject.vm, facts, neighbours(subject, host, registry) if host else ())
-    found = [advice for rule in registry.all(Rule).values() for advice in rule.examine(context)]
+    found = of_rules(context, registry)
     return [*found, *(_of_doctor(subject.vm, host, registry) if host else ())]
+
+
+def of_rules(context: RuleContext, registry: Registry) -> list[Advice]:
+    return [advice for rule in registry.all(Rule).values() for advice in rule.examine(context)]
 
 
 def _of_doctor(vm: Definition, host: Host, registry: Registry) -> Iterator[Advice]:

@@ -87,14 +87,20 @@ def _read(given: str, source: str, hypervisor: Hypervisor, text: str) -> Subject
         raise InputError(f"{given}: {error.message}", error.hint) from None
 
 
-def neighbours(subject: Subject, host: Host, registry: Registry) -> list[Definition]:
-    """The running VMs, without the subject itself and without vbench's own."""
-    found = []
+def running_vms(host: Host, registry: Registry) -> dict[str, Definition]:
+    """By the text of each one's definition, and without vbench's own."""
+    found = {}
     for hypervisor in registry.all(Hypervisor).values():
         for text in hypervisor.running_definitions(host):
             with contextlib.suppress(InputError):  # another's fault is none of this VM's
-                other = hypervisor.read_definition(text)
-                is_itself = text == subject.text or (other.name and other.name == subject.vm.name)
-                if not is_itself and not other.name.startswith("vbench-"):
-                    found.append(other)
-    return found
+                found[text] = hypervisor.read_definition(text)
+    return {text: vm for text, vm in found.items() if not vm.name.startswith("vbench-")}
+
+
+def neighbours(subject: Subject, host: Host, registry: Registry) -> list[Definition]:
+    """The running VMs, without the subject itself."""
+    return [
+        other
+        for text, other in running_vms(host, registry).items()
+        if text != subject.text and not (other.name and other.name == subject.vm.name)
+    ]

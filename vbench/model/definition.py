@@ -90,3 +90,12 @@ class Definition:
     def vcpu_cpus(self) -> list[Cpus]:
         """For each vCPU, the host's CPUs that it is confined to. Empty where it isn't."""
         return [self.pins.get(f"vcpu:{n}", self.pins.get("all", ())) for n in range(self.vcpus)]
+
+    def dedicated_cpus(self, host_cpus: Cpus) -> set[int]:
+        """The host's CPUs that its threads have been given. Sharing a wide set gives none."""
+        return {
+            cpu
+            for cpus in self.pins.values()
+            if len(cpus) <= 2 * self.vcpus and not set(cpus).issuperset(host_cpus)
+            for cpu in cpus
+        }

@@ -83,7 +83,9 @@ def _parts(context: RuleContext) -> list[tuple[int, int]]:
 
 def _free_cores(context: RuleContext) -> dict[int, list[Core]]:
     """By node. Those that it has now come first, and the host's first core last."""
-    taken = {cpu for other in context.neighbours for cpu in claimed_by(other, context)}
+    taken = {
+        cpu for other in context.neighbours for cpu in other.dedicated_cpus(context.facts.cpus)
+    }
     own = claimed_by(context.vm, context)
     free: dict[int, list[Core]] = {core.node: [] for core in context.facts.cores}
     for core in context.facts.cores:
