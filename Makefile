@@ -10,6 +10,8 @@ setup:
 	@sh tools/install-packages.sh
 	@$(MAKE) --no-print-directory .venv/installed
 	@$(BIN)/python -m compileall -q vbench plugins
+	@! grep -qsx 1 /proc/sys/kernel/apparmor_restrict_unprivileged_userns || \
+		$(BIN)/vbench image allow-namespaces
 
 .venv/installed: pyproject.toml
 	@echo "Installing vbench and its Python dependencies into .venv"

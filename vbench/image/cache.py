@@ -13,7 +13,7 @@ from typing import IO
 from pydantic import BaseModel, ValidationError
 
 from vbench import locations
-from vbench.image import builder
+from vbench.image import builder, user_namespaces
 from vbench.image.damage import damage_of, record_contents
 from vbench.image.recipe import Recipe
 
@@ -76,6 +76,7 @@ class ImageCache(contextlib.ExitStack):
         if not _is_whole(path):
             if (path / RECORD).exists():
                 say(f"The image {name} in {path} is damaged: {Image.at(path).damage}")
+            user_namespaces.require()
             tools = self.obtain("tools", recipe.tools, say).path if recipe.tools else None
             base = recipe.beneath
             beneath = self.obtain("-".join(base.profiles) or base.base, base, say) if base else None

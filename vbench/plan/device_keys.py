@@ -1,7 +1,7 @@
 """The keys of a guest's disks and NICs that its hypervisor must apply, and be seen to."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vbench.agent.calls.window import DISKS
 from vbench.model.settings.kinds import ANY, Observation
@@ -75,7 +75,8 @@ def proofs_in_guest(guest: GuestSpec, table: GuestTable) -> Iterator[Observation
         elif disk.iothread_count > 1:
             yield _seen_by(guest, name, "queues", str(guest.vcpus))
         elif table.machine:
-            yield _seen_by(guest, name, "queues", ANY)
+            # The type decides the default, which the results then name.
+            yield replace(_seen_by(guest, name, "queues", ANY), name=f"disk {name} with queues")
         if disk.discard:
             yield _seen_by(guest, name, "discard", "on")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from vbench import locations
-from vbench.model.errors import ConnectionLost, InputError, RestoreError, VbenchError
+from vbench.model.errors import AgentFailure, ConnectionLost, InputError, RestoreError, VbenchError
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.host import Completed, Tunnel
 from vbench.model.settings.kinds import STACK_ARGUMENT, Resource, Scope
@@ -187,6 +187,14 @@ class Host:
             self.reserve(holder)
         return list(outcome["restored"])
 
+    def stay_awake(self) -> str:
+        """Keeps it from suspending while its agent lives. Returns why it can't be, if so."""
+        try:
+            self.agent.call(calls.reservation.stay_awake)
+        except AgentFailure as error:
+            return error.cause
+        return ""
+
     def unwind(self, *scopes: Scope) -> None:
         self._insist(self.agent.wait(self.agent.submit(calls.settings.unwind, scopes=scopes), None))
 
@@ -201,6 +209,7 @@ class Host:
         self.agent.call(calls.boot.again, arguments=arguments, despite_guests=despite, files=files)
         self._await_boot()
         self.reserve(self._holder, "adopt")
+        self.stay_awake()
         self.boot_arguments = arguments
 
     def _await_boot(self) -> None:

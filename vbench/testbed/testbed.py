@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Self
 
-from vbench.agent.errors import HELD
+from vbench.agent.errors import HELD, AgentError
+from vbench.agent.system.sleep import StayingAwake
 from vbench.model.errors import AgentFailure, RestoreError
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.hypervisor import Driver, GuestFiles, OwnDisk
@@ -45,6 +46,7 @@ class Testbed:
         self.owner: Testbed | None = None
         self.key = GuestKey()
         self._roles = roles
+        self._awake: StayingAwake | None = None
         self._run = secrets.token_hex(4)
 
     def __enter__(self) -> Self:
@@ -88,7 +90,19 @@ class Testbed:
         if undone:
             for host in self.hosts.values():
                 host.survey()
+        self._stay_awake()
         return undone
+
+    def _stay_awake(self) -> None:
+        causes = {name: host.stay_awake() for name, host in self.hosts.items() if not host.scratch}
+        if not any(host.route.is_local for host in self.hosts.values()):
+            try:
+                self._awake = StayingAwake()
+            except AgentError as error:
+                causes["This machine"] = str(error)
+        for name, cause in causes.items():
+            if cause:
+                self.say(f"{name} may suspend during the run, since logind gave no lock: {cause}")
 
     def fall_silent(self) -> None:
         for driver in self.drivers.values():
@@ -142,5 +156,7 @@ class Testbed:
                     step(host)
                 except RestoreError as error:
                     failures.append(error)
+        if self._awake:
+            self._awake.close()
         if failures:
             raise RestoreError("\n".join(error.message for error in failures), failures[0].hint)

@@ -62,6 +62,13 @@ def take(
     return outcome
 
 
+def stay_awake(session: Session) -> None:
+    """Keeps the machine from suspending for as long as this agent lives."""
+    from vbench.agent.system.sleep import StayingAwake  # which guests never need
+
+    session.jobs["staying awake"] = StayingAwake()
+
+
 def _state_directory() -> str:
     if os.geteuid() == 0:
         return "/var/lib/vbench"

@@ -40,6 +40,14 @@ def build(
             print(path / DISK if (path / DISK).exists() else path)
 
 
+@app.command("allow-namespaces")
+def allow_namespaces() -> None:
+    """Where AppArmor restricts user namespaces, as on Ubuntu, exempt this vbench. It uses sudo."""
+    from vbench.image import user_namespaces
+
+    user_namespaces.allow(terminal.say)
+
+
 @app.command("list")
 def list_images() -> None:
     """List the cached images."""

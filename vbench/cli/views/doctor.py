@@ -1,7 +1,6 @@
 """What `vbench doctor` looks at, and how it tells it."""
 
 import contextlib
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +9,7 @@ from vbench.campaign.request import Request
 from vbench.cli.plugins import load_plugins
 from vbench.cli.views import terminal
 from vbench.engine.interrupts import Interrupts
-from vbench.image import mkosi
+from vbench.image import mkosi, user_namespaces
 from vbench.image.cache import ImageCache
 from vbench.image.recipe import Recipe
 from vbench.model.errors import VbenchError
@@ -93,12 +92,10 @@ def _controller() -> Iterator[Finding]:
                 f"needed for {purpose}",
                 advice,
             )
-    if os.geteuid():
-        try:
-            process.run(["unshare", "--map-root-user", "true"])
-        except VbenchError:
-            advice = "Run as root, or have unprivileged user namespaces allowed."
-            yield Finding("missing", "user namespaces", "needed for building images", advice)
+    try:
+        user_namespaces.require()
+    except VbenchError as error:
+        yield Finding("missing", "user namespaces", "needed for building images", error.hint)
 
 
 def _guest_findings(guest: Host, scratch: str) -> Iterator[Finding]:
