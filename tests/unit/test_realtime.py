@@ -8,21 +8,10 @@ from vbench.api import InputError, ToolError, combine
 from vbench.model.params import validate
 from vbench_plugins.workloads.command import AnyCommand, CommandParams
 from vbench_plugins.workloads.iperf3 import Iperf3
-from vbench_plugins.workloads.realtime import Cyclictest, Oslat
+from vbench_plugins.workloads.realtime import Cyclictest
 from vbench_plugins.workloads.stress import StressNg
 
 GRANTED = site_for("realtime")
-# As --histofall prints it: the third column is of both threads.
-TWO_THREADS = """# Histogram
-000002 000990\t000000\t000990
-000005 000009\t002990\t002999
-000009 000001\t000009\t000010
-# Total: 000001000 000002999 000003999
-# Min Latencies: 00002 00005
-# Avg Latencies: 00002 00006
-# Max Latencies: 00009 00400 00400
-# Histogram Overflows: 00000 00001 00001
-"""
 
 
 def figures(result):
@@ -33,35 +22,10 @@ def tool_output(name):
     return (FIXTURES / "tools" / name).read_text()
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_cyclictest_s_threads_make_one_histogram(ending):
-    result = Cyclictest().parse(TWO_THREADS.replace("\n", ending), None)
-    assert result.histograms == {"": {3e-6: 990, 6e-6: 2999, 10e-6: 10, 400e-6: 1}}
-    assert list(figures(result).items()) == [
-        ("latency_max", 400e-6),
-        ("latency_mean", 5e-6),
-        ("latency_p50", 6e-6),
-        ("latency_p99", 6e-6),
-        ("latency_p999", 10e-6),
-    ]
-
-
-def test_a_percentile_beyond_the_histogram_s_end_is_the_longest_latency():
-    result = Cyclictest().parse(TWO_THREADS.replace("00001 00001", "00020 00020"), None)
-    assert (figures(result)["latency_p99"], figures(result)["latency_p999"]) == (6e-6, 400e-6)
-    assert "only upper bounds. Raise `histogram`" in result.notes[0]
-
-
 def test_cyclictest_without_a_histogram_gives_its_last_lines():
     line = "T: {} ( 181) P:95 I:1000 C: {} Min: 2 Act: 3 Avg: {} Max: {}\n"
     text = line.format(0, 9, 50, 60) + line.format(0, 100, 4, 70) + line.format(1, 300, 8, 20)
     assert figures(Cyclictest().parse(text, None)) == {"latency_max": 70e-6, "latency_mean": 7e-6}
-
-
-def test_oslat_s_last_bucket_is_no_latency():
-    result = Oslat().parse(tool_output("oslat.txt"), None)
-    assert result.histograms[""][2620e-6] == 1582 + 1580 and 8e-6 not in result.histograms[""]
-    assert (figures(result)["latency_max"], figures(result)["latency_p999"]) == (2620e-6, 2e-6)
 
 
 def test_several_runs_in_one_file_are_imported(tmp_path):

@@ -155,7 +155,7 @@ class XenDriver(Driver):
         for log in ("libvirt/libxl/", "xen/qemu-dm-", "xen/qemu-probe-"):
             host.create(leftover(host.name, f"/var/log/{log}{name}.log"))
         xml = render(guest, files, Xen().adapt(host.facts), name, folder)
-        exists = Exists.succeeds(*virsh(URI, "domid", name))
+        exists = Exists.listed(name, *virsh(URI, "list", "--all", "--name"))
         destroy = Op.run(*virsh(URI, "destroy", name), timeout=guest.start_timeout)
         resource = Resource(f"the domain {name}", host.name, exists, [], [destroy])
         definition = self._lifecycle.start(resource, xml, guest.start_timeout)

@@ -153,6 +153,10 @@ class Hypervisor(Plugin[Params]):
         """Whether to choose it for this host when neither the scenario nor the site names one."""
         return False
 
+    def storage(self, facts: HostFacts) -> str | None:
+        """What its driver's `storage` will be on this host, for planning."""
+        return None
+
     def complete(self, guest: GuestSpec, facts: HostFacts) -> GuestSpec:
         """The guest, with what the scenario leaves open chosen to suit this host."""
         return guest

@@ -10,10 +10,12 @@ from vbench.api import (
     HostAccess,
     HostFacts,
     Hypervisor,
+    Knob,
     MigrationSpec,
     Value,
 )
 from vbench_plugins.hypervisors.libvirt import definitions, domain
+from vbench_plugins.hypervisors.libvirt.daemon import SYSTEM_IMAGES, SYSTEM_SOCKETS
 from vbench_plugins.hypervisors.libvirt.driver import LibvirtDriver
 from vbench_plugins.hypervisors.libvirt.migration.options import unmigratable
 from vbench_plugins.hypervisors.libvirt.platform import lacking_platform, with_current_machine
@@ -50,6 +52,12 @@ class Libvirt(Hypervisor):
             *too_new(guest, facts),
             *lacking_platform(guest, facts),
         ]
+
+    def storage(self, facts: HostFacts) -> str | None:
+        if not facts.privileged or facts.isolated:
+            return None
+        sockets = (Knob.command(["ls", path]) for path in SYSTEM_SOCKETS)
+        return SYSTEM_IMAGES if any(facts.probe(one, None).value for one in sockets) else None
 
     def complete(self, guest: GuestSpec, facts: HostFacts) -> GuestSpec:
         return with_current_machine(guest, facts)

@@ -13,6 +13,7 @@ from vbench_plugins.hypervisors.libvirt.connection import (
 SYSTEM = "qemu:///system"
 SYSTEM_SOCKETS = ("/run/libvirt/virtqemud-sock", "/run/libvirt/libvirt-sock")
 SYSTEM_LOGS = "/var/log/libvirt/qemu"
+SYSTEM_IMAGES = "/var/lib/libvirt/images"
 INSTALL = (
     "On Debian: apt-get install --no-remove qemu-system-x86 libvirt-daemon"
     " libvirt-daemon-driver-qemu libvirt-clients. On a Proxmox VE node, install none of those,"
@@ -55,7 +56,7 @@ def find_or_start(host: HostAccess) -> Daemon:
     # A role in a namespace needs its guests in there too.
     allowed = host.facts.privileged and not host.facts.isolated
     if allowed and (connection := first_that_answers(host, SYSTEM, SYSTEM_SOCKETS)):
-        return Daemon(connection, SYSTEM, SYSTEM_LOGS, SYSTEM_LOGS, "/var/lib/libvirt/images")
+        return Daemon(connection, SYSTEM, SYSTEM_LOGS, SYSTEM_LOGS, SYSTEM_IMAGES)
     program = host.which("libvirtd") or host.which("virtqemud")
     if not program:
         raise VbenchError(f"{host.name}: libvirt's daemon is not installed", INSTALL)
