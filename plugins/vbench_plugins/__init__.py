@@ -62,7 +62,7 @@ from vbench_plugins.tunings.pin import Pin, Reserve
 from vbench_plugins.tunings.policies import Numa, Scheduler, Thp
 from vbench_plugins.tunings.priority import Ionice, Renice
 from vbench_plugins.tunings.qm_options import QmOptions
-from vbench_plugins.tunings.realtime import Fifo, Isolate
+from vbench_plugins.tunings.realtime import Fifo, Isolate, Unthrottle
 from vbench_plugins.tunings.smc import Smc
 from vbench_plugins.tunings.steady import Steady
 from vbench_plugins.tunings.topology import BindMemory, CpuModel, VirtualTopology
@@ -126,6 +126,7 @@ def vbench_tunings() -> list[Tuning[Any]]:
         QmOptions(),
         XenDom0(),
         Fifo(),
+        Unthrottle(),
         Isolate(),
         Multifd(),
         Compression(),

@@ -120,6 +120,9 @@ class HostFacts:
     probe: Callable[[Knob, str | None], Probe] = unknown
     # The plugin that runs its guests. Until a scenario is planned, only the site's choice is known.
     hypervisor: str = ""
+    # The CPUs to which other people's guests are pinned, each with the guest's name. Empty if the
+    # site lets vbench disturb them.
+    pinned_by_others: Mapping[int, str] = field(default_factory=dict)
 
     def modules(self, host: str, *names: str) -> list[Resource]:
         """Loads those that aren't loaded, so that the others are never unloaded."""
