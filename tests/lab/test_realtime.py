@@ -18,7 +18,7 @@ def test_fifo_vcpus_on_isolated_cpus(lab, tmp_path):
     seen = {(s["on"], s["name"]): s["observed"] for s in window["settings"]}
     assert seen["rt-0", "the vCPUs' policy"] == "fifo:1"
     assert (seen["hv", "isolated CPUs"], seen["rt-0", "isolated CPUs"]) == ("2-3", "1")
-    assert not any("tick" in note or "real-time threads" in note for note in window["notes"])
+    assert not any("tick" in note or "real-time" in note for note in window["notes"])
     assert samples(out, metric="latency_max", valid="true")
     after = "cat /sys/devices/system/cpu/isolated /proc/sys/kernel/sched_rt_runtime_us"
     assert lab.ssh(after).split() == ["950000"]

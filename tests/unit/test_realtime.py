@@ -1,10 +1,12 @@
 """Real-time workloads and tunings, and the figures that came with them."""
 
+import re
+
 import pytest
 
 from tests.helpers import FIXTURES, domains, machine, plan, trial, vbench
 from tests.papers import site_for
-from vbench.api import InputError, ToolError, combine
+from vbench.api import InputError, Probe, Reading, ToolError, Value, combine
 from vbench.model.params import validate
 from vbench_plugins.workloads.command import AnyCommand, CommandParams
 from vbench_plugins.workloads.iperf3 import Iperf3
@@ -117,3 +119,46 @@ def test_what_could_stall_a_machine_is_refused(tunings, words):
 def test_a_real_time_priority_on_a_host_needs_the_grant(text):
     with pytest.raises(InputError, match="needs the grant `tune`"):
         plan(text).refuse_obstacles()
+
+
+def throttling(kernel, runtime, tunings=""):
+    """The host's settings. `runtime` is the fair server's, or None where it can't be read."""
+
+    def probe(knob, value):
+        if "fair_server" in knob.key:
+            return Probe([Reading("", value, runtime)]) if runtime else Probe(error="it can't")
+        return Probe(known=False)
+
+    facts = machine(environment={"kernel": kernel}, probe=probe)
+    text = f'{GUEST}[tune]\nfifo = {{}}\npin.vcpus = "2-3"\n{tunings}'
+    return [s for s in plan(text, facts=facts, site=GRANTED).trials[0].settings if s.on == "hv"]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "runtime", "files", "words"),
+    [
+        ("6.8.0-45-generic", None, ["sched_rt_runtime_us"], "run for only"),
+        ("6.12.48+deb13-amd64", "50000000", ["cpu2/runtime", "cpu3/runtime"], "fair server stops"),
+        (
+            "5.14.0-600.el9.x86_64",
+            "50000000",
+            ["cpu2/runtime", "cpu3/runtime"],
+            "fair server stops",
+        ),
+        ("7.0.1", None, ["sched_rt_runtime_us"], "can't open it in debugfs"),
+    ],
+)
+def test_fifo_warns_of_the_throttling_that_this_kernel_has(kernel, runtime, files, words):
+    for caveat, file in zip(throttling(kernel, runtime), files, strict=True):
+        assert file in caveat.knob.key and words in caveat.warning
+        # Only the old throttling is ended by the sysctl.
+        assert bool(re.search(caveat.fine, "-1")) == kernel.startswith("6.8")
+
+
+@pytest.mark.parametrize(("kernel", "runtime", "cpus"), [("6.8", None, ""), ("6.12", "5", "23")])
+def test_unthrottle_turns_off_the_fair_servers_of_the_vcpus_alone(kernel, runtime, cpus):
+    settings = throttling(kernel, runtime, "unthrottle = {}")
+    assert {s.name: s.value for s in settings if isinstance(s, Value)} == {
+        "kernel.sched_rt_runtime_us": "-1",
+        **{f"the fair server's runtime on CPU {cpu}": "0" for cpu in cpus},
+    }

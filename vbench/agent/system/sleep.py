@@ -5,7 +5,8 @@ import subprocess
 
 from vbench.agent.errors import AgentError
 
-LOGIND = "/run/systemd/seats"
+# logind writes this as it starts, even where there is no display.
+LOGIND = "/run/systemd/seats/seat0"
 # The lock lasts until its input ends, which it does however its owner dies.
 INHIBIT = [
     *("systemd-inhibit", "--what=sleep:idle", "--mode=block", "--who=vbench"),
