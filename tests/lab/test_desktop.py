@@ -22,7 +22,7 @@ SCENARIO = f"[hosts.hv]\nlab_packages = {json.dumps(PACKAGES)}\n[guests.vm]\n[wo
 WITH_SESSIONS = """set -e
 useradd --create-home --password '*' ada
 cp -r /root/.ssh /home/ada && chown -R ada /home/ada
-printf '[Login]\\nKillUserProcesses=yes\\nKillExcludeUsers=\\nUserStopDelaySec=0\\n' >/etc/systemd/logind.conf
+printf '[Login]\\nKillUserProcesses=yes\\nKillExcludeUsers=nobody\\nUserStopDelaySec=0\\n' >/etc/systemd/logind.conf
 systemctl unmask systemd-logind && systemctl start systemd-logind systemd-user-sessions
 sed -i 's/UsePAM no/UsePAM yes/' /etc/ssh/sshd_config.d/lab.conf && systemctl restart ssh
 """
@@ -51,8 +51,8 @@ def reserved(lab):
     said = []
     with Testbed(Site.read(lab.site), ["hv"], said.append) as testbed:
         testbed.reserve("a test")
+        assert not [line for line in said if line.startswith("hv may suspend")]
         yield testbed.hosts["hv"]
-    assert not [line for line in said if line.startswith("hv may suspend")]
 
 
 def test_a_host_can_t_suspend_while_it_is_held(lab):
@@ -109,8 +109,9 @@ def test_a_test_file_on_btrfs_is_written_in_place(lab):
 
 
 def test_the_fair_server_is_turned_off_and_on_again(lab):
+    """The lab's other CPUs come online late, and this kernel then gives them no server."""
     text = (
-        "[guests.vm]\n[workloads.cyclictest]\n[tune]\npin.vcpus = '3'\nfifo = {}\nunthrottle = {}"
+        "[guests.vm]\n[workloads.cyclictest]\n[tune]\npin.vcpus = '0'\nfifo = {}\nunthrottle = {}"
     )
     with reserved(lab) as host:
         made = plan(text + "\n[variants.rt]", facts=host.facts, site=Site().with_tuning())

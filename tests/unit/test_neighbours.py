@@ -5,7 +5,9 @@ import os
 
 import pytest
 
+from tests.helpers import machine, plan
 from vbench.agent.system import neighbours
+from vbench.api import InputError
 
 ID = "5530d2f97118" + "0" * 52
 XL_LIST = """\
@@ -99,3 +101,36 @@ def test_a_dom0_that_cannot_list_its_guests_has_some(xl):
     xl("echo cannot init xl context >&2; exit 1")
     (guest,) = neighbours.guests()
     assert "cannot init xl context" in guest
+
+
+def test_a_guest_s_pins_are_found(start, tmp_path):
+    def thread(folder, name, cpus):
+        folder.mkdir(parents=True)
+        (folder / "comm").write_text(name + "\n")
+        (folder / "status").write_text(f"Name:\t{name}\nCpus_allowed_list:\t{cpus}\n")
+
+    # The scheduler keeps off the CPUs from 4 on, which are isolated.
+    thread(tmp_path / "PROC/1", "systemd", "0-3")
+    guests = {"db": ["4", "5,13"], "loose": ["0-3"] * 2, "node": ["8-15"], "vbench-a-0a1b2c": ["6"]}
+    for name, pins in guests.items():
+        pid = start("/usr/bin/qemu-system-x86_64", "-name", f"guest={name},debug-threads=on")
+        thread(tmp_path / f"PROC/{pid}/task/{pid}", "qemu-system-x86", "1")
+        for number, cpus in enumerate(pins):
+            thread(tmp_path / f"PROC/{pid}/task/{number}", f"CPU {number}/KVM", cpus)
+    assert neighbours.pinned_cpus() == {"db": [4, 5, 13], "loose": [], "node": []}
+
+
+@pytest.mark.parametrize("tables", ["[tune.pin]", '[cpus.a]\ncores.b = 2\n[tune.pin]\nvcpus = "a"'])
+def test_derived_pins_keep_off_another_guest_s_cores(tables):
+    text = f"[guests.vm]\nvcpus = 2\n[workloads.stream]\n{tables}"
+    usual = plan(text).trials[0].guests["vm-0"].vcpu_pins()
+    made = plan(text, facts=machine(pinned_by_others={min(usual): "db"}))
+    made.refuse_obstacles()
+    pins = made.trials[0].guests["vm-0"].pins
+    assert min(usual) not in {cpu % 16 for cpus in pins.values() for cpu in cpus}
+
+
+def test_a_pin_on_another_guest_s_cpu_is_refused():
+    text = "[guests.vm]\nvcpus = 2\n[workloads.stream]\n[tune.pin]\neach_vcpu = [3, 4]"
+    with pytest.raises(InputError, match="pinned to CPU 4, as the running db is"):
+        plan(text, facts=machine(pinned_by_others={4: "db"})).refuse_obstacles()

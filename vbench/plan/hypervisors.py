@@ -6,8 +6,9 @@ from vbench.model.errors import InputError, Unavailable, under
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.hypervisor import Hypervisor, stand_in_files
 from vbench.model.settings.kinds import Value
+from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.trial import TrialSpec
-from vbench.model.units import counted
+from vbench.model.units import counted, format_cpu_list
 from vbench.plan import layout
 from vbench.plan.context import Resolution
 from vbench.plan.device_keys import device_keys, proofs_in_guest
@@ -68,6 +69,8 @@ def check_guests(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
             for feature in [*lacking, *hypervisor.unsupported(guest, facts)]:
                 problem = Unavailable(f"{hypervisor.name} on {name} can't provide {feature}")
                 resolution.rule_out(problem, ("guests", guest.group))
+            if disturbance := _disturbance(guest, facts):
+                resolution.rule_out(disturbance, ("guests", guest.group))
             if guest.native:  # so that a patch that fits nothing is refused now
                 hypervisor.render(guest, stand_in_files(guest, "/", "/"), facts)
             proofs += [key.proof for key in keys if key.name in hypervisor.device_keys]
@@ -76,6 +79,19 @@ def check_guests(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
             proofs += hypervisor.observations(guest, facts)
         trial = trial.with_settings(*(proof for proof in proofs if proof not in trial.settings))
     return trial
+
+
+def _disturbance(guest: GuestSpec, facts: HostFacts) -> Unavailable | None:
+    """Why its vCPUs can't have their pins, if those are another guest's."""
+    shared = guest.vcpu_pins() & facts.pinned_by_others.keys()
+    if not shared:
+        return None
+    cpus = format_cpu_list(shared)
+    owners = ", ".join(sorted({facts.pinned_by_others[cpu] for cpu in shared}))
+    return Unavailable(
+        f"{guest.name} would be pinned to CPU {cpus}, as the running {owners} is",
+        f"Stop that, choose other CPUs, or set `other_guests = true` for {guest.host} in a site.",
+    )
 
 
 def _with_raised_limits(

@@ -76,8 +76,12 @@ class Host:
     def survey(self) -> None:
         self.prober = Prober(self.agent)
         facts = survey(self.agent, self.about, self.granted, self.prober)
+        pinned = {} if self.granted.other_guests else self.about["pinned_cpus"]
         self.facts: HostFacts = replace(
-            facts, isolated=self.route.isolated, emulated=self.route.emulated
+            facts,
+            isolated=self.route.isolated,
+            emulated=self.route.emulated,
+            pinned_by_others={cpu: name for name, cpus in pinned.items() for cpu in cpus},
         )
         if self.scratch:
             self.facts = as_existing_guest(self.facts)

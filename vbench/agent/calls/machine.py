@@ -28,6 +28,7 @@ def describe(session: Session) -> Message:
         # The controller's address, as sshd saw it.
         "client": "".join(sys.argv[1:2]).partition(" ")[0],
         "guests": neighbours.guests(),
+        "pinned_cpus": neighbours.pinned_cpus(),
         "containers": neighbours.containers(),
         "kvm_device": os.access("/dev/kvm", os.R_OK | os.W_OK),
     }

@@ -1,6 +1,7 @@
 """Other people's virtual machines and containers, which tuning would affect and a reboot end."""
 
 import contextlib
+import glob
 import json
 import os
 import re
@@ -8,7 +9,7 @@ from typing import Dict, List, Optional, Set
 
 from vbench.agent.errors import AgentError
 from vbench.agent.system import processes
-from vbench.agent.system.files import read_text
+from vbench.agent.system.files import expand_cpus, read_text
 
 PROC = "/proc"
 XEN = "/sys/hypervisor"
@@ -28,14 +29,35 @@ SUPERVISORS = {
 }
 # What LXC, LXD and Incus call the supervisor of a container in the background.
 LXC_TITLE = "[lxc monitor] "
+VCPU = re.compile(r"CPU \d+/")
 OWN_GUEST = re.compile(r"vbench-.+-[0-9a-f]{6}")
 
 
 def guests() -> List[str]:
     """Every running guest that isn't vbench's, containers too."""
-    machines = dict.fromkeys(_virtual_machines() + _xen_domains())
+    machines = dict.fromkeys([*_virtual_machines().values(), *_xen_domains()])
     names = [name for name in machines if not OWN_GUEST.fullmatch(name)]
     return names + ["the container " + name for name in containers()]
+
+
+def pinned_cpus() -> Dict[str, List[int]]:
+    """For each QEMU that isn't vbench's, the CPUs of its vCPUs' pins. A wide set is no pin."""
+    found = {}
+    for pid, name in _virtual_machines().items():
+        if OWN_GUEST.fullmatch(name):
+            continue
+        with contextlib.suppress(OSError):
+            threads = glob.glob(f"{PROC}/{pid}/task/*")
+            vcpus = [_allowed(one) for one in threads if VCPU.match(read_text(one + "/comm"))]
+            anywhere = _allowed(f"{PROC}/1")
+            pins = [cpus for cpus in vcpus if len(cpus) <= 2 * len(vcpus) and not cpus >= anywhere]
+            found[name] = sorted({cpu for cpus in pins for cpu in cpus})
+    return found
+
+
+def _allowed(task: str) -> Set[int]:
+    line = re.findall(r"^Cpus_allowed_list:(.*)", read_text(task + "/status"), re.MULTILINE)
+    return set(expand_cpus("".join(line)))
 
 
 def containers() -> List[str]:
@@ -90,8 +112,9 @@ def _readable(name: str) -> str:
     return name[:12]
 
 
-def _virtual_machines() -> List[str]:
-    names = []
+def _virtual_machines() -> Dict[int, str]:
+    """Their names, by process."""
+    names = {}
     for pid, arguments in _command_lines().items():
         with contextlib.suppress(OSError):
             if not re.fullmatch(MONITORS, read_text(f"{PROC}/{pid}/comm")):
@@ -100,7 +123,7 @@ def _virtual_machines() -> List[str]:
             serves_dom0 = _option(arguments, "-xen-domid") == "0"
             if not is_libvirts_probe and not serves_dom0:
                 name = re.sub(r"^guest=|,.*", "", _option(arguments, "-name") or "")
-                names.append(name or f"process {pid}")
+                names[pid] = name or f"process {pid}"
     return names
 
 

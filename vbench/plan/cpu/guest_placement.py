@@ -24,6 +24,11 @@ def kept_back(cores: Sequence[Core], reserved: Collection[int], keep: int) -> se
     return kept
 
 
+def cores_of_others(facts: HostFacts) -> set[Core]:
+    """Those to which other people's guests are pinned."""
+    return {core for core in facts.cores if facts.pinned_by_others.keys() & core.cpus}
+
+
 def with_memory(cores: Iterable[Core], facts: HostFacts) -> list[Core]:
     """Those whose node is not known to have none."""
     empty = {number for number, node in facts.nodes.items() if node.memory == 0}

@@ -8,7 +8,7 @@ from vbench.model.facts import Core, HostFacts
 from vbench.model.plugins.tuning import CpuSet, Seat
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.units import format_cpu_list, parse_cpu_list
-from vbench.plan.cpu.guest_placement import GuestPlacer, kept_back, with_memory
+from vbench.plan.cpu.guest_placement import GuestPlacer, cores_of_others, kept_back, with_memory
 from vbench.scenario.models import CpuTable, PlacementTable
 
 DOMAIN_NAMES = {"l3": "one L3 cache", "node": "one NUMA node", "socket": "one socket"}
@@ -121,6 +121,7 @@ class Placement:
         self.sets: dict[str, CpuSet] = {}
         self._misfits: dict[str, Unavailable] = {}
         usable = [core for core in facts.cores if not self._reserved & set(core.cpus)]
+        claimed.update(cores_of_others(facts))
         taken = set(claimed)
         # Sets that can share go last, so that they take nothing from those that can't.
         for name, table in sorted(tables.items(), key=lambda item: item[1].share):

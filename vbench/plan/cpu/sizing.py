@@ -11,7 +11,7 @@ from vbench.model.plugins.workload import WorkSize
 from vbench.model.units import format_size
 from vbench.plan import layout
 from vbench.plan.cpu.capacity import free_huge_pages
-from vbench.plan.cpu.guest_placement import kept_back
+from vbench.plan.cpu.guest_placement import cores_of_others, kept_back
 from vbench.scenario.file import ScenarioFile
 from vbench.scenario.loader import Cell, located
 from vbench.scenario.models import LEAST_MEMORY, GuestTable
@@ -84,7 +84,7 @@ def _room_of(group: str, file: ScenarioFile, site: Site, facts: Mapping[str, Hos
     key = ("guests", group, "host")
     host = layout.host_named(next(iter(file.guests[group].host), None), file, key)
     known, keep = facts[host], layout.hosts_of(file)[host].placement.keep
-    kept = kept_back(known.cores, site.host(host).reserve, keep)
+    kept = kept_back(known.cores, site.host(host).reserve, keep) | cores_of_others(known)
     cores = [core for core in known.cores if core not in kept] or known.cores[:1]
     cpus, threads = max((_vcpus_on(cores, width), width) for width in {len(c.cpus) for c in cores})
     return Room(
