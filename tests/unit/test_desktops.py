@@ -40,7 +40,7 @@ def test_the_lock_against_suspending_ends_with_its_owner(tmp_path, program):
 
 def test_a_refused_lock_gives_logind_s_reason(program, monkeypatch):
     program("systemd-inhibit", "echo Failed to inhibit: Access denied >&2; exit 1")
-    monkeypatch.setattr(sleep, "LOGIND", "/")
+    monkeypatch.setattr(sleep, "LOGIND", __file__)
     with pytest.raises(AgentError, match=r"^Failed to inhibit: Access denied$"):
         sleep.StayingAwake()
 

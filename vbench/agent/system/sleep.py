@@ -19,7 +19,7 @@ class StayingAwake:
 
     def __init__(self) -> None:
         self._holder = None
-        if not os.path.isdir(LOGIND):
+        if not os.path.exists(LOGIND):
             return
         try:
             holder = self._holder = subprocess.Popen(
