@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from vbench.analysis import intervals, levels
+from vbench.analysis import intervals, levels, recorded
 from vbench.analysis.capacity import as_capacities
 from vbench.analysis.differences import circumstances, differing
-from vbench.analysis.failures import keeps_failing
+from vbench.analysis.failures import keeps_failing, lost_more
 from vbench.analysis.steps import MIN_RUNS, Step, course_of
 from vbench.analysis.table import Table, point_key
 from vbench.model.errors import InputError
@@ -42,19 +42,24 @@ class Digest:
 
 def digest(name: str, run: Run) -> Digest:
     table = Table(as_capacities(run))
+    headlines = {**table.headlines}
+    if run.info.status == "imported":
+        # One night of a file may lack the metric that is the headline of all.
+        headlines |= recorded.report_table(run.info).headline
     trends = [
         Trend(
             *column.series(),
             column.variant,
-            column.quantity.metric == table.headlines[column.quantity.workload],
+            column.quantity.metric == headlines[column.quantity.workload],
             {0: levels.figure(column)},
             column.resolution,
-            is_failing=keeps_failing(column.attempts),
+            is_failing=keeps_failing(column.attempts) or lost_more(column),
         )
         for column in table.totals()
     ]
     past = PastRun(name, run.info.started, run.info.flags)
-    return Digest(past, run.info.title, trends, circumstances(run.info))
+    inputs = run.info.inputs if run.info.status == "imported" else {}
+    return Digest(past, run.info.title, trends, {**circumstances(run.info), **inputs})
 
 
 def history_of(digests: Sequence[Digest]) -> History:

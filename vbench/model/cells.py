@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 
 from vbench.model.printable import ESCAPE_SEQUENCE, UNPRINTABLE
 
@@ -20,5 +21,7 @@ def to_cell(text: str) -> str:
 @functools.lru_cache(maxsize=1 << 14)
 def from_cell(cell: str) -> str:
     """A CSV cell's text, without invisible characters or the apostrophe that stops a formula."""
+    # macOS writes é as two characters, which look the same and must be the same name.
+    cell = unicodedata.normalize("NFC", cell)
     cell = (cell if cell.isprintable() else " ".join(INVISIBLE.sub("", cell).split())).strip()
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell

@@ -1,5 +1,6 @@
 """Opens a run directory, or a file of results by way of its importer."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from vbench.model.errors import InputError
@@ -13,6 +14,13 @@ def read_run(path: Path, registry: Registry) -> Run:
     if path.is_dir():
         return RunDirectory(path).read()
     return _importer_for(path, registry).read(path)
+
+
+def read_history(path: Path, registry: Registry) -> Mapping[str, Run]:
+    """The runs there, by their names within it. A file may hold those of many nights."""
+    if path.is_dir():
+        return {"": read_run(path, registry)}
+    return _importer_for(path, registry).read_history(path)
 
 
 def _importer_for(path: Path, registry: Registry) -> Importer:

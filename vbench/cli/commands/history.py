@@ -12,7 +12,7 @@ from vbench.model.errors import InputError
 
 def history(
     sources: Annotated[
-        list[str], typer.Argument(metavar="RUN...", help="Runs of one scenario, or their samples.")
+        list[str], typer.Argument(metavar="RUN...", help="Runs of one scenario, or a CSV of them.")
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print the steps as JSON.")] = False,
     out: Annotated[
@@ -35,7 +35,7 @@ def history(
     """Find the steps in a scenario's results over time, and what changed at each."""
     from dataclasses import replace
 
-    from vbench.analysis.history import digest, history_of
+    from vbench.analysis.history import Digest, digest, history_of
     from vbench.analysis.history_gate import history_gate
     from vbench.analysis.redaction import redacted
     from vbench.cli import gating
@@ -44,16 +44,27 @@ def history(
     from vbench.model.plugins.report import Report
     from vbench.results import series_exports
     from vbench.results.directory import write_atomically
-    from vbench.results.reading import read_run
+    from vbench.results.reading import read_history
 
     limit = options.parse_tolerance(fail_over)
     if len({Path(source).resolve() for source in sources}) < len(sources):
         raise InputError("a run is given twice, which would hide the spread between runs")
     registry = load_plugins(plugins)
-    digests = []
-    for number, source in enumerate(sources, 1):
-        run = read_run(Path(source), registry)
-        digests.append(digest(f"run {number}", redacted(run)) if redact else digest(source, run))
+    digests: list[Digest] = []
+    # For each night, the file that has it.
+    files_of: dict[str, str] = {}
+    for source in sources:
+        for place, (label, run) in enumerate(read_history(Path(source), registry).items()):
+            name = f"{source} {label}".strip() if len(sources) > 1 else label or source
+            if label and files_of.setdefault(run.info.started, source) != source:
+                message = f"{files_of[run.info.started]} and {source} both have the run of {label}"
+                raise InputError(message, "Give each run once, and each machine's history alone.")
+            if redact:
+                name, run = f"run {len(digests) + 1}", redacted(run)
+                run = replace(run, info=replace(run.info, inputs={}))
+            elif label and not place:
+                terminal.say(terminal.paragraph(f"{source}: {' '.join(run.info.notes)}", ""))
+            digests.append(digest(name, run))
     found = history_of(digests)
     chosen = gating.chosen_metrics(metrics, limit, {trend.metric for trend in found.trends})
     if limit is not None:

@@ -34,7 +34,8 @@ def as_text(history: History) -> str:
         lines.append("No step stands out from the spread between runs.")
     for place, changes in grouped(history.changes, lambda change: change.place).items():
         run = history.runs[place]
-        lines.append(f"\nFrom {run.name} {run.date[:10]}".rstrip())
+        day = "" if run.date[:10] in run.name else run.date[:10]
+        lines.append(f"\nFrom {run.name} {day}".rstrip())
         for one in changes:
             size = f"{format_value(one.before, one.unit)} to {format_value(one.after, one.unit)}"
             if one.change is not None:

@@ -1,7 +1,7 @@
 """Importers: results that were made elsewhere, read as a run."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,7 +11,7 @@ from vbench.model.results.run import Run
 
 
 class Importer(Plugin[Params]):
-    """Reads a file that `vbench report` or `vbench compare` is given in place of a run directory.
+    """Reads a file that `vbench report`, `compare` or `history` is given in place of a run.
 
     A file goes to the importer with the longest of the `suffixes` that its name ends in.
     """
@@ -24,3 +24,11 @@ class Importer(Plugin[Params]):
     @abstractmethod
     def read(self, path: Path) -> Run:
         """The file's samples, with the status `imported`. Raises `InputError` for a bad file."""
+
+    def read_history(self, path: Path) -> Mapping[str, Run]:
+        """The runs in a file for `vbench history`, by names such as their dates. By default one.
+
+        A run's `started` gives its place in the history. Its `inputs`, such as its commit, are
+        listed where they change at a step.
+        """
+        return {"": self.read(path)}

@@ -23,12 +23,13 @@ BRACKETS = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]")
 AXIS = "axis"
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """A heading in lower case, with underscores between its words."""
     return re.sub(r"[\s-]+", "_", name.lower())
 
 
 def known_metric(name: str) -> Metric | None:
-    return METRICS.get(_plain(name))
+    return METRICS.get(plain(name))
 
 
 def axis_name(heading: str) -> str:
@@ -36,10 +37,15 @@ def axis_name(heading: str) -> str:
     return match[1] if match and match[2].lower() == AXIS else heading
 
 
-def _is_called_a_setting(heading: str) -> bool:
+def as_axis(heading: str) -> str:
+    """The heading that marks this column as an axis."""
+    return f"{axis_name(heading)} ({AXIS})"
+
+
+def is_called_a_setting(heading: str) -> bool:
     match = BRACKETS.fullmatch(heading)
     name = match[1] if match else heading
-    return axis_name(heading) != heading or bool(SETTING.fullmatch(_plain(name)))
+    return axis_name(heading) != heading or bool(SETTING.fullmatch(plain(name)))
 
 
 class Columns:
@@ -57,7 +63,7 @@ class Columns:
             without = [axis for axis in axes if axis != name]
             # One label throughout names the point, as a run that swept a single value does.
             is_kept = (
-                not REMARK.fullmatch(_plain(name)) if labels[name] == 1 else self.is_swept(name)
+                not REMARK.fullmatch(plain(name)) if labels[name] == 1 else self.is_swept(name)
             )
             if not is_kept and self.tell_rows_apart(without):
                 axes = without
@@ -72,9 +78,9 @@ class Columns:
     def is_swept(self, heading: str) -> bool:
         """Whether the variants went through the same labels, whatever the iterations' numbers."""
         labels = set(self._table.cells(heading))
-        if REMARK.fullmatch(_plain(heading)) or all(map(MOMENT.fullmatch, labels)):
+        if REMARK.fullmatch(plain(heading)) or all(map(MOMENT.fullmatch, labels)):
             return False
-        least = 1 if _is_called_a_setting(heading) else 2
+        least = 1 if is_called_a_setting(heading) else 2
         return len(self._shared_labels(heading, least)) >= 2
 
     def _shared_labels(self, heading: str, least: int) -> set[str]:
@@ -99,17 +105,19 @@ class MetricColumn:
     unit: str
 
 
+def may_be_metric(heading: str, table: CsvTable) -> bool:
+    if is_called_a_setting(heading) or REMARK.fullmatch(plain(heading)):
+        return False
+    return bool(known_metric(_named(heading, table).metric)) or _holds_numbers(heading, table)
+
+
 def metric_columns(table: CsvTable) -> list[MetricColumn]:
     """Of a table with a column for each metric. The first is the headline."""
-    columns, metrics, doubtful = Columns(table), [], []
+    columns, metrics, doubtful = Columns(table), list[MetricColumn](), list[MetricColumn]()
     for heading in columns.headings:
-        column = _named(heading, table)
-        if _is_called_a_setting(heading) or REMARK.fullmatch(_plain(heading)):
-            continue
-        if known_metric(column.metric) or (column.unit and _holds_numbers(heading, table)):
-            metrics.append(column)
-        elif _holds_numbers(heading, table):
-            doubtful.append(column)
+        if may_be_metric(heading, table):
+            column = _named(heading, table)
+            (metrics if known_metric(column.metric) or column.unit else doubtful).append(column)
     measured = {column.heading for column in (*metrics, *doubtful)}
     labels = [heading for heading in columns.headings if heading not in measured]
     # Rows that nothing else tells apart must differ in a setting.
@@ -133,7 +141,7 @@ def metric_columns(table: CsvTable) -> list[MetricColumn]:
 def _named(heading: str, table: CsvTable) -> MetricColumn:
     """Its unit may be in brackets, in the row below, or the ending of a name that vbench knows."""
     column = MetricColumn(heading, heading, "")
-    stem, _, ending = _plain(heading).rpartition("_")
+    stem, _, ending = plain(heading).rpartition("_")
     if match := BRACKETS.fullmatch(heading):
         column = MetricColumn(heading, match[1], match[2].strip())
     elif stem in METRICS and conversion_factor(ending, METRICS[stem].unit):

@@ -11,6 +11,7 @@ MAX_CELLS = 40_000_000
 MAX_SERIES = 100_000
 # Each has charts of its own.
 MAX_WORKLOADS = 1_000
+MAX_RUNS = 5_000
 HINT = "Split it by workload or metric, and report on each part."
 
 
@@ -19,6 +20,12 @@ def check_table(path: Path, rows: int, columns: int) -> None:
         raise InputError(f"{path}: {rows:,} samples are more than {MAX_SAMPLES:,}", HINT)
     if rows * columns > MAX_CELLS:
         raise InputError(f"{path}: {rows * columns:,} cells are more than {MAX_CELLS:,}", HINT)
+
+
+def check_runs(path: Path, runs: int) -> None:
+    if runs > MAX_RUNS:
+        message = f"{path}: its {runs:,} runs are more than {MAX_RUNS:,}"
+        raise InputError(message, "Leave out the oldest rows.")
 
 
 def within_limits(path: Path, samples: Iterable[Sample]) -> Iterator[Sample]:

@@ -13,6 +13,11 @@ from vbench_plugins.importers.csv.limits import MAX_SIZE, check_table
 KEYS, FIGURE = ("variant", "iteration"), ("metric", "value")
 MAX_PREAMBLE = 50
 TOTALS = re.compile(r"(grand )?totals?|sum|mean|average|avg|median", re.IGNORECASE)
+DATE_HEADING = re.compile(
+    r"((run|start|build|commit|test)[ _-]?)?(date|time|date[ _/-]?time|timestamp)( ?\(.*\))?"
+    r"|day|night|datum|(started|created)([ _]at)?",
+    re.IGNORECASE,
+)
 # Its line, and a cell for each column. A million dictionaries would take a gigabyte.
 Row = tuple[int, tuple[str, ...]]
 
@@ -33,14 +38,33 @@ class CsvTable:
         """Whether it has a column for each metric, and not a row for each sample."""
         return "metric" not in self.header
 
+    @property
+    def has_keys(self) -> bool:
+        """Whether it has variants and iterations. A history may have only dates."""
+        return set(KEYS) <= set(self.header)
+
     def cells(self, column: str) -> Iterator[str]:
         index = self.header.index(column)
         return (row[index] for _, row in self.rows)
 
 
-def read_table(path: Path) -> CsvTable:
+def is_date_heading(heading: str) -> bool:
+    return bool(DATE_HEADING.fullmatch(heading))
+
+
+def _counter(header: Sequence[str]) -> int:
+    """The place of the column that every row of samples has a number in."""
+    if "iteration" in header:
+        return header.index("iteration")
+    return next(index for index, heading in enumerate(header) if is_date_heading(heading))
+
+
+def read_table(path: Path, may_be_dated: bool = False) -> CsvTable:
+    """With `may_be_dated`, a column of dates can take the place of variant and iteration."""
     text = read_text(path, MAX_SIZE)
-    start, delimiter, header = _find_header(itertools.islice(_lines(text), MAX_PREAMBLE), path)
+    start, delimiter, header = _find_header(
+        itertools.islice(_lines(text), MAX_PREAMBLE), path, may_be_dated
+    )
     # A spreadsheet may have saved a million rows of bare delimiters, which cost nothing.
     filled = sum(1 for _ in re.finditer(r"\w.*", text))
     check_table(path, rows=filled - 1, columns=len(header))
@@ -59,7 +83,7 @@ def _lines(text: str) -> Iterator[str]:
 def _trim(table: CsvTable) -> None:
     """Leaves out a row of units below the header, and totals or remarks at the foot."""
     at, rows = {name: index for index, name in enumerate(table.header)}, table.rows
-    figures = [at[name] for name in (at if table.is_wide else ("iteration", "value"))]
+    figures = [at[name] for name in (at if table.is_wide else ("iteration", "value")) if name in at]
     first = 0
     for number, row in rows:
         if any(re.match(r"[+-]?\d[^/]*$", row[index]) for index in figures):
@@ -72,20 +96,29 @@ def _trim(table: CsvTable) -> None:
         number, row = rows[-1]
         if not table.is_wide and not row[at["metric"]]:
             table.notes.append(f"Line {number} names no metric, and was left out.")
-        elif table.is_wide and _is_footer(row[at["variant"]], row[at["iteration"]]):
+        elif table.is_wide and _is_footer(row, table.header):
             table.notes.append(f"Line {number} is a total or a remark, and was left out.")
         else:
             break
         rows.pop()
 
 
-def _is_footer(variant: str, iteration: str) -> bool:
-    return not iteration[:1].isdigit() or bool(TOTALS.fullmatch(variant))
+def _is_footer(row: Sequence[str], header: Sequence[str]) -> bool:
+    if "variant" in header and TOTALS.fullmatch(row[header.index("variant")]):
+        return True
+    cell = row[_counter(header)]
+    if cell[:1].isdigit():
+        return False
+    # A date may begin with its month's name.
+    return "iteration" in header or not re.search(r"\d", cell) or sum(map(bool, row)) == 1
 
 
-def _find_header(lines: Iterable[str], path: Path) -> tuple[int, str, list[str]]:
+def _find_header(
+    lines: Iterable[str], path: Path, may_be_dated: bool
+) -> tuple[int, str, list[str]]:
     """It may lie below a title, and it shows the delimiter."""
     nearest: set[str] = set()
+    has_dates = False
     for index, line in enumerate(lines):
         for delimiter in ",;\t|":
             cells = next(
@@ -94,7 +127,9 @@ def _find_header(lines: Iterable[str], path: Path) -> tuple[int, str, list[str]]
             names = [n.lower() if n.lower() in SAMPLE_COLUMNS else n for n in map(from_cell, cells)]
             found = {*KEYS, *FIGURE} & set(names)
             nearest = max(nearest, found, key=len)
-            if found not in ({*KEYS}, {*KEYS, *FIGURE}):
+            is_dated = _is_dated_header(names)
+            has_dates |= is_dated
+            if found not in ({*KEYS}, {*KEYS, *FIGURE}) and not (is_dated and may_be_dated):
                 continue
             for name in (name for name in names if name and names.count(name) > 1):
                 raise InputError(
@@ -106,12 +141,24 @@ def _find_header(lines: Iterable[str], path: Path) -> tuple[int, str, list[str]]
     hint = (
         "The header needs variant and iteration, with metric and value or a column for each metric."
     )
+    if may_be_dated:
+        hint += " A column `date` can take the place of the first two."
+    elif has_dates:
+        hint += " If each date is a run, use `vbench history`."
     raise InputError(f"{path}: no column for {missing}", hint)
+
+
+def _is_dated_header(names: Sequence[str]) -> bool:
+    """A line above the table, such as `Date,2026-03-11`, has a figure beside that word."""
+    others = [name for name in names if name and not is_date_heading(name)]
+    has_words = any(not name[0].isdigit() for name in others)
+    has_both_or_neither = ("metric" in names) == ("value" in names)
+    return any(map(is_date_heading, names)) and has_words and has_both_or_neither
 
 
 def _rows(text: str, start: int, delimiter: str, header: list[str], path: Path) -> Iterator[Row]:
     body, blank = itertools.islice(_lines(text), start + 1, None), ("",) * len(header)
-    iteration = header.index("iteration")
+    counter = _counter(header)
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
@@ -120,7 +167,7 @@ def _rows(text: str, start: int, delimiter: str, header: list[str], path: Path) 
                 hint = "If its numbers have decimal commas, save it with semicolons."
                 raise InputError(f"{path}:{number}: more cells than the header has columns", hint)
             row = (texts + blank)[: len(header)]
-            if row[iteration].lower() == "iteration":
+            if row[counter].lower() == header[counter].lower():
                 _check_repeated_header(row, header, f"{path}:{number}")
             elif any(texts):
                 yield number, row
