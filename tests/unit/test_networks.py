@@ -128,7 +128,7 @@ def test_what_is_no_result(tool, output, cause):
 
 
 def test_command_metrics():
-    metrics = {"t": {"pattern": r"took (\S+) ms", "scale": 1e-3, "better": "lower"}}
+    metrics = {"t": {"pattern": r"took (\S+) ms", "scale": 1e-3, "better": "lower", "pick": "last"}}
     params = CommandParams(run="x", metrics=metrics)
     assert AnyCommand().parse("took 1 ms\ntook 1,500.5 ms", params).measurements[0].value == 1.5005
     for output, cause in (

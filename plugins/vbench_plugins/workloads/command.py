@@ -33,7 +33,7 @@ from vbench_plugins.workloads.outputs import last_json
 
 # Thousands never begin with 0, so the comma of 0,125 is something else.
 NUMBER = re.compile(r"[+-]?(?=\.?\d)([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?")
-AMBIGUOUS = re.compile(r"[+-]?\d{1,3},\d{3}")
+AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 SUMMARIES: dict[str, Callable[[Sequence[float]], float]] = {
     "min": min,
@@ -62,9 +62,10 @@ class MetricParams(Params):
     pattern: str | None = None
     """A regular expression whose first group is the number."""
     pick: Literal["last", "first", "min", "max", "mean", "sum"] | None = None
-    """What counts if the pattern matches several times. By default the last, with a note."""
+    """What counts if the pattern matches several times. Without it, the pattern must match once."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark; the other separates thousands. A point by default."""
+    """The decimal mark; the other separates thousands. Without it the mark is a point, and a
+    number such as 1,250 is refused."""
     unit: str = ""
     """The base unit, such as "s" or "1/s"."""
     scale: float = 1.0
@@ -90,6 +91,8 @@ class MetricParams(Params):
 
 class PairParams(Params):
     pattern: str
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, as for a metric."""
 
     @field_validator("pattern")
     @classmethod
@@ -207,7 +210,7 @@ class AnyCommand(Workload[CommandParams]):
     def parse(self, output: str, params: CommandParams | None) -> ToolResult:
         if params is None:
             raise ToolError("only a scenario says what to read from a command's output")
-        found, notes = [], list[str]()
+        found = []
         printed = last_json(output) if any(m.path for m in params.metrics.values()) else None
         for name, spec in params.metrics.items():
             if spec.pattern:
@@ -215,18 +218,13 @@ class AnyCommand(Workload[CommandParams]):
             else:
                 texts = [_by_path(printed, spec.path or "")]
             if len(texts) > 1 and spec.pick is None:
-                notes.append(
-                    f"{len(texts)} lines match the pattern of the metric {name}, and the last"
-                    ' counts. Choose with its `pick`, such as "max" or "last".'
+                raise ToolError(
+                    f"the pattern of the metric {name} matches {len(texts)} times; say which"
+                    f' counts with `metrics.{name}.pick`, such as "last", "max" or "sum"'
                 )
-            if spec.pick in (None, "last", "first"):
+            if spec.pick in ("first", "last"):
                 texts = texts[:1] if spec.pick == "first" else texts[-1:]
-            values = [_number(name, text, spec.decimal) for text in texts]
-            if spec.decimal is None and any(map(AMBIGUOUS.fullmatch, texts)):
-                notes.append(
-                    f"The comma in the metric {name} is taken to separate thousands."
-                    ' Set its `decimal` to "." or ",".'
-                )
+            values = [_number(f"metrics.{name}", text, spec.decimal) for text in texts]
             value = SUMMARIES.get(spec.pick or "", sum)(values)
             is_peak = spec.pick == "max" and spec.better == "lower"
             average = spec.over_iterations or ("max" if is_peak else None)
@@ -240,24 +238,24 @@ class AnyCommand(Workload[CommandParams]):
             found += [one for one in own if one.metric.name not in params.metrics]
         timeline = None
         if params.progress:
-            points = sorted(_pairs("progress", output, params.progress.pattern))
+            points = sorted(_pairs("progress", output, params.progress))
             timeline = Timeline(Metric("rate", params.progress.unit, "higher", "sum"), points)
-        return ToolResult(found, histograms, notes, timeline=timeline, buckets=buckets)
+        return ToolResult(found, histograms, timeline=timeline, buckets=buckets)
 
 
-def _pairs(name: str, output: str, pattern: str) -> list[tuple[float, float]]:
-    pairs = [
-        (_number(name, (m[1] or "").strip(), None), _number(name, (m[2] or "").strip(), None))
-        for m in re.finditer(pattern, output, re.MULTILINE)
-    ]
+def _pairs(key: str, output: str, params: PairParams) -> list[tuple[float, float]]:
+    pairs = []
+    for match in re.finditer(params.pattern, output, re.MULTILINE):
+        first, second = (_number(key, (match[n] or "").strip(), params.decimal) for n in (1, 2))
+        pairs.append((first, second))
     if not pairs:
-        raise ToolError(f"nothing in its output matches {pattern}")
+        raise ToolError(f"nothing in its output matches {params.pattern}")
     return pairs
 
 
 def _histogram(output: str, params: HistogramParams) -> dict[float, int]:
     counts: Counter[float] = Counter()
-    for latency, count in _pairs("histogram", output, params.pattern):
+    for latency, count in _pairs("histogram", output, params):
         if latency < 0 or count < 0 or count % 1:
             message = f"a bucket has the latency {latency:g} and the count {count:g}"
             raise ToolError(f"{message}; the second group must be a number of operations")
@@ -270,7 +268,7 @@ def _histogram(output: str, params: HistogramParams) -> dict[float, int]:
 
 def _buckets(output: str, params: HistogramParams) -> Buckets:
     """From the nearest two that it lists. Two alone may have any number left out between them."""
-    listed = sorted({latency for latency, _ in _pairs("histogram", output, params.pattern)})
+    listed = sorted({latency for latency, _ in _pairs("histogram", output, params)})
     if len(listed) < 3:
         return Buckets()
     neighbours = list(itertools.pairwise(listed))
@@ -278,11 +276,17 @@ def _buckets(output: str, params: HistogramParams) -> Buckets:
     return Buckets(seconds, min((high - low) / high for low, high in neighbours))
 
 
-def _number(name: str, text: str, decimal: str | None) -> float:
+def _number(key: str, text: str, decimal: str | None) -> float:
+    """The number that the table `key` of the workload has found."""
+    if decimal is None and AMBIGUOUS.fullmatch(text):
+        raise ToolError(
+            f"the comma in {text} could mark decimals or thousands; set `{key}.decimal`"
+            ' to "," for decimals, or to "." for thousands'
+        )
     plain = text.translate(str.maketrans(".,", ",.")) if decimal == "," else text
     if not NUMBER.fullmatch(plain):
         advice = '; for a decimal comma, set decimal = ","' if "," in text and not decimal else ""
-        raise ToolError(f"the metric {name} is `{text:.60}`, which is not a number{advice}")
+        raise ToolError(f"{key} is `{text:.60}`, which is not a number{advice}")
     return float(plain.replace(",", ""))
 
 
