@@ -18,7 +18,7 @@ from vbench.analysis.summary import summarise
 from vbench.api import Measurement, Metric, RunInfo, VariantInfo, WindowRecord, Workload, combine
 from vbench.engine.collecting import sample_row
 from vbench.results.directory import RunDirectory
-from vbench_plugins.workloads.realtime import parser
+from vbench_plugins.workloads.realtime import Cyclictest
 
 LATENCY = {"metric": "latency_mean", "unit": "us", "better": "lower"}
 LONGEST = {"metric": "latency_max", "unit": "s", "better": "lower"}
@@ -154,7 +154,7 @@ def test_parsers_give_their_resolution():
         .get(Workload, "fio")
         .parse((FIXTURES / "fio-3.39-read.json").read_text(), None)
     )
-    cyclictest = parser.cyclictest((FIXTURES / "tools/cyclictest.txt").read_text())
+    cyclictest = Cyclictest().parse((FIXTURES / "tools/cyclictest.txt").read_text(), None)
     of_fio, of_cyclictest = (
         next(m for m in combine([result]).measurements if m.metric.name == "latency_p99")
         for result in (fio, cyclictest)

@@ -21,10 +21,11 @@ from vbench.api import (
     ToolRun,
     Workload,
 )
-from vbench_plugins.workloads.outputs import beginning_at
+from vbench_plugins.workloads.outputs import with_preambles
 
 TARGET, INITIATOR = "iqn.2000-01.invalid.vbench:disk", "iqn.2000-01.invalid.vbench:reader"
 SECTOR = 512
+READS = re.compile(r"performing (\w+) READ with (\d+) parallel requests")
 TRANSFER = re.compile(r"transfer size of \d+ blocks \((\d{1,9}) byte")
 # The target moves to the test address only when it is whole, which is how vbench knows.
 SERVE = f"""address=$1 port=$2 size=$3
@@ -94,5 +95,10 @@ class Iscsi(Workload[IscsiParams]):
         return ToolResult([Measurement(THROUGHPUT, bits), Measurement(IOPS, float(rates[-1]))])
 
     def runs(self, output: str) -> Sequence[ToolRun]:
-        texts = beginning_at(TRANSFER, output)
-        return [ToolRun(text, {"bs": "".join(TRANSFER.findall(text))}) for text in texts]
+        found = []
+        for preamble, text in with_preambles(TRANSFER, output):
+            settings = {"bs": "".join(TRANSFER.findall(text))}
+            if reads := READS.search(preamble):
+                settings |= {"pattern": reads[1].lower(), "depth": reads[2]}
+            found.append(ToolRun(text, settings))
+        return found

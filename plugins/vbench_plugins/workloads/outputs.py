@@ -18,6 +18,13 @@ def beginning_at(mark: re.Pattern[str], text: str) -> list[str]:
     return [text[a:b] for a, b in itertools.pairwise([0, *starts[1:], len(text)])]
 
 
+def with_preambles(mark: re.Pattern[str], text: str) -> list[tuple[str, str]]:
+    """The same pieces, each after the text that leads up to its match from the one before."""
+    starts = [match.start() for match in mark.finditer(text)] or [0]
+    preambles = (text[a:b] for a, b in itertools.pairwise([0, *starts]))
+    return list(zip(preambles, beginning_at(mark, text), strict=True))
+
+
 def documents(
     text: str, opening: re.Pattern[str], tool: str, decoder: json.JSONDecoder = DECODER
 ) -> Iterator[dict[str, Any]]:

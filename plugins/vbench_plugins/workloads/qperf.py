@@ -18,9 +18,13 @@ from vbench.api import (
     Size,
     ToolError,
     ToolResult,
+    ToolRun,
     Workload,
 )
+from vbench_plugins.workloads.outputs import beginning_at
 
+TEST = re.compile(r"^[ \t]*(\w+_(?:bw|lat)):[ \t]*$", re.MULTILINE)
+MESSAGE = re.compile(r"^[ \t]*msg_size[ \t]*=([^(\n]*)", re.MULTILINE)
 # qperf picks a unit to suit the value, in steps of 1000.
 RATES = {f"{prefix}B/sec": 8 * 1000**n for n, prefix in enumerate("KMGT", 1)}
 RATES |= {f"{prefix}b/sec": 1000**n for n, prefix in enumerate("KMGT", 1)}
@@ -65,7 +69,7 @@ class Qperf(Workload[QperfParams]):
         return Job(client(measure), first, diskless=True, server=Command(["qperf", *port]))
 
     def parse(self, output: str, params: QperfParams | None) -> ToolResult:
-        parts = re.split(r"^(\w+):[ \t]*$", output, flags=re.MULTILINE)
+        parts = re.split(r"^[ \t]*(\w+):[ \t]*$", output, flags=re.MULTILINE)
         tests = [
             (name, dict(re.findall(r"^\s*(\w+)\s*=\s*(.+?)\s*$", body, re.MULTILINE)))
             for name, body in zip(parts[1::2], parts[2::2], strict=True)
@@ -89,6 +93,34 @@ class Qperf(Workload[QperfParams]):
             if m.metric == LATENCY_MEAN
         )
         return ToolResult([*found, *round_trips])
+
+    def runs(self, output: str) -> Sequence[ToolRun]:
+        """A run ends where a test comes again with the same size of message."""
+        found: list[list[str]] = [[]]
+        seen: set[tuple[str, str]] = set()
+        for text in beginning_at(TEST, output):
+            test, message = _test_of(text)
+            # Without their sizes, a sweep by --loop looks like repeats, so each stays a case.
+            if message and (test, message) in seen:
+                found.append([])
+                seen.clear()
+            seen.add((test, message))
+            found[-1].append(text)
+        return [ToolRun("".join(texts), _settings(texts)) for texts in found]
+
+
+def _test_of(text: str) -> tuple[str, str]:
+    """The name of a test, and the size of its messages if it printed that."""
+    test, message = TEST.search(text), MESSAGE.search(text)
+    return test[1] if test else "", "".join(message[1].split()) if message else ""
+
+
+def _settings(texts: Sequence[str]) -> dict[str, str]:
+    tests, messages = zip(*map(_test_of, texts), strict=True)
+    return {
+        "test": "+".join(dict.fromkeys(tests)),
+        "message": "+".join(dict.fromkeys(filter(None, messages))),
+    }
 
 
 def _measurement(name: str, fields: dict[str, str], case: str) -> Measurement:

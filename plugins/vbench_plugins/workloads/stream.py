@@ -25,10 +25,14 @@ from vbench.api import (
     Workload,
     format_size,
 )
-from vbench_plugins.workloads.outputs import beginning_at
+from vbench_plugins.workloads.outputs import beginning_at, with_preambles
 
 KERNELS = ("Copy", "Scale", "Add", "Triad")
 TABLE = re.compile(r"^[ \t]*Copy:", re.MULTILINE)
+SETTINGS = {
+    "threads": re.compile(r"Number of Threads (?:counted|requested) = (\d+)"),
+    "array": re.compile(r"Array size = (\d+)"),
+}
 OWN = "/usr/lib/vbench/stream"
 OWN_NOTE = "STREAM is vbench's own implementation of it, and not the reference code."
 # Enough for most CPUs, where the host doesn't tell.
@@ -133,4 +137,9 @@ class Stream(Workload[StreamParams]):
         )
 
     def runs(self, output: str) -> Sequence[ToolRun]:
-        return [ToolRun(text) for text in beginning_at(TABLE, output)]
+        found = []
+        for preamble, text in with_preambles(TABLE, output):
+            said = {name: pattern.findall(preamble) for name, pattern in SETTINGS.items()}
+            settings = {name: values[-1] for name, values in said.items() if values}
+            found.append(ToolRun(text, settings, "whole" if settings else "table"))
+        return found

@@ -1,9 +1,10 @@
 """Measurements: what a parser returns, and what a run stores."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from vbench.model.spec.window import Point
@@ -120,10 +121,15 @@ Histogram = Mapping[float, int]
 
 @dataclass(frozen=True)
 class Buckets:
-    """How wide a histogram's buckets are: so many seconds, or such a share of their latency."""
+    """How wide a histogram's buckets are: so many seconds, or such a share of their latency.
+
+    If latencies overflowed the histogram, `end` is the last that it tells apart. A percentile
+    beyond that is unknown, and is left out.
+    """
 
     seconds: float = 0.0
     share: float = 0.0
+    end: float = math.inf
 
     def width_at(self, latency: float) -> float:
         """The width of the bucket that holds this latency."""
@@ -164,10 +170,15 @@ class ToolResult:
 
 @dataclass(frozen=True)
 class ToolRun:
-    """One of the runs in a file. Those with equal `settings` are iterations, and others cases."""
+    """One of the runs in a file. Those with equal `settings` are iterations, and others cases.
+
+    If a tool's formats show different settings, `format` names this run's. A setting that no run
+    of a format has is then unknown for those runs, and doesn't set them apart.
+    """
 
     output: str
     settings: Mapping[str, str] = field(default_factory=dict)
+    format: str = ""
 
 
 def is_cost(unit: str) -> bool:
@@ -232,14 +243,20 @@ def combine(results: Sequence[ToolResult]) -> ToolResult:
         if metric not in PERCENTILES | SYNC_PERCENTILES
         or (len(group) == 1 and case not in histograms)
     ]
-    buckets = results[0].buckets if results else Buckets()
+    buckets = Buckets()
+    if results:
+        buckets = replace(results[0].buckets, end=min(result.buckets.end for result in results))
+    notes = [note for result in results for note in result.notes]
     for case, histogram in histograms.items():
         ranks = SYNC_PERCENTILES if (SYNC_LATENCY_MEAN, case) in groups else PERCENTILES
         for metric, fraction in ranks.items():
             latency = percentile(histogram, fraction)
-            merged.append(Measurement(metric, latency, case, resolution=buckets.width_at(latency)))
-    notes = dict.fromkeys(note for result in results for note in result.notes)
-    return ToolResult(merged, histograms, list(notes), buckets=buckets)
+            if latency <= buckets.end:
+                width = buckets.width_at(latency)
+                merged.append(Measurement(metric, latency, case, resolution=width))
+            else:
+                notes.append(f"{metric.name} lies beyond the histogram's end, and is left out.")
+    return ToolResult(merged, histograms, list(dict.fromkeys(notes)), buckets=buckets)
 
 
 def _merge(group: Sequence[Measurement]) -> Measurement:

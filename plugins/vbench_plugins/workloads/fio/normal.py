@@ -4,9 +4,11 @@ import re
 from typing import Any
 
 from vbench.api import ToolError, ToolRun
+from vbench_plugins.workloads.fio import settings
 
 HEADER = re.compile(r"(.{1,300}?): \(g=\d+\): (rw=.*)")
 JOB = re.compile(r"(.{1,300}?): \(groupid=(\d+), jobs=\d+\): err= ?(\d+)(?:.*?pid=(\d+))?")
+STARTING = re.compile(r"Starting (\d+) (?:process|thread)")
 NUMBER = r" *(\d{1,20}(?:\.\d+)?)"
 SIDE = re.compile(r"(read|write|trim|mixed) ?: (?:IOPS|io)=")
 FLUSHES = "fsync/fdatasync"
@@ -21,27 +23,27 @@ ROUNDED = "fio's normal output rounds the bandwidth to three or four digits. Its
 
 def runs(text: str) -> list[ToolRun]:
     """With --status-interval, the last report of each run."""
-    found: list[tuple[dict[str, str], list[str]]] = []
-    settings: dict[str, str] = {}
+    found: list[tuple[list[tuple[str, str]], list[str]]] = []
+    options: list[tuple[str, str]] = []
     is_new, is_closed, first_pid = True, False, None
     for line in text.split("\n"):
         if header := HEADER.match(line.strip()):
             if not is_new:
-                settings, is_new = {}, True
-            pairs = re.findall(r"(\w+)=(?:\(R\) )?([^,-]*)", header[2])
-            for name, value in (("job", header[1]), *pairs):
-                settings[name] = f"{settings[name]}+{value}" if name in settings else value
+                options, is_new = [], True
+            options += [("job", header[1]), *re.findall(r"(\w+)=(?:\(R\) )?([^,-]*)", header[2])]
+        elif is_new and (starting := STARTING.match(line.strip())):
+            options.append(("jobs", starting[1]))
         elif (job := JOB.match(line.strip())) and (is_new or is_closed):
             if not is_new and job[4] and job[4] == first_pid:
                 found.pop()
-            found.append((settings or {"job": job[1]}, []))
+            found.append((options or [("job", job[1])], []))
             is_new, is_closed, first_pid = False, False, job[4]
         is_closed |= line.strip().startswith("Run status group")
         if found and not is_new:
             found[-1][1].append(line)
     if found and is_new:
         raise ToolError("the last run in it has no report")
-    return [ToolRun("\n".join(lines), own) for own, lines in found]
+    return [ToolRun("\n".join(lines), settings.of_jobs([own]), "normal") for own, lines in found]
 
 
 def jobs(text: str) -> list[dict[str, Any]]:

@@ -27,7 +27,7 @@ from vbench.api import (
     merge_histograms,
     percentile,
 )
-from vbench_plugins.workloads.fio import normal, order, terse
+from vbench_plugins.workloads.fio import normal, order, settings, terse
 from vbench_plugins.workloads.outputs import documents
 
 Json = Mapping[str, Any]
@@ -98,7 +98,7 @@ def runs(text: str) -> list[ToolRun]:
         if reports and _continues(reports[-1], document):
             reports.pop()
         reports.append(document)
-    found = [ToolRun(json.dumps(report), _settings(report)) for report in reports]
+    found = [_run(report) for report in reports]
     if not found:
         _refuse_failure(text)
     return found or terse.runs(text) or normal.runs(text) or [ToolRun(text)]
@@ -139,13 +139,17 @@ def _options(job: Json, document: Json) -> Json:
 
 
 def _settings(document: Json) -> dict[str, str]:
-    values: dict[str, dict[str, None]] = {}
-    for job in _listed(document):
-        for name, value in {"job": job["jobname"], **_options(job, document)}.items():
-            # Repeats of one test may differ in these.
-            if "seed" not in name and "log" not in name:
-                values.setdefault(name, {})[str(value)] = None
-    return {name: "+".join(own) for name, own in values.items()}
+    jobs = _listed(document)
+    return settings.of_jobs({"job": j["jobname"], **_options(j, document)}.items() for j in jobs)
+
+
+def _run(document: Json) -> ToolRun:
+    jobs, text = _listed(document), json.dumps(document)
+    if any(_options(job, document) for job in jobs):
+        return ToolRun(text, _settings(document), "json")
+    # Early versions list no options.
+    shown = _settings(document) | settings.of_jobs(map(settings.observed, jobs))
+    return ToolRun(text, shown | {"jobs": str(len(jobs))}, "bare")
 
 
 def _continues(earlier: Json, later: Json) -> bool:

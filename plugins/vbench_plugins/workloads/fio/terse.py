@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from vbench.api import ToolError, ToolRun
+from vbench_plugins.workloads.fio import settings
 
 Job = dict[str, Any]
 LINE = re.compile(r"^[ \t]*(?:[345];fio-|2;[^;\n]*;\d+;\d+;).*", re.MULTILINE)
@@ -12,6 +13,7 @@ KIB, BANDWIDTH, IOPS, RUNTIME, CLAT_MEAN, LAT_MEAN, SHARE, SAMPLED = 0, 1, 2, 3,
 PERCENTILES = slice(12, 32)
 # The CPU's use, and the distributions of depths and latencies.
 CLOSING_FIELDS = 34
+DEPTHS, FIRST_DEPTH = ("1", "2", "4", "8", "16", "32", "64"), 5
 LACKING = (
     "fio's terse output has no flush times, and doesn't say which latency its percentiles are of,"
     " so those are left out."
@@ -53,6 +55,8 @@ def _job(line: str) -> Job:
                 "share": float(block[SHARE].rstrip("%")) / 100,
                 "sampled": 1024 * float(block[SAMPLED]),
             }
+    shares = (float(share.rstrip("%")) for share in fields[position + FIRST_DEPTH :])
+    job["iodepth_level"] = dict(zip(DEPTHS, shares, strict=False))
     return job
 
 
@@ -76,13 +80,18 @@ def runs(text: str) -> list[ToolRun]:
             moved, longest, _ = group.get(direction, (0, 0, side))
             group[direction] = moved + side["io_bytes"], max(longest, side["runtime"]), side
     return [
-        ToolRun("\n".join(line for line, _ in report), {"job": _names(report)})
+        ToolRun("\n".join(line for line, _ in report), _settings(report), "bare")
         for report in _without_interim(reports)
     ]
 
 
 def _sides(job: Job) -> dict[str, Job]:
-    return {name: side for name, side in job.items() if isinstance(side, dict)}
+    return {name: side for name, side in job.items() if isinstance(side, dict) and "iops" in side}
+
+
+def _settings(report: list[tuple[str, Job]]) -> dict[str, str]:
+    shown = settings.of_jobs([("job", j["jobname"]), *settings.observed(j)] for _, j in report)
+    return shown | {"jobs": str(len(report))}
 
 
 def _names(report: list[tuple[str, Job]]) -> str:

@@ -76,7 +76,8 @@ def runs(output: str) -> list[ToolRun]:
         test = start.get("test_start", {})
         settings = {name: str(test[name]) for name in SETTINGS if name in test}
         settings["server"] = str(start.get("connecting_to", {}).get("host", ""))
-        found.append(ToolRun(json.dumps({"start": {}, **report}), settings))
+        # Only the JSON has the size of the blocks, and only some versions have the rate.
+        found.append(ToolRun(json.dumps({"start": {}, **report}), settings, "+".join(settings)))
     return found
 
 

@@ -1,6 +1,6 @@
 """cyclictest and oslat: how late a thread wakes, and how long a running one is held up."""
 
-import re
+import math
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -18,14 +18,15 @@ from vbench.api import (
     Workload,
 )
 from vbench_plugins.workloads import latencies
-from vbench_plugins.workloads.outputs import beginning_at
-from vbench_plugins.workloads.realtime import parser
+from vbench_plugins.workloads.realtime import cyclictest, oslat
 
 Priority = Annotated[Count, Field(ge=0, le=99)]
 # oslat would take every CPU of the machine, whichever the workload's `cpus` allow.
 ON_OWN_CPUS = 'exec "$@" --cpu-list "$(sed -n "s/^Cpus_allowed_list:\\s*//p" /proc/self/status)"'
 # oslat spins for a second before it measures.
 PREHEAT = 1.0
+# cyclictest locks about 50 bytes of memory for each spike that it can list.
+MAX_SPIKES = 100_000
 
 
 def _microseconds(seconds: float) -> str:
@@ -38,7 +39,8 @@ class CyclictestParams(Params):
     priority: Priority = 95
     """The threads' SCHED_FIFO priority. 0 makes them ordinary threads."""
     histogram: Annotated[Duration, Field(ge=1e-5, le=1)] = 0.01
-    """The longest latency that the histogram has a bucket for. Each is 1 µs wide."""
+    """The longest latency that the histogram has a bucket for. Each is 1 µs wide. Longer
+    latencies are listed one by one."""
 
 
 class Cyclictest(Workload[CyclictestParams]):
@@ -62,15 +64,18 @@ class Cyclictest(Workload[CyclictestParams]):
         if params.priority:
             argv += ["--priority", str(params.priority)]
         histogram = ["--histogram", _microseconds(params.histogram)]
+        # The histogram only counts its overflows, so percentiles among them need this list.
+        most = context.cpus * math.ceil(1 + measure / max(params.histogram, params.interval))
+        histogram += ["--spike", _microseconds(params.histogram - 1e-6)]
+        histogram += ["--spike-nodes", str(min(most, MAX_SPIKES))]
         first = Command([*argv, "--duration", str(warmup)]) if warmup else None
         return Job(Command([*argv, *histogram, "--duration", str(measure)]), first, diskless=True)
 
     def parse(self, output: str, params: CyclictestParams | None) -> ToolResult:
-        return parser.cyclictest(self.runs(output)[0].output)
+        return cyclictest.parse(output, is_own=params is not None)
 
     def runs(self, output: str) -> Sequence[ToolRun]:
-        beginning = re.compile(r"^# Histogram\s*$", re.MULTILINE)
-        return [ToolRun(text) for text in beginning_at(beginning, output)]
+        return cyclictest.runs(output)
 
 
 class OslatParams(Params):
@@ -104,7 +109,7 @@ class Oslat(Workload[OslatParams]):
         return Job(command, first, diskless=True, head_start=PREHEAT)
 
     def parse(self, output: str, params: OslatParams | None) -> ToolResult:
-        return parser.oslat(self.runs(output)[0].output)
+        return oslat.parse(output)
 
     def runs(self, output: str) -> Sequence[ToolRun]:
-        return [ToolRun(text) for text in beginning_at(re.compile(r"^ *Core:", re.M), output)]
+        return oslat.runs(output)

@@ -20,6 +20,7 @@ from vbench.api import (
     Size,
     ToolError,
     ToolResult,
+    ToolRun,
     Workload,
     format_size,
 )
@@ -82,3 +83,6 @@ class Transfer(Workload[TransferParams]):
         except (ValueError, KeyError, TypeError, ZeroDivisionError, RecursionError):
             raise ToolError(f"there is no result: {output.strip():.200}") from None
         return ToolResult([Measurement(THROUGHPUT, bits), Measurement(COPIES, copies)])
+
+    def runs(self, output: str) -> Sequence[ToolRun]:
+        return [ToolRun(output, {"streams": str(output.count('"verified"'))})]
