@@ -159,7 +159,7 @@ def test_oslat_s_json():
 
 def test_the_writer_s_pages_are_random():
     text = "[guests.vm]\n[workloads.stress-ng]\nstressors = { vm = 1 }\n"
-    assert "--vm-method rand-sum" in command_of(text)
+    assert "--vm-method move-inv" in command_of(text)
     assert "--vm-method write64" in command_of(text + 'contents = "uniform"')
 
 

@@ -38,8 +38,8 @@ WORKER_MEMORY = re.compile(r"vm: using (\S+) per stressor instance")
 FAILURE = re.compile(
     r"\bfail:[ \t]+\[\d+\].*|(?:failed|metrics untrustworthy): [1-9]\d*:.*|unsuccessful run.*"
 )
-# write64 fills all pages with one word. rand-sum writes new random words, and reads them back.
-VM_METHODS = {"random": "rand-sum", "uniform": "write64"}
+# Only move-inv fills whole pages with new random words. Those named rand-* shrink to a sixth.
+VM_METHODS = {"random": "move-inv", "uniform": "write64"}
 # What the guest's kernel and the agent need.
 SYSTEM_MEMORY = 96 << 20
 
