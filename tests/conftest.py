@@ -13,9 +13,12 @@ def corpus():
 
 @pytest.fixture(autouse=True)
 def private_state(tmp_path_factory, monkeypatch):
-    """Keeps tests clear of the reservation and the journal of a real run."""
+    """Keeps tests clear of the reservation, the journal and the user's state of real runs."""
     state = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("VBENCH_STATE_DIR", str(state))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("user-state")))
+    # Other work on a shared test machine must not have windows repeated.
+    monkeypatch.setenv("VBENCH_ALLOW_BUSY", "1")
     return state
 
 
@@ -23,6 +26,14 @@ def private_state(tmp_path_factory, monkeypatch):
 def own_pytest_options(monkeypatch):
     """What selects among our tests is not meant for the plugins' tests that some of them run."""
     monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
+
+
+@pytest.fixture
+def own_cache(tmp_path_factory, monkeypatch):
+    """For the images of `simulated_hosts`, which must never be among the real ones."""
+    cache = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("VBENCH_CACHE_DIR", str(cache))
+    return cache
 
 
 @pytest.fixture

@@ -3,11 +3,10 @@
 import contextlib
 import logging
 from collections.abc import Iterator
-from pathlib import Path
+from typing import BinaryIO
 
 from vbench.model.printable import printable
 
-NAME = "debug.log"
 _logger = logging.getLogger("vbench")
 
 
@@ -18,12 +17,12 @@ class DebugLog(logging.Handler):
         super().__init__()
         self.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         self.is_held = False
-        self._path: Path | None = None
+        self._file: BinaryIO | None = None
         self._waiting: list[str] = []
 
-    def write_into(self, folder: Path) -> None:
-        """A resumed run adds to the log that is there."""
-        self._path = folder / NAME
+    def write_into(self, file: BinaryIO) -> None:
+        """The file is closed with the log."""
+        self._file = file
         self.flush()
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -34,12 +33,19 @@ class DebugLog(logging.Handler):
     def flush(self) -> None:
         assert self.lock
         with self.lock:
-            if self.is_held or self._path is None or not self._waiting:
+            if self.is_held or self._file is None or not self._waiting:
                 return
             lines, self._waiting = self._waiting, []
             # A full disk is for the results themselves to report.
-            with contextlib.suppress(OSError), self._path.open("a", encoding="utf-8") as file:
-                file.writelines(lines)
+            with contextlib.suppress(OSError):
+                self._file.write("".join(lines).encode())
+                self._file.flush()
+
+    def close(self) -> None:
+        if self._file:
+            with contextlib.suppress(OSError):
+                self._file.close()
+        super().close()
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Where bundled data and the cache are."""
+"""Where bundled data, the cache and the user's state are."""
 
 import os
 from pathlib import Path
@@ -13,6 +13,18 @@ def bundled(name: str) -> Path:
     return inside if inside.is_dir() else package.parent / name
 
 
+def own_plugins() -> Path:
+    """The built-in plugins' package: installed beside vbench, or under plugins/ in a checkout."""
+    top = Path(__file__).parents[1]
+    installed = top / "vbench_plugins"
+    return installed if installed.is_dir() else top / "plugins/vbench_plugins"
+
+
 def cache() -> Path:
     chosen = os.environ.get("VBENCH_CACHE_DIR")
     return Path(chosen).resolve() if chosen else platformdirs.user_cache_path("vbench")
+
+
+def state() -> Path:
+    """What vbench keeps for this user from one command to the next."""
+    return platformdirs.user_state_path("vbench")

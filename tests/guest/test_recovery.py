@@ -7,7 +7,7 @@ from tests.helpers import BRIEF, MINIMAL, info, start_vbench, vbench, wait_until
 pytestmark = pytest.mark.guest
 
 
-def test_resume_runs_what_is_missing_and_refuses_changes(tmp_path):
+def test_resume_runs_what_is_missing_as_it_was_stored(tmp_path):
     text, out = (
         '[hosts.hv]\ndisks.test.size = "4MiB"\n[workloads.fio]\nbs = "4k"\n',
         tmp_path / "out",
@@ -24,17 +24,18 @@ def test_resume_runs_what_is_missing_and_refuses_changes(tmp_path):
     assert "partial" in info(out)["flags"]
 
     write(tmp_path, text.replace("4k", "8k"))
-    assert "`workloads` has changed" in vbench("resume", out, status=2).stderr
-    write(tmp_path, "# A comment changes nothing.\n" + text)
     record = (out / "run.json").read_text()
     write(out, record.replace(info(out)["hosts"]["hv"]["kernel"], "2.6.32"), "run.json")
     assert "its kernel was 2.6.32" in vbench("resume", out, status=2).stderr
     write(out, record, "run.json")
 
-    vbench("resume", out)
+    assert "goes on with the scenario as it was" in vbench("resume", out).stderr
+    jobs = "".join(file.read_text() for file in out.glob("raw/**/*") if file.is_file())
+    assert "bs=4k" in jobs and "bs=8k" not in jobs
+    assert {file.stat().st_mode & 0o077 for file in (out, *out.rglob("*"))} == {0}
     assert windows(out)[: len(done)] == done
     assert [window["iteration"] for window in windows(out)] == [1, 2, 3, 4]
-    assert (info(out)["status"], info(out)["flags"]) == ("done", ["shortened"])
+    assert (info(out)["status"], set(info(out)["flags"]) - {"busy"}) == ("done", {"shortened"})
 
 
 def test_a_failed_guest_can_be_kept_entered_and_cleared(tmp_path):

@@ -16,7 +16,6 @@ from tests.simulation import commands
 from vbench.api import InputError
 from vbench.engine.runner import Runner
 from vbench.model.params import validate
-from vbench.results import derived
 from vbench.scenario.capacity import LoadRange
 from vbench.scenario.site import Site, SiteHost
 from vbench.search.capacity.scheduling import CapacitySearch
@@ -124,7 +123,7 @@ def test_each_variant_gets_its_capacity_its_curve_and_its_export(tmp_path):
     said = " ".join(done.stdout.split())
     assert "plain bears 20. At 21, latency_p99 of io is 3.1 ms, and its limit is 3 ms." in said
     assert "latency_p99 of io by count" in (out / "report.html").read_text()
-    derived.write_samples(run.record, out)
+    commands.run("report", out, "--format", "json")
     assert [row["count"] for row in samples(out, variant="plain")][:3] == ["1", "2", "4"]
     vbench("export", out, "fast", "--format", "libvirt")
     assert len(list(out.glob("export/fast/libvirt/*.xml"))) == 30

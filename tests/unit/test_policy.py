@@ -75,7 +75,7 @@ def test_the_export_has_each_host_s_levels(searched):
     assert service.settings_by_guest(policy, policy["levels"][2], guests) == {}
     assert (folder / "peer/install.sh").stat().st_mode & 0o111
     vbench("export", searched.path, "winner", "--at", "vms=8", "--format", "libvirt")
-    assert "vcpupin" in (folder / "router-0.diff").read_text()
+    assert "vcpupin" in (searched.path / "export/winner-2/libvirt/router-0.diff").read_text()
 
 
 def test_an_axis_that_is_not_there_is_refused():

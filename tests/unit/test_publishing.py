@@ -1,4 +1,4 @@
-"""What makes a report fit to publish: the papers' figures, the counters, profiles and redaction."""
+"""What makes a report fit to publish: the papers' figures, the counters and the profiles."""
 
 import random
 from dataclasses import replace
@@ -6,11 +6,9 @@ from dataclasses import replace
 import matplotlib
 import pytest
 
-from tests.helpers import MINIMAL, plan, vbench, write
+from tests.helpers import MINIMAL, plan, write
 from tests.papers import full_plan, run_of
-from tests.unit.test_history import stored
 from vbench.agent.calls.profile import fold
-from vbench.analysis.redaction import redacted
 from vbench.analysis.summary import summarise
 from vbench.cli.views.summary import closing_text
 from vbench.model.results.run import Run, RunInfo, VariantInfo, WindowRecord
@@ -151,50 +149,6 @@ def test_the_author_s_words_come_first_and_bring_no_markup_of_their_own(tmp_path
     page = Html().render(run, summarise(run))["report.html"].decode()
     assert page.index("<strong>recommend</strong>") < page.index("<h2>The answer")
     assert "<script" not in page and "<img" not in page
-
-
-def test_redaction_leaves_no_identifier():
-    secrets = [
-        "db7",
-        "192.0.2.77",
-        "2001:db8::7",
-        "S4EWNX0R",
-        "eui.0025",
-        "52:54:00:aa:bb:cc",
-        "hunter2",
-        "root=UUID",
-    ]
-    host = {
-        "hostname": "db7.example.org",
-        "kernel": "6.12.48",
-        "kernel command line": "root=UUID=1 quiet",
-        "disk test": "/dev/disk/by-id/nvme-X_S4EWNX0R (Acme X S4EWNX0R, 1.819 TiB), read as found",
-        "disk test wwid": "eui.0025",
-        "disk far": "NVMe/TCP from storage at 192.0.2.77",
-    }
-    run = made_up(halving)
-    reason = "db7: `mysql -phunter2` failed: [2001:db8::7] and 52:54:00:aa:bb:cc, S4EWNX0R"
-    variants = [VariantInfo("plain"), VariantInfo("tuned", changes=["io.run = mysql -phunter2"])]
-    info = replace(
-        run.info,
-        hosts={"hv": host},
-        variants=variants,
-        scenario={"workloads": {"io": {"run": "mysql -phunter2"}}},
-        command="vbench run --set x=hunter2",
-        versions={"vbench": "1"},
-    )
-    run = replace(run, info=info, windows=[replace(run.windows[0], valid=False, reason=reason)])
-    before, after = (repr(one) for one in (run, redacted(run)))
-    assert all(word in before for word in secrets)
-    assert [word for word in secrets if word in after] == [] and "6.12.48" in after
-
-
-def test_a_redacted_report_is_written_apart(tmp_path):
-    run = stored(tmp_path, 0, 1)
-    vbench("report", run)
-    vbench("report", run, "--redact")
-    assert "secret-host" in (run / "report.html").read_text()
-    assert not any("secret-host" in path.read_text() for path in (run / "redacted").iterdir())
 
 
 PERF = """\

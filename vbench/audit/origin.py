@@ -1,6 +1,8 @@
 """Finds again, for an export, the VM that a run's scenario was copied from."""
 
+import shlex
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from vbench.analysis import recorded
@@ -13,18 +15,28 @@ from vbench.model.spec.trial import TrialSpec
 from vbench.registry import Registry
 
 
+@dataclass(frozen=True)
+class Whereabouts:
+    """Where the user says that the VM is: with `--from` and `--site`."""
+
+    source: str | None
+    site: Path | None
+    # Whether the run is the user's own, so that what it names can stand in for either.
+    is_own_run: bool
+
+
 def find_origin(
     info: RunInfo,
     baseline: TrialSpec,
     trial: TrialSpec,
-    source: str | None,
+    where: Whereabouts,
     registry: Registry,
     say: Callable[[str], None],
 ) -> Origin | None:
-    """None if the scenario is no copy. `source` takes the place of the one that it names."""
+    """None if the scenario is no copy."""
     table = recorded.origin(info)
     if table is None:
-        if source:
+        if where.source:
             raise InputError("--from: this run's scenario wasn't made by `vbench init --from`")
         return None
     written = info.scenario.get("run", {}).get("baseline") or next(
@@ -36,8 +48,18 @@ def find_origin(
     guest = f"{table.guest}-0"
     if guest not in baseline.guests or guest not in trial.guests:
         raise InputError(f"{trial.variant} or the baseline has no guest {guest} of vbench's own")
+    site, stored_site = where.site, info.request.get("site")
+    if where.is_own_run and stored_site and not site:
+        site = Path(stored_site)
+    if not where.is_own_run and not where.source:
+        words = ["--from", table.source, *(["--site", stored_site] if stored_site else [])]
+        raise InputError(
+            "the export is a change to a VM, and vbench takes its place from no run but one that"
+            " you began here and that is unchanged",
+            f"Say where the VM is. If you trust what the run names, that is: {shlex.join(words)}",
+        )
     try:
-        subject = _find(source or table.source, info, registry, say)
+        subject = _find(where.source or table.source, site, registry, say)
     except InputError as error:
         hint = "The export is a change to that VM. Say where it is now, with --from."
         raise InputError(error.message, hint) from None
@@ -47,10 +69,9 @@ def find_origin(
 
 
 def _find(
-    source: str, info: RunInfo, registry: Registry, say: Callable[[str], None]
+    source: str, site: Path | None, registry: Registry, say: Callable[[str], None]
 ) -> subjects.Subject:
     if subjects.is_file(source):
         return subjects.find(source, None, registry)
-    site = info.request.get("site")
-    with subjects.open_host(Path(site) if site else None, None, say) as (_, host):
+    with subjects.open_host(site, None, say) as (_, host):
         return subjects.find(source, host, registry, is_for_editing=True)

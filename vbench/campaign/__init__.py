@@ -84,11 +84,20 @@ def resume(
     directory: PathName,
     *,
     iterations: int | None = None,
+    site: PathName | None = None,
+    lab: bool = False,
+    tune_host: bool = False,
+    allow_paths: Paths = (),
+    plugins: Paths = (),
     say: Callable[[str], None] | None = None,
 ) -> StoredRun:
-    """Runs what a run still lacks, or goes on until it has that many `iterations` in all."""
+    """Runs what a run still lacks, or goes on until it has that many `iterations` in all.
+
+    A run that you began keeps its options. Another's must be given them again.
+    """
     lines = Lines(say)
-    campaign = resumed_campaign(Path(directory), iterations, lines.say)
+    given = _request("", None, (), (), site, lab, tune_host, allow_paths, plugins)
+    campaign = resumed_campaign(Path(directory), iterations, given, lines.say)
     return _conduct(campaign, lines) if campaign else load(directory)
 
 

@@ -3,11 +3,13 @@
 import contextlib
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from vbench import debug_log
+from vbench.campaign import resuming
+from vbench.campaign.beginning import Beginning
 from vbench.campaign.listeners import Recorder
 from vbench.campaign.request import Request
 from vbench.campaign.stored_run import StoredRun
@@ -16,19 +18,19 @@ from vbench.engine.events import Listener
 from vbench.engine.extension import extended
 from vbench.engine.interrupts import Interrupts
 from vbench.engine.preflight import try_settings
+from vbench.engine.resumed_images import images_for
 from vbench.engine.runner import Runner, describe_run
 from vbench.engine.scheduling import Iterations, TrialScheduler
 from vbench.image.cache import ImageCache
 from vbench.model.errors import InputError, Unavailable
 from vbench.model.facts import HostFacts
-from vbench.model.plugins.report import Report
 from vbench.model.results.run import FLAGS, RunInfo
 from vbench.model.units import counted, format_duration
 from vbench.plan.planner import Plan, machines_for, make_plan
 from vbench.plan.schedule import History
 from vbench.registry import Registry
 from vbench.results import derived
-from vbench.results.directory import INFO, RunDirectory, check_destination
+from vbench.results.directory import DEBUG_LOG, INFO, RunDirectory, check_destination
 from vbench.results.progress import is_running, read_progress
 from vbench.results.stored import damaged
 from vbench.scenario.loader import FULL, Scenario
@@ -62,9 +64,12 @@ def new_campaign(
 
 
 def resumed_campaign(
-    path: Path, iterations: int | None, say: Callable[[str], None]
+    path: Path, iterations: int | None, given: Request, say: Callable[[str], None]
 ) -> "Campaign | None":
-    """None if the run is complete, and has no failed window to measure again."""
+    """None if the run is complete, and has no failed window to measure again.
+
+    `given` has the site, the plugins, the grants and the paths that the user names now.
+    """
     directory = RunDirectory(path)
     # Reading all of it refuses a damaged record before a window is added to it.
     lost = directory.read().lost_windows()
@@ -81,13 +86,15 @@ def resumed_campaign(
         raise damaged(path / INFO, ("seed",), "it is null, and the run's order depends on it")
     if is_running(read_progress(path)):
         raise InputError(f"{path} is still running", "See `vbench status`.")
-    seed = info.seed
+    seed, windows = info.seed, directory.read_windows()
+    request = resuming.request_for(directory, info, given)
+    say(f"Resuming `{request.command(info.scale, seed)}`")
+    registry = Registry.load(request.plugins, say)
+    scenario = resuming.scenario_of(directory, info, request, registry, say)
+    beginning = Beginning.of(directory, info, windows)
     if iterations is not None:
-        info = extended(info, directory.read_windows(), iterations)
-    say(f"Resuming `{info.command}`")
-    request = Request.from_stored(info.request)
-    scenario = request.load_scenario(Registry.load(request.plugins, say))
-    return Campaign(request, scenario, seed, path, info)
+        info = extended(info, windows, iterations)
+    return Campaign(request, scenario, seed, path, info, beginning)
 
 
 def _check_shard(request: Request, scenario: Scenario, seed: int | None) -> None:
@@ -110,6 +117,7 @@ class Campaign:
     out: Path | None
     # The record so far of a run that is being resumed.
     earlier: RunInfo | None = None
+    beginning: Beginning | None = None
     _search: TrialScheduler | None = None
 
     def check(self, say: Callable[[str], None]) -> None:
@@ -134,29 +142,36 @@ class Campaign:
             if request.profile:
                 profiling.check_hosts(plan.trials, testbed)
             _announce(plan, events, self._search, request.shard)
-            images = {name: cache.obtain(name, r, events.say) for name, r in plan.images.items()}
             if self.earlier and self.out:
-                directory, info = RunDirectory(self.out), self.earlier
+                images, notes = images_for(self.earlier, plan, cache, events.say)
+                info = replace(self.earlier, notes=[*self.earlier.notes, *notes])
+                directory = RunDirectory(self.out)
             else:
+                images = {n: cache.obtain(n, one, events.say) for n, one in plan.images.items()}
                 command = request.command(scenario.scale, self.seed)
-                info = describe_run(plan, self.seed, command, request.stored(), images)
+                machines = [host.ssh for host in site.hosts.values() if host.ssh]
+                asked = replace(request, machines=machines).stored()
+                info = describe_run(plan, self.seed, command, asked, images)
                 directory = RunDirectory.create(self.out, scenario.name)
+                directory.begin(info, scenario.source.text)
             events.folder = directory.path
-            log.write_into(directory.path)
+            log.write_into(directory.folder.open_to_add(DEBUG_LOG))
             scheduler = self._search or Iterations(plan, info)
             runner = Runner(scheduler, testbed, registry, directory, info, events, keep_on_failure)
             failure = runner.run(images, interrupts)
             stored = None
             try:
-                stored = _write_reports(directory, registry)
+                stored = _write_reports(directory, registry, events.say)
             except Exception:
                 if not failure:
                     raise
             return Outcome(directory.path, stored, failure, interrupts.received)
 
     def _plan(self, site: Site, facts: Mapping[str, HostFacts]) -> Plan:
-        registry = self.scenario.registry
-        planner = partial(make_plan, site=site, facts=facts, registry=registry)
+        def planner(scenario: Scenario, **options: Any) -> Plan:
+            plan = make_plan(scenario, site, facts, scenario.registry, **options)
+            return self.beginning.applied_to(plan) if self.beginning else plan
+
         if self.request.capacity:
             self._search = CapacitySearch(self.scenario, planner, self.request.only, self.seed)
         elif self.request.search:
@@ -220,9 +235,9 @@ def _announce(
         listener.say(f"It tests {tested} of {len(forecast)} claims{why}")
 
 
-def _write_reports(directory: RunDirectory, registry: Registry) -> StoredRun:
+def _write_reports(
+    directory: RunDirectory, registry: Registry, say: Callable[[str], None]
+) -> StoredRun:
     stored = StoredRun(directory.path, directory.read())
-    derived.write_samples(stored.record, directory.path)
-    reports = [report for report in registry.all(Report).values() if report.default]
-    derived.write_reports(stored.record, stored.summary, reports, directory.path)
+    derived.update_reports(directory, stored.record, stored.summary, registry, say)
     return stored

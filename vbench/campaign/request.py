@@ -42,6 +42,8 @@ class Request:
     profile: bool = False
     # Search for the most that each variant bears.
     capacity: bool = False
+    # What the site calls its hosts, for `--redact` to hide.
+    machines: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.site and self.lab:
@@ -60,7 +62,8 @@ class Request:
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Request":
         paths: dict[str, Any] = {n: list(map(Path, stored[n])) for n in ("allow_paths", "plugins")}
-        return cls(**{**stored, **paths, "site": stored["site"] and Path(stored["site"])})
+        site = Path(stored["site"]) if stored["site"] else None
+        return cls(**{**stored, **paths, "site": site})
 
     def load_scenario(self, registry: Registry) -> Scenario:
         path = find_scenario(self.scenario)
@@ -125,16 +128,23 @@ class Request:
         elif self.capacity:
             verb = "capacity"
         words = ["vbench", verb, self.scenario, "--scale", scale, "--seed", str(seed)]
-        repeated: dict[str, Sequence[object]] = {
-            "--site": [self.site] if self.site else [],
-            "--shard": ["/".join(map(str, self.shard))] if self.shard else [],
-            "--set": self.sets,
-            "--only": self.only,
-            "--allow-path": self.allow_paths,
-            "--plugin": self.plugins,
+        if self.shard:
+            words += ["--shard", "/".join(map(str, self.shard))]
+        words += [*_repeated("--set", self.sets), *_repeated("--only", self.only)]
+        words += [word for own in self.permissions().values() for word in own]
+        return shlex.join([*words, *(["--profile"] if self.profile else [])])
+
+    def permissions(self) -> dict[str, list[str]]:
+        """The options that let a run reach beyond its guests, each with its words."""
+        options = {
+            "--site": _repeated("--site", [self.site] if self.site else []),
+            "--allow-path": _repeated("--allow-path", self.allow_paths),
+            "--plugin": _repeated("--plugin", self.plugins),
+            "--lab": ["--lab"] if self.lab else [],
+            "--tune-host": ["--tune-host"] if self.tune_host else [],
         }
-        words += [
-            word for flag, values in repeated.items() for v in values for word in (flag, str(v))
-        ]
-        switches = {"--lab": self.lab, "--tune-host": self.tune_host, "--profile": self.profile}
-        return shlex.join([*words, *(flag for flag, is_on in switches.items() if is_on)])
+        return {option: words for option, words in options.items() if words}
+
+
+def _repeated(option: str, values: Sequence[object]) -> list[str]:
+    return [word for value in values for word in (option, str(value))]

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from vbench.engine.keep_on_failure import KEPT
 from vbench.model.errors import InputError, VbenchError, choose_from
+from vbench.results import ownership
+from vbench.results.folder import Folder
 from vbench.results.schema import StoredKept
 from vbench.results.stored import parse
 from vbench.scenario.site import Site
@@ -26,7 +28,11 @@ END_OF_INPUT = b"\x04"
 def open_shell(directory: Path, name: str | None, command: str | None) -> int:
     if not (directory / KEPT).exists():
         raise InputError(f"{directory} has no running guests", "Run with --keep-on-failure.")
-    kept = parse(StoredKept, (directory / KEPT).read_bytes(), directory / KEPT)
+    stored = Folder(directory).read(KEPT)
+    kept = parse(StoredKept, stored, directory / KEPT)
+    if not ownership.is_remembered(stored.decode()):
+        message = f"{directory}: it was not you who left those guests running, on this machine"
+        raise InputError(message, "Open the shell as the user who made the run.")
     guests = kept["guests"]
     name = next(iter(guests)) if name is None and len(guests) == 1 else name
     if name is None or name not in guests:

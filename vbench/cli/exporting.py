@@ -1,13 +1,13 @@
 """Finds a variant in a run, and writes what each exporter makes of it."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from vbench.analysis.cautions import cautions
 from vbench.analysis.table import agree
-from vbench.audit.origin import find_origin
+from vbench.audit.origin import Whereabouts, find_origin
 from vbench.cli.views import terminal
 from vbench.image.cache import ImageCache
 from vbench.model.errors import InputError, choose_from
@@ -19,7 +19,10 @@ from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import Point, describe_point
 from vbench.registry import Registry
-from vbench.results.directory import INFO, RunDirectory, slug, write_atomically
+from vbench.results.derived import identity
+from vbench.results.directory import INFO, RunDirectory, slug
+from vbench.results.folder import Folder
+from vbench.results.outputs import Outputs, first_free, numbered
 from vbench.results.resolved import read_trials
 from vbench.results.stored import damaged
 
@@ -35,11 +38,13 @@ def export_variant(
     at: Sequence[str],
     out: Path | None,
     source: str | None,
+    site: Path | None,
     registry: Registry,
 ) -> None:
     exporters = [registry.get(Exporter, name) for name in formats or registry.all(Exporter)]
-    info, (trials, facts) = RunDirectory(folder).read_info(), read_trials(folder)
-    run, measured_as = RunDirectory(folder).read(), variant
+    directory = RunDirectory(folder)
+    info, (trials, facts) = directory.read_info(), read_trials(folder)
+    run, measured_as = directory.read(), variant
     if info.has_rejected_winner and variant == WINNER:
         hint = f"`{shlex.join(['vbench', 'export', str(folder), LEADER])}` writes it even so."
         has_leader = any(trial.variant == WINNER for trial in trials) and "per" not in info.search
@@ -66,22 +71,35 @@ def export_variant(
         twins = (t for t in trials if t.variant == info.baseline and agree(t.point, trial.point))
         return ExportContext(trial, next(twins, trial), facts, render)
 
-    top = out or folder / "export" / slug(variant)
-    if names := _levels(info, variant, at):
-        levels = {name: context_at(name) for name in names}
-        written = [_write(e.name, e.export_policy(levels), top, False) for e in exporters]
-        if not any(written):
-            print("There is no policy to write in these formats.")
+    levels, origin = _levels(info, variant, at), None
+    if levels:
+        contexts = {name: context_at(name) for name in levels}
+        made = {exporter.name: exporter.export_policy(contexts) for exporter in exporters}
         point: Point = {}
-        print(f"For one level's own files, add an option such as --at {shlex.quote(names[0])}.")
     else:
-        context = context_at()
-        origin = find_origin(info, context.baseline, context.trial, source, registry, terminal.say)
-        _export(exporters, replace(context, origin=origin), top)
+        context, where = context_at(), Whereabouts(source, site, directory.is_own(info))
+        origin = find_origin(info, context.baseline, context.trial, where, registry, terminal.say)
+        made = {one.name: one.export(replace(context, origin=origin)) for one in exporters}
         point = context.trial.point
+    files = {name: _files_of(name, export) for name, export in made.items()}
+    subject = [identity(folder, run), variant, point]
+    place = first_free(_places(folder, out, variant, subject), files)
+    place.write(files, terminal.say)
+    for name, export in made.items():
+        if files[name]:
+            print(name, *(f"  {place.path / file}" for file in files[name]), sep="\n")
+            print("".join(f"  not expressed: {line}\n" for line in export.omitted), end="")
+        elif not origin and not levels:
+            print(f"{name}: nothing to write")
+    if origin and not any(files.values()):
+        print(f"{variant} changes nothing of {origin.vm.name or 'the VM'}.")
+    if levels and not any(files.values()):
+        print("There is no policy to write in these formats.")
+    if levels:
+        print(f"For one level's own files, add an option such as --at {shlex.quote(levels[0])}.")
     for caution in cautions(run, measured_as, point):
         terminal.say(f"Caution: {variant} {caution}.")
-    for flag in info.flags:
+    for flag in run.info.flags:
         terminal.say(f"The run was {flag}. {FLAGS.get(flag, '')}")
 
 
@@ -93,35 +111,19 @@ def _levels(info: RunInfo, variant: str, at: Sequence[str]) -> list[str]:
     return [f"{per}={one['level']}" for one in info.search["policy"]]
 
 
-def _export(exporters: Sequence[Exporter], context: ExportContext, top: Path) -> None:
-    origin, has_written = context.origin, False
-    for exporter in exporters:
-        if _write(exporter.name, exporter.export(context), top, bool(origin)):
-            has_written = True
-        elif not origin:
-            print(f"{exporter.name}: nothing to write")
-    if origin and not has_written:
-        print(f"{context.trial.variant} changes nothing of {origin.vm.name or 'the VM'}.")
-
-
-def _write(format_name: str, made: Export, top: Path, is_private: bool) -> bool:
-    """Returns whether there was anything to write."""
-    files = dict(made.files)
+def _files_of(format_name: str, made: Export) -> dict[str, bytes]:
+    texts = dict(made.files)
     if made.omitted:
-        files["NOT-EXPRESSED.txt"] = "".join(f"{printable(line)}\n" for line in made.omitted)
-    else:
-        (top / format_name / "NOT-EXPRESSED.txt").unlink(missing_ok=True)
-    if files:
-        print(format_name)
-    for name, text in files.items():
-        write_atomically(path := top / format_name / name, text.encode())
-        mode = 0o755 if text.startswith("#!") else 0o644
-        # A user's own definition may hold passwords.
-        path.chmod(mode & 0o700 if is_private else mode)
-        print(f"  {path}")
-    for line in made.omitted:
-        print(f"  not expressed: {line}")
-    return bool(files)
+        texts["NOT-EXPRESSED.txt"] = "".join(f"{printable(line)}\n" for line in made.omitted)
+    return {f"{format_name}/{name}": text.encode() for name, text in texts.items()}
+
+
+def _places(folder: Path, out: Path | None, variant: str, subject: object) -> Iterator[Outputs]:
+    if out:
+        yield Outputs(Folder(out), "export", subject)
+        return
+    for name in numbered(slug(variant)):
+        yield Outputs(Folder(folder), "export", subject, f"export/{name}")
 
 
 def _choose(trials: Sequence[TrialSpec], variant: str, at: Sequence[str]) -> TrialSpec:

@@ -94,7 +94,7 @@ Metrics = Annotated[
 ]
 Redact = Annotated[
     bool,
-    typer.Option("--redact", help="Leave out host names, addresses, serials and command lines."),
+    typer.Option("--redact", help="Keep only what is known to be harmless, for publishing."),
 ]
 
 

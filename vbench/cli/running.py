@@ -22,8 +22,8 @@ def start(request: Request, out: Path | None, seed: int | None, keep: bool, deta
     return _conduct(campaign, keep)
 
 
-def resume(path: Path, iterations: int | None, keep: bool, detach: bool) -> int:
-    campaign = resumed_campaign(path, iterations, terminal.say)
+def resume(path: Path, iterations: int | None, given: Request, keep: bool, detach: bool) -> int:
+    campaign = resumed_campaign(path, iterations, given, terminal.say)
     if campaign is None:
         return _status(StoredRun(path, RunDirectory(path).read()))
     if detach:

@@ -36,5 +36,12 @@ def _guarded(stream: TextIO) -> TextIO:
     )
 
 
+def print_file(text: str) -> None:
+    """Prints what is meant to be saved as a file, and so is UTF-8 in any locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    sys.stdout.write(text)
+
+
 def guard() -> None:
     sys.stdout, sys.stderr = _guarded(sys.stdout), _guarded(sys.stderr)

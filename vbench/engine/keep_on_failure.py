@@ -4,7 +4,8 @@ import contextlib
 import json
 
 from vbench.model.errors import VbenchError
-from vbench.results.directory import RunDirectory, write_atomically
+from vbench.results import ownership
+from vbench.results.directory import RunDirectory
 from vbench.testbed.machines import Machines
 from vbench.testbed.transport import calls
 
@@ -26,7 +27,9 @@ def keep(machines: Machines, directory: RunDirectory, reason: str) -> Kept:
                 guest.agent.call(calls.settings.abandon)
     site_file = str(site.source.path.resolve()) if site.source else None
     record = {"format": 1, "site": site_file, "guests": guests}
-    write_atomically(directory.path / KEPT, json.dumps(record, indent=1).encode())
+    text = json.dumps(record, indent=1)
+    directory.folder.write(KEPT, text.encode())
+    ownership.remember(text)
     machines.testbed.abandon()
     restore = "vbench restore" + (
         f" --site {site_file}" if site_file and not machines.testbed.owner else ""

@@ -157,7 +157,7 @@ class Runner:
         for trial in self._scheduler.results():
             firsts.setdefault(trial.variant, dataclasses.replace(trial, migration=None))
         for variant, trial in firsts.items():
-            if trial.guests and not bench.directory.profile_path(variant).exists():
+            if trial.guests and not bench.directory.has_profile(variant):
                 self._provisioner.ready_for(trial)
                 Trial(Step(0, trial, trial.windows[:1], PROFILE), bench).run()
         notes = [f"{w.variant} has no profile: {w.reason}" for w in windows if not w.valid]
@@ -168,6 +168,8 @@ class Runner:
         record = dataclasses.replace(record, seconds=self._charged - before)
         self._bench.directory.append(record)
         self._history.add(record)
+        if not set(record.flags) <= set(self._info.flags):
+            self._save(flags=list(dict.fromkeys([*self._info.flags, *record.flags])))
         self._report_progress()
         self._bench.listener.recorded(record)
 
@@ -187,7 +189,10 @@ class Runner:
         else:
             status = "done" if ending.is_complete else "incomplete"
         is_partial = ending.is_short or not ending.is_complete
-        flags = list(self._scheduler.plan.flags)
+        # A window can raise a flag of its own. One that an extension has outgrown is dropped.
+        of_windows = (flag for record in self._history.records for flag in record.flags)
+        raised = (flag for flag in of_windows if flag != "shortened")
+        flags = list(dict.fromkeys([*self._scheduler.plan.flags, *raised]))
         if is_partial and "partial" not in flags:
             flags.append("partial")
         self._save(

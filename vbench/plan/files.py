@@ -10,9 +10,14 @@ from vbench.textfile import read_text
 
 
 class ScenarioFiles:
-    def __init__(self, folder: Path, readable: Sequence[Path]) -> None:
+    def __init__(
+        self, folder: Path, readable: Sequence[Path], reads_own_folder: bool = True
+    ) -> None:
         self._folder = folder
-        self._roots = [folder, *(path.resolve() for path in readable)]
+        self._reads_own_folder = reads_own_folder
+        self._roots = [path.resolve() for path in readable]
+        if reads_own_folder:
+            self._roots.append(folder)
         self.texts: dict[str, str] = {}
 
     def find(self, name: str) -> Path:
@@ -39,6 +44,11 @@ class ScenarioFiles:
             if error.errno == errno.ELOOP:
                 raise InputError(f"{given} is a loop of links", "Remove it.") from None
         path = Path(os.path.realpath(given))
+        if not self._allows(path) and not self._reads_own_folder:
+            raise InputError(
+                f"the run asks for {path}, and it is not one that you began here",
+                f"If it may read that, give --allow-path {path}.",
+            )
         if not self._allows(path):
             raise InputError(
                 f"{path} is outside the scenario's folder",

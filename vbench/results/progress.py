@@ -11,7 +11,8 @@ from typing import Any
 
 from vbench.agent.system.files import boot_id
 from vbench.model.errors import InputError
-from vbench.results.directory import PROGRESS, write_atomically
+from vbench.results.directory import PROGRESS
+from vbench.results.folder import Folder
 from vbench.results.schema import StoredProgress
 from vbench.results.stored import parse
 
@@ -29,13 +30,13 @@ def write_progress(folder: Path, **state: object) -> None:
     record = {"host": socket.gethostname(), "pid": pid, "birth": _birth(pid), "time": time.time()}
     # A full disk is for the results themselves to report.
     with contextlib.suppress(OSError):
-        write_atomically(folder / PROGRESS, json.dumps(record | state).encode())
+        Folder(folder).write(PROGRESS, json.dumps(record | state).encode())
 
 
 def read_progress(folder: Path) -> dict[str, Any]:
     """Empty if it is missing or damaged, since no result depends on it."""
     with contextlib.suppress(OSError, InputError):
-        return dict(parse(StoredProgress, (folder / PROGRESS).read_bytes(), PROGRESS))
+        return dict(parse(StoredProgress, Folder(folder).read(PROGRESS), PROGRESS))
     return {}
 
 

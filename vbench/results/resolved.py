@@ -15,10 +15,10 @@ from vbench.model.settings.knob_spec import fault_in
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.migration import MigrationSpec
 from vbench.model.spec.trial import HostSpec, TrialSpec
-from vbench.results.directory import write_atomically
+from vbench.results.directory import RESOLVED
+from vbench.results.folder import Folder
 from vbench.results.stored import FORMAT, damaged, parse
 
-RESOLVED = "resolved.json"
 KINDS: Mapping[str, type[Any]] = {
     kind.__name__: kind for kind in (Value, Observation, Resource, Boot)
 }
@@ -69,14 +69,14 @@ def write_trials(folder: Path, trials: Sequence[TrialSpec], facts: Mapping[str, 
             for trial in trials
         ],
     }
-    write_atomically(folder / RESOLVED, json.dumps(document, default=vars).encode())
+    Folder(folder).write(RESOLVED, json.dumps(document, default=vars).encode())
 
 
 def read_trials(folder: Path) -> tuple[list[TrialSpec], dict[str, HostFacts]]:
     """The trials have no windows, and the hosts no CPUs."""
     path = folder / RESOLVED
     try:
-        data = path.read_bytes()
+        data = Folder(folder).read(RESOLVED)
     except OSError as error:
         hint = "Name a run that got as far as a trial."
         raise InputError(f"{path}: {error.strerror}", hint) from None

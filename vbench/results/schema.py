@@ -98,6 +98,7 @@ class StoredRequest(TypedDict):
     shard: list[int]
     profile: NotRequired[bool]
     capacity: NotRequired[bool]
+    machines: NotRequired[list[str]]
 
 
 class StoredChoice(TypedDict):

@@ -1,17 +1,14 @@
 """Merges the shards of one run, and refuses directories that aren't."""
 
-import contextlib
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from vbench.model.errors import InputError
 from vbench.model.results.run import RunInfo
-from vbench.results.directory import RunDirectory
-from vbench.results.resolved import RESOLVED
+from vbench.results.directory import RESOLVED, SCENARIO, RunDirectory
 
 # These name one machine among identical ones, or vary from boot to boot.
 OWN = ("hostname", "memory")
@@ -94,6 +91,7 @@ def merge(folders: Sequence[Path], out: Path | None) -> Path:
         for window in run.windows
     ]
     merged.append(*sorted(windows, key=lambda window: window.iteration))
-    with contextlib.suppress(FileNotFoundError):
-        shutil.copyfile(folders[0] / RESOLVED, merged.path / RESOLVED)
+    source = RunDirectory(folders[0])
+    for name in filter(source.folder.has, (RESOLVED, SCENARIO)):
+        merged.folder.write(name, source.read_file(name))
     return merged.path

@@ -73,6 +73,11 @@ class Scenario:
     ) -> None:
         self.source = source
         self.registry = registry
+        self.name = source.path.stem
+        # The files that it names are relative to this folder. A received run only claims to know
+        # the folder, so then the user must allow each path.
+        self.folder = source.path.resolve().parent
+        self.reads_own_folder = True
         self._supplied: set[tuple[str, str]] = set()
         self._cells: dict[str, list[Cell]] = {}
         self._guests: dict[tuple[object, ...], int] = {}
@@ -117,14 +122,6 @@ class Scenario:
         self.check_targets()
 
     @property
-    def name(self) -> str:
-        return self.source.path.stem
-
-    @property
-    def folder(self) -> Path:
-        return self.source.path.resolve().parent
-
-    @property
     def enabled_variants(self) -> list[str]:
         return [name for name, table in self.variants.items() if table.enabled]
 
@@ -159,8 +156,17 @@ class Scenario:
         axes = [axis for axis in self._axes(cell.variant) if axis.workloads & workloads]
         if not axes:
             return [cell]
+        # Only this window's workloads, or planning would take the square of their number.
+        tables = cell.document.data.get("workloads", {})
+        own = {name: tables[name] for name in sorted(workloads) if name in tables}
+        start = replace(cell.document, data={**cell.document.data, "workloads": own})
         return [
-            self._cell(cell.variant, {**cell.point, **point}, cell.document, edits)
+            self._cell(
+                cell.variant,
+                {**cell.point, **point},
+                start,
+                [edit for edit in edits if edit.path[1] in workloads],
+            )
             for point, edits in points_of(axes)
         ]
 

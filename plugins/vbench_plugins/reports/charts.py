@@ -1,5 +1,6 @@
 """Charts, drawn by matplotlib."""
 
+import contextlib
 import io
 import itertools
 import warnings
@@ -221,7 +222,9 @@ def timeline(lines: Sequence[tuple[str, Sequence[Sequence[float]]]], label: str)
 
 def render(draw: Callable[[], "Figure"], flags: Sequence[str], kind: str) -> bytes:
     """A chart may travel alone, so it carries the run's flags."""
-    import matplotlib
+    # It reads a matplotlibrc in the working directory, which may be a stranger's run.
+    with contextlib.chdir("/"):
+        import matplotlib
 
     output = io.BytesIO()
     metadata = dict.fromkeys(("Date", "Creator", "Format", "Type")) if kind == "svg" else None

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from vbench.cli import options
+from vbench.cli.streams import print_file
 from vbench.cli.views import terminal
 
 SOURCE = "A libvirt domain or a Proxmox configuration, or the name or id of a VM on the host."
@@ -64,9 +65,9 @@ def init(
 ) -> None:
     """Print a scenario to start from: a small one, or one that is shaped like a VM of yours."""
     if source is None:
-        print(resources.files("vbench.audit").joinpath("starter.toml").read_text(), end="")
+        print_file(resources.files("vbench.audit").joinpath("starter.toml").read_text("utf-8"))
         return
     from vbench.audit.copying import scenario_like
     from vbench.cli.plugins import load_plugins
 
-    print(scenario_like(source, site, host_topology, load_plugins(plugins), terminal.say), end="")
+    print_file(scenario_like(source, site, host_topology, load_plugins(plugins), terminal.say))

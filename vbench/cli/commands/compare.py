@@ -39,16 +39,19 @@ def compare(
     from vbench.analysis.capacity import as_capacities
     from vbench.analysis.gate import checks
     from vbench.analysis.many_runs import side_by_side
-    from vbench.analysis.redaction import redacted
+    from vbench.analysis.redaction import Redactor
     from vbench.analysis.table import Table
     from vbench.analysis.two_runs import judge_together, stands_for
     from vbench.cli import gating
     from vbench.cli.plugins import chosen_reports, load_plugins
+    from vbench.cli.streams import print_file
     from vbench.cli.views import compare as view
     from vbench.cli.views.summary import claim_lines
     from vbench.model.results.gate import decide
     from vbench.results import derived
     from vbench.results.directory import INFO, default_destination
+    from vbench.results.folder import Folder
+    from vbench.results.outputs import Outputs, first_free
     from vbench.results.reading import read_run
 
     if len(sources) < 2:
@@ -60,7 +63,10 @@ def compare(
     paths = {_letter(number): path for number, path in enumerate(sources)}
     runs = {letter: read_run(path, registry) for letter, path in paths.items()}
     if redact:
-        runs = {letter: redacted(run) for letter, run in runs.items()}
+        redactor = Redactor()
+        for run in runs.values():
+            redactor.learn(run)
+        runs = {letter: redactor.run(run) for letter, run in runs.items()}
     if len({run.info.seeks_capacity for run in runs.values()}) > 1:
         hint = "Compare it with another run of `vbench capacity`."
         raise InputError("a search for capacity can't be compared with an ordinary run", hint)
@@ -88,7 +94,7 @@ def compare(
     claims = judge_together(runs["A"], runs["B"], variant) if variant else []
     if as_json:
         names = {letter: letter if redact else str(path) for letter, path in paths.items()}
-        print(view.as_record(names, runs, compared, claims, gate))
+        print_file(view.as_record(names, runs, compared, claims, gate) + "\n")
     else:
         print(*view.as_text(runs, compared), sep="\n")
         if variant:
@@ -103,10 +109,13 @@ def compare(
             {labels[letter]: run for letter, run in runs.items()},
             {labels[letter]: found for letter, found in compared.items()},
         )
-        folder = out or default_destination("comparison")
         # A claim between two runs decides no exit status.
         summary = replace(summary, claims=[replace(c, gate=False) for c in claims], gate=gate)
-        written = derived.write_reports(whole, summary, reports, folder)
+        folder = Folder(out or default_destination("comparison"), is_public=redact)
+        subject = ["compare", redact, *(str(path.resolve()) for path in sources)]
+        files = derived.rendered(whole, summary, reports)
+        place = first_free([Outputs(folder, "report", subject)], files)
+        written = derived.write_reports(place, whole, summary, files, registry, terminal.say)
         terminal.say("\nWrote " + ", ".join(map(str, written)))
     if gate:
         raise typer.Exit(gating.conclude(gate))

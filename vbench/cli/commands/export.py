@@ -25,10 +25,12 @@ def export(
         str | None,
         typer.Option("--from", metavar="SOURCE", help="Where the VM that was copied is now."),
     ] = None,
+    site: options.SiteFile = None,
     plugins: options.Plugins = None,
 ) -> None:
     """Write a variant as a libvirt XML diff, qm commands and a tuned profile."""
     from vbench.cli.exporting import export_variant
     from vbench.cli.plugins import load_plugins
 
-    export_variant(directory, variant, formats or (), at or (), out, source, load_plugins(plugins))
+    registry = load_plugins(plugins)
+    export_variant(directory, variant, formats or (), at or (), out, source, site, registry)

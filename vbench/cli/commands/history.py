@@ -37,13 +37,15 @@ def history(
 
     from vbench.analysis.history import Digest, digest, history_of
     from vbench.analysis.history_gate import history_gate
-    from vbench.analysis.redaction import redacted
+    from vbench.analysis.redaction import Redactor
     from vbench.cli import gating
     from vbench.cli.plugins import load_plugins
+    from vbench.cli.streams import print_file
     from vbench.cli.views.history import as_record, as_text
     from vbench.model.plugins.report import Report
     from vbench.results import series_exports
-    from vbench.results.directory import write_atomically
+    from vbench.results.folder import Folder
+    from vbench.results.outputs import Outputs, first_free
     from vbench.results.reading import read_history
 
     limit = options.parse_tolerance(fail_over)
@@ -51,6 +53,7 @@ def history(
         raise InputError("a run is given twice, which would hide the spread between runs")
     registry = load_plugins(plugins)
     digests: list[Digest] = []
+    redactor = Redactor()
     # For each night, the file that has it.
     files_of: dict[str, str] = {}
     for source in sources:
@@ -60,7 +63,7 @@ def history(
                 message = f"{files_of[run.info.started]} and {source} both have the run of {label}"
                 raise InputError(message, "Give each run once, and each machine's history alone.")
             if redact:
-                name, run = f"run {len(digests) + 1}", redacted(run)
+                name, run = f"run {len(digests) + 1}", redactor.run(run)
                 run = replace(run, info=replace(run.info, inputs={}))
             elif label and not place:
                 terminal.say(terminal.paragraph(f"{source}: {' '.join(run.info.notes)}", ""))
@@ -69,14 +72,19 @@ def history(
     chosen = gating.chosen_metrics(metrics, limit, {trend.metric for trend in found.trends})
     if limit is not None:
         found = replace(found, gate=history_gate(found, limit, latest, chosen))
-    print(as_record(found) if as_json else as_text(found))
+    if as_json:
+        print_file(as_record(found) + "\n")
+    else:
+        print(as_text(found))
     if out:
         files = {"history.json": as_record(found).encode()}
         files |= series_exports.for_otava(found) | series_exports.for_github_action(found)
         for report in registry.all(Report).values():
             files |= report.render_history(found)
-        for name, content in files.items():
-            write_atomically(out / name, content)
-        terminal.say("\nWrote " + ", ".join(str(out / name) for name in files))
+        # A later history of the same scenario takes the place of an earlier one.
+        subject = [found.title if Path(sources[-1]).is_dir() else "", redact]
+        own = {"history": files}
+        place = first_free([Outputs(Folder(out, is_public=redact), "history", subject)], own)
+        terminal.say("\nWrote " + ", ".join(map(str, place.write(own, terminal.say))))
     if found.gate:
         raise typer.Exit(gating.conclude(found.gate))

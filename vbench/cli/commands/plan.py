@@ -34,6 +34,7 @@ def plan(
     from vbench.campaign import PlannedRun
     from vbench.campaign.request import Request
     from vbench.cli.plugins import load_plugins
+    from vbench.cli.streams import print_file
     from vbench.cli.views import plan as plan_view
     from vbench.cli.views import terminal
     from vbench.model.errors import InputErrors
@@ -55,7 +56,7 @@ def plan(
     registry = load_plugins(request.plugins)
     made = request.dry_plan(request.load_scenario(registry), terminal.say, host_topology)
     if xml:
-        print(plan_view.domains(made, registry))
+        print_file(plan_view.domains(made, registry) + "\n")
     else:
         print(PlannedRun(made).as_json() if as_json else plan_view.as_text(made))
     if any(obstacle.spoils_plan for obstacle in made.obstacles):

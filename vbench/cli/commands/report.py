@@ -1,5 +1,6 @@
 """vbench report."""
 
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,14 +35,10 @@ def report(
     plugins: options.Plugins = None,
 ) -> None:
     """Analyse a run again, and write summary.json and reports."""
-    from dataclasses import replace
-
-    from vbench.analysis.redaction import redacted
-    from vbench.analysis.summary import summarise
     from vbench.cli.plugins import chosen_reports, load_plugins
     from vbench.cli.views.summary import closing_text, extension_advice
     from vbench.results import derived, shards
-    from vbench.results.directory import INFO, slug
+    from vbench.results.outputs import first_free
     from vbench.results.reading import read_run
     from vbench.textfile import read_text
 
@@ -50,30 +47,25 @@ def report(
     source = sources[0]
     if sources[1:]:
         source, out = shards.merge(sources, out), None
-    run, is_placed = read_run(source, registry), out is not None
-    if out is None and not source.is_dir():
-        # A run's own report says more than its samples can, so it isn't replaced.
-        out = source.parent / (f"{source.stem}-report" if (source.parent / INFO).exists() else "")
-    if out is None:
-        derived.write_samples(run, source)
+    run = read_run(source, registry)
     if baseline is not None:
         ran = [variant.name for variant in run.info.variants if not variant.skipped]
         if baseline not in ran:
             raise InputError(
                 f"--baseline {baseline}: no such variant ran", choose_from(baseline, ran)
             )
-        if out is None and baseline != run.info.baseline:
-            out = source / f"against-{slug(baseline)}"  # The run's own answer stays as it is.
     if baseline is not None or not source.is_dir():
         _refuse_without_baseline(run, baseline or run.info.baseline, source)
-    if words:
-        run = replace(run, info=replace(run.info, summary=read_text(words)))
-    if redact:
-        # Apart from the run's own files, which have all that this leaves out.
-        run, out = redacted(run), out if is_placed else (out or source) / "redacted"
-    summary = summarise(run, baseline=baseline)
-    run = replace(run, info=replace(run.info, baseline=baseline or run.info.baseline))
-    written = derived.write_reports(run, summary, reports, out or source)
+    view = derived.View(None if baseline == run.info.baseline else baseline, redact)
+    places = derived.places_for(source, run, view, out)
+    first = next(places)
+    text = read_text(words) if words else first.earlier_words()
+    run, summary = view.of(derived.with_words(run, text))
+    files = derived.rendered(run, summary, reports)
+    place = first_free(chain([first], places), files)
+    # As they are shown, since a redacted folder must not hold them as they were written.
+    text = run.info.summary if text else ""
+    written = derived.write_reports(place, run, summary, files, registry, terminal.say, text)
     print(closing_text(run, summary))
     terminal.say("\nWrote " + ", ".join(map(str, written)))
     if advice := extension_advice(run, summary, source):

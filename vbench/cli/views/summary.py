@@ -24,6 +24,7 @@ from vbench.model.units import (
 
 # What to suggest to a run that has too few iterations to know its own noise.
 FIRST_ITERATIONS = 5
+MOST_CAUSES, MOST_NOTES = 10, 20
 
 
 def closing_text(run: Run, summary: Summary) -> str:
@@ -55,14 +56,18 @@ def closing_text(run: Run, summary: Summary) -> str:
     remarks += [f"Left out {what}: {why}" for what, why in omitted.items()]
     remarks += [
         f"{counted(count, 'invalid window')} of {variant}: {reason}"
-        for (variant, reason), count in invalid.most_common(10)
+        for (variant, reason), count in invalid.most_common(MOST_CAUSES)
     ]
+    if more := sum(count for _, count in invalid.most_common()[MOST_CAUSES:]):
+        remarks.append(f"The report gives the causes of {counted(more, 'more invalid window')}.")
     if repeats := len(run.windows) - len(latest_attempts(run.windows)):
         remarks.append(f"Measured again after a failure: {counted(repeats, 'window')}.")
     warnings = dict.fromkeys(
         [*(n for v in info.variants for n in v.notes), *(n for w in run.windows for n in w.notes)]
     )
-    remarks += [f"Note: {warning}" for warning in list(warnings)[:8]]
+    remarks += [f"Note: {warning}" for warning in list(warnings)[:MOST_NOTES]]
+    if more := len(list(warnings)[MOST_NOTES:]):
+        remarks.append(f"The report has {counted(more, 'more note')}.")
     return "\n".join(
         [*parts, *([""] if remarks else []), *remarks, *_moved(summary), *_answers(summary)]
     )
