@@ -25,6 +25,7 @@ from vbench.api import (
 )
 
 NODE = "/sys/devices/system/node/node"
+FIRST_CPU = "/sys/devices/system/cpu/cpu0/topology"
 
 
 class NodeParams(Params):
@@ -63,12 +64,13 @@ class VirtualTopology(Tuning[TopologyParams]):
             sockets = len(shares) if len({len(share.cores) for share in shares}) == 1 else 1
             shaped = guest.with_cpu(topology=(sockets, guest.vcpus // sockets // threads, threads))
             trial = trial.with_settings(_first_socket(guest.name, guest.vcpus // sockets))
-            if threads > 1:
-                siblings = Knob.file("/sys/devices/system/cpu/cpu0/topology/thread_siblings_list")
-                warning = "The guest was given SMT siblings, and with this CPU model sees none."
-                trial = trial.with_settings(
-                    Caveat("siblings", guest.name, siblings, "[-,]", warning)
-                )
+            is_on_kvm = facts.accelerated and trial.hosts[guest.host].hypervisor != "xen"
+            if threads > 1 and is_on_kvm and facts.architecture == "x86_64":
+                shaped = _with_topoext(shaped, facts)
+                if "nosmt" not in guest.kernel_args:
+                    siblings = format_cpu_list(range(threads))
+                    knob = Knob.file(f"{FIRST_CPU}/thread_siblings_list")
+                    trial = trial.with_settings(Observation("siblings", guest.name, knob, siblings))
             if params.numa and len(shares) > 1 and facts.architecture != "s390x":
                 nodes = tuple(
                     GuestNode(
@@ -80,6 +82,14 @@ class VirtualTopology(Tuning[TopologyParams]):
                 trial = trial.with_settings(*_seen(shaped))
             trial = trial.with_guests(shaped)
         return trial
+
+
+def _with_topoext(guest: GuestSpec, facts: HostFacts) -> GuestSpec:
+    """An AMD guest sees siblings only with this feature, which QEMU leaves out of `-cpu host`."""
+    is_amd = any(maker in facts.environment.get("CPU", "") for maker in ("AMD", "Hygon"))
+    if not is_amd or (guest.cpu.model or "").startswith("EPYC"):
+        return guest
+    return guest.with_cpu(features={"topoext": True, **guest.cpu.features})
 
 
 def _as_given(trial: TrialSpec, guest: GuestSpec, params: TopologyParams) -> TrialSpec:
@@ -109,7 +119,7 @@ def _as_given(trial: TrialSpec, guest: GuestSpec, params: TopologyParams) -> Tri
 
 def _first_socket(guest: str, vcpus: int) -> Caveat:
     """Only a caveat, since Xen and some architectures make up the sockets themselves."""
-    knob = Knob.file("/sys/devices/system/cpu/cpu0/topology/core_siblings_list")
+    knob = Knob.file(f"{FIRST_CPU}/core_siblings_list")
     wanted = format_cpu_list(range(vcpus))
     warning = f"The guest's first socket was to have the vCPUs {wanted}, and has {{}}."
     return Caveat("first socket", guest, knob, f"^{wanted}$", warning)
