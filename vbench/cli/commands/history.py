@@ -81,10 +81,16 @@ def history(
         files |= series_exports.for_otava(found) | series_exports.for_github_action(found)
         for report in registry.all(Report).values():
             files |= report.render_history(found)
-        # A later history of the same scenario takes the place of an earlier one.
-        subject = [found.title if Path(sources[-1]).is_dir() else "", redact]
-        own = {"history": files}
-        place = first_free([Outputs(Folder(out, is_public=redact), "history", subject)], own)
-        terminal.say("\nWrote " + ", ".join(map(str, place.write(own, terminal.say))))
+        subject, own = [_subject(sources, found.title), redact], {"history": files}
+        outputs = first_free([Outputs(Folder(out, is_public=redact), "history", subject)], own)
+        terminal.say("\nWrote " + ", ".join(map(str, outputs.write(own, terminal.say))))
     if found.gate:
         raise typer.Exit(gating.conclude(found.gate))
+
+
+def _subject(sources: list[str], title: str) -> str:
+    """What stays the same from night to night, so that a later history replaces an earlier one."""
+    last = Path(sources[-1])
+    if last.is_dir():
+        return title
+    return str(last.resolve()) if len(sources) == 1 else ""
