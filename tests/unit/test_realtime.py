@@ -162,3 +162,9 @@ def test_unthrottle_turns_off_the_fair_servers_of_the_vcpus_alone(kernel, runtim
         "kernel.sched_rt_runtime_us": "-1",
         **{f"the fair server's runtime on CPU {cpu}": "0" for cpu in cpus},
     }
+
+
+@pytest.mark.parametrize(("key", "kind"), [("", "Caveat"), ("tickless = true", "Observation")])
+def test_tickless_cpus_that_are_asked_for_must_be_there(key, kind):
+    settings = plan(f'{GUEST}[tune.isolate]\non = "vm"\ncpus = "1"\n{key}').trials[0].settings
+    assert [type(s).__name__ for s in settings if s.name == "tickless CPUs"] == [kind]

@@ -139,7 +139,8 @@ class IsolateParams(Params):
     """A CPU set or CPU numbers. In a guest, numbers are its own, and a set stands for the vCPUs
     that are pinned to it."""
     tickless: bool = True
-    """Also stops the timer's tick and RCU's callbacks there, if the kernel was built for it."""
+    """Also stops the timer's tick and RCU's callbacks there. If you give it, the kernel must be
+    built for that. By default, it is done where the kernel can."""
 
 
 class Isolate(Tuning[IsolateParams]):
@@ -170,13 +171,17 @@ class Isolate(Tuning[IsolateParams]):
                 trial = with_kernel_argument(trial, machine, word)
             trial = trial.with_settings(Observation("isolated CPUs", machine, ISOLATED, cpus))
             if params.tickless:
-                trial = trial.with_settings(_tickless(machine, cpus))
+                trial = trial.with_settings(
+                    _tickless(machine, cpus, "tickless" in params.model_fields_set)
+                )
         return trial
 
 
-def _tickless(machine: str, cpus: str) -> Caveat:
+def _tickless(machine: str, cpus: str, is_required: bool) -> Caveat | Observation:
     """The file is missing, or holds "(null)", where the kernel has ignored the argument."""
     read = ["sh", "-c", "cat /sys/devices/system/cpu/nohz_full 2>/dev/null || echo none"]
+    if is_required:
+        return Observation("tickless CPUs", machine, Knob.command(read), cpus)
     warning = f"The kernel of {machine} keeps its tick on isolated CPUs: its nohz_full is {{}}."
     return Caveat("tickless CPUs", machine, Knob.command(read), f"^{cpus}$", warning)
 

@@ -1,15 +1,16 @@
-"""logind, AppArmor, btrfs and the fair server, as Debian 13 has them."""
+"""logind, AppArmor, btrfs, the fair server and a running VM, as Debian 13 has them."""
 
 import contextlib
 import json
 import shlex
 import subprocess
+import tomllib
 
 import pytest
 
-from tests.helpers import ROOT, plan, trial, wait_until, write
+from tests.helpers import ROOT, plan, trial, vbench, wait_until, write
 from tests.lab.conftest import running_lab
-from vbench.api import Caveat, Value
+from vbench.api import Caveat, Value, parse_cpu_list
 from vbench.image.user_namespaces import INSTALL, profile_for
 from vbench.scenario.site import Site
 from vbench.testbed.testbed import Testbed
@@ -126,3 +127,21 @@ def test_the_fair_server_is_turned_off_and_on_again(lab):
         host.unwind("trial")
         seen.append(host.read(caveat.knob)[0].observed)
     assert seen == ["50000000", "0", "50000000"]
+
+
+PINNED = """<domain type='kvm'><name>db</name><memory unit='MiB'>256</memory><vcpu>1</vcpu>
+<cputune><vcpupin vcpu='0' cpuset='2'/></cputune><os><type>hvm</type></os></domain>"""
+
+
+def test_the_copy_of_a_running_vm_keeps_off_its_cpu(lab, tmp_path):
+    site = ["--site", lab.site_with(tmp_path)]
+    lab.ssh("cat >/root/db.xml && virsh define /root/db.xml", input=PINNED)
+    early = write(tmp_path, vbench("init", "--from", "db", *site).stdout)
+    lab.ssh("virsh start db --paused")
+    try:
+        pin = tomllib.loads(vbench("init", "--from", "db", *site).stdout)["tune"]["pin"]
+        done = vbench("plan", early, *site, status=None)
+    finally:
+        lab.ssh("virsh destroy db; virsh undefine db")
+    assert 2 not in {*pin["each_vcpu"], *parse_cpu_list(pin["rest"])}
+    assert "CPU 2, as the running db is" in " ".join((done.stdout + done.stderr).split())
