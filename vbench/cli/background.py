@@ -7,14 +7,14 @@ from pathlib import Path
 from vbench.cli.logout import outlive_logout
 from vbench.cli.views import terminal
 from vbench.results.directory import LOG
+from vbench.results.folder import Folder
 from vbench.results.progress import write_progress
 
 
 def leave(folder: Path) -> None:
     """Returns in a new process, which prints to the folder's log. This one says so, and ends."""
     outlive_logout()
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / LOG).open("ab") as log, open(os.devnull) as nothing:
+    with Folder(folder).open_to_add(LOG) as log, open(os.devnull) as nothing:
         sys.stdout.flush()
         ready, tell = os.pipe()
         if pid := os.fork():
