@@ -138,6 +138,11 @@ def test_cyclictest_s_json_in_nanoseconds_and_without_histograms():
     assert microseconds(cyclictest(json.dumps(report))) == {"max": 0.082, "mean": 0.005035}
 
 
+def test_json_whose_keys_another_program_has_reordered():
+    report = dict(reversed(json.loads(tool_output("cyclictest-json.json")).items()))
+    assert microseconds(cyclictest(json.dumps(report)))["max"] == 82
+
+
 def test_a_histogram_that_lost_a_line_is_refused():
     with pytest.raises(ToolError, match="don't add up"):
         cyclictest(histogram({4: 10, 50: 1}).replace("000050 000001\n", ""))

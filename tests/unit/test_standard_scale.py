@@ -207,9 +207,10 @@ def test_stream_fills_a_host_that_shows_no_l3_and_fits_beside_a_large_one():
         )[0]
         == 80
     )
-    made = plan(BESIDE_THE_HOST, facts=from_capabilities(HOSTS["xeon with a large L3"]))
-    assert stream(made, "host") == stream(made, "guest") == (32, 514)
-    assert any("partly measures" in note for note in made.variants[0].notes)
+    xeon = from_capabilities(HOSTS["xeon with a large L3"])
+    made = plan(BESIDE_THE_HOST.replace("2GiB", "4GiB"), facts=xeon)
+    assert stream(made, "host") == stream(made, "guest") == (32, 1060)
+    assert any("under four times the caches" in note for note in made.variants[0].notes)
 
 
 @pytest.mark.parametrize(("confined", "host"), [("", [4, 16]), ('variants = "guest"', [80])])

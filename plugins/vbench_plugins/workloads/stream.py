@@ -22,6 +22,7 @@ from vbench.api import (
     ToolError,
     ToolResult,
     ToolRun,
+    Unavailable,
     Workload,
     format_size,
 )
@@ -48,8 +49,8 @@ class StreamParams(Params):
     """A number, or enough to fill the memory channels: with "all", on the smallest machine in any
     variant, and with "each", on each machine itself."""
     array: Annotated[Size, Field(ge=1 << 20)] | None = None
-    """The size of each of the three arrays. By default, four times the host's L3 caches, or what
-    fits in memory."""
+    """The size of each of the three arrays. By default, four times the host's L3 caches. If less
+    fits in memory, the three together must still be that much."""
     tool: Name | None = None
     """Your own binary, by its name among the site's `tools`. It runs to completion."""
 
@@ -110,12 +111,21 @@ class Stream(Workload[StreamParams]):
                 f"three arrays of {format_size(array)} don't fit in {format_size(context.memory)}"
             )
             raise InputError(message, "Give it more memory, or set `array`.", ("array",))
+        least = min(threads * beyond_one_cache, caches * beyond_one_cache // size.parts)
+        # STREAM goes round its three arrays, so it takes all of them to push one out of the caches.
+        if 3 * array < least and not params.array:
+            raise Unavailable(
+                f"the smallest machine has room for arrays of {format_size(array)}, and those under"
+                f" {format_size(least // 3 >> 20 << 20)} would measure the host's caches",
+                "Give it more memory. To measure the caches, set `array`.",
+                ("array",),
+            )
         notes = [OWN_NOTE]
         if not isinstance(params.threads, int):
             notes.append(f"STREAM has threads = {threads} and array = {format_size(array)}.")
-        if array < min(threads * beyond_one_cache, caches * beyond_one_cache // size.parts):
+        if array < least:
             notes.append(
-                "STREAM's arrays are under four times the caches, so it partly measures those."
+                "STREAM's arrays are under four times the caches, which its rules ask for."
             )
         argv = [OWN, str(array // 8), f"{context.warmup:g}", f"{context.measure or 0:g}"]
         return Job(Command(argv, env), diskless=True, notes=notes)

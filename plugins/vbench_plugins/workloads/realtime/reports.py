@@ -8,7 +8,10 @@ from vbench.api import ToolError
 from vbench_plugins.workloads.outputs import documents
 
 MICROSECONDS, NANOSECONDS = 1e6, 1e9
-OPENING = re.compile(r'\{\s*"(?:file_version|cmdline:?|num_threads|end_time)"')
+OPENING = re.compile(
+    r'\{\s*"(?:file_version|cmdline:?|rt_test_version:?|start_time|end_time|return_code|sysinfo'
+    r'|num_threads|resolution_in_ns|thread)"'
+)
 
 
 def json_reports(text: str, tool: str) -> list[dict[str, Any]]:
