@@ -27,11 +27,14 @@ def test_a_guest_migrates_under_load(lab, site, tmp_path):
     # An emulated CPU compresses more slowly than its NIC sends.
     for variant, seconds in {"compression": 180, "pre-copy": 120, "post-copy": 120}.items():
         options = ["--only", variant, "--set", f"run.measure={seconds}", *SLOW_HOSTS]
+        if variant == "post-copy":  # so that there are pages left to fetch
+            options += ["--set", "workloads.writer.memory=16MiB"]
         vbench("run", "live-migration", "--site", site, *options, "--out", tmp_path / variant)
         found[variant] = totals(tmp_path / variant, workload="service")
     print(found)
-    for own in found.values():
-        assert 0 < own["downtime"] < own["migration_time"] and own["dip"] < 1
+    for variant, own in found.items():
+        pause = own["post_copy_pause" if variant == "post-copy" else "downtime"]
+        assert 0 < pause < own["migration_time"] and 0 < own["dip"] < 1
     assert found["compression"]["migration_bytes"] < 0.7 * found["pre-copy"]["migration_bytes"]
     assert list(map(lab.dump, HOSTS)) == before
 

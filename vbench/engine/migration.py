@@ -16,6 +16,7 @@ from vbench.model.results.samples import (
     MIGRATION_BYTES,
     MIGRATION_TIME,
     Measurement,
+    Timeline,
     ToolResult,
     combine,
 )
@@ -134,7 +135,8 @@ class Moving:
             if arrival.downtime is not None:
                 figures.append(Measurement(DOWNTIME, arrival.downtime))
             figures.append(Measurement(MIGRATION_BYTES, arrival.bytes_sent))
-            results[move.there.name] = ToolResult(figures)
+            results[move.there.name] = ToolResult([*figures, *arrival.figures])
+            found.problems += [f"the migration of {move.there.name}: {p}" for p in arrival.problems]
             found.notes += arrival.notes
         has_every_downtime = all(m.arrival and m.arrival.downtime is not None for m in self._moves)
         for machine, result in {**results, AGGREGATE: combine(list(results.values()))}.items():
@@ -163,7 +165,7 @@ class Moving:
         return min(times), max(times)
 
     def _add_dip(self, found: Collected, attempts: Sequence[Attempt]) -> None:
-        """The work that was lost, as a share of what the migration's time would have held."""
+        """The work that was lost or late, as a share of what the migration's time would hold."""
         name, (start, end) = attempts[0].workload.name, self._span()
         undisturbed = lost = 0.0
         for attempt in attempts:
@@ -185,7 +187,7 @@ class Moving:
                 )
                 return
             undisturbed += before * (end - start)
-            lost += (before - meanwhile) * (last - first)
+            lost += greatest_backlog(timeline, before, first, last)
             delay = (earliest + latest) / 2 - attempt.due
             found.series.append(
                 {
@@ -198,3 +200,16 @@ class Moving:
             )
         dip = Measurement(DIP, min(1.0, lost / undisturbed))
         found.samples.append(sample_row(name, AGGREGATE, dip))
+
+
+def greatest_backlog(timeline: Timeline, usual: float, start: float, end: float) -> float:
+    """The most work by which a tool fell behind its usual rate between those seconds.
+
+    A paced client makes up for a stall with a burst, so its mean rate would show nothing.
+    """
+    greatest = backlog = began = 0.0
+    for ended, rate in timeline.points:
+        seconds = max(0.0, min(ended, end) - max(began, start))
+        backlog = max(0.0, backlog + (usual - rate) * seconds)
+        greatest, began = max(greatest, backlog), ended
+    return greatest

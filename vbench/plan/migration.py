@@ -4,10 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from vbench.model.errors import InputError, Unavailable, choose_from, under
+from vbench.model.facts import HostFacts, Probe
 from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.model.plugins.network import Uplink
 from vbench.model.plugins.workload import Workload
 from vbench.model.results.samples import MIGRATION_METRICS
+from vbench.model.settings.kinds import Value
+from vbench.model.settings.knob import Knob, Reading
 from vbench.model.spec.migration import MigrationSpec
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan import layout
@@ -106,13 +109,26 @@ def check_migration(trial: TrialSpec, resolution: Resolution) -> None:
             continue
         hypervisor = resolution.registry.get(Hypervisor, destination)
         for host in (guest.host, spec.to):
-            for feature in hypervisor.unmigratable(guest, spec, resolution.facts[host]):
+            facts = _as_tuned(resolution.facts[host], host, trial)
+            for feature in hypervisor.unmigratable(replace(guest, host=host), spec, facts):
                 problem = Unavailable(f"{hypervisor.name} on {host} can't provide {feature}")
                 resolution.rule_out(problem, KEY)
         pinned = {cpu for cpus in guest.pins.values() for cpu in cpus}
         if absent := pinned.difference(resolution.facts[spec.to].cpus):
             message = f"{guest.name} keeps its pins, and {spec.to} has no CPU {min(absent)}"
             resolution.rule_out(Unavailable(message), KEY)
+
+
+def _as_tuned(facts: HostFacts, host: str, trial: TrialSpec) -> HostFacts:
+    """The host's facts with the trial's values in force, since one may allow the migration."""
+    values = {s.knob.key: s for s in trial.settings if isinstance(s, Value) and s.on == host}
+
+    def probe(knob: Knob, wanted: str | None) -> Probe:
+        if own := values.get(knob.key):
+            return Probe([Reading(own.name, wanted, own.value)])
+        return facts.probe(knob, wanted)
+
+    return replace(facts, probe=probe)
 
 
 def check_metric_names(trial: TrialSpec, resolution: Resolution) -> None:

@@ -51,14 +51,23 @@ class Compression(Tuning[CompressionParams]):
         return _migrating_with(trial, compression=params.method or usual)
 
 
-class AutoConverge(Tuning[Params]):
+class AutoConvergeParams(Params):
+    if_needed: bool = False
+    """Counts a window even if the migration ended before the vCPUs had to be slowed. By default
+    that window is invalid, since it has measured plain pre-copy."""
+
+
+class AutoConverge(Tuning[AutoConvergeParams]):
     """Slows a migrating guest's vCPUs until its memory is sent faster than it changes."""
 
     name = "auto-converge"
     gives_way = True
+    params = AutoConvergeParams
 
-    def apply(self, trial: TrialSpec, params: Params, context: TuningContext) -> TrialSpec:
-        return _migrating_with(trial, auto_converge=True)
+    def apply(
+        self, trial: TrialSpec, params: AutoConvergeParams, context: TuningContext
+    ) -> TrialSpec:
+        return _migrating_with(trial, auto_converge=True, throttle_if_needed=params.if_needed)
 
 
 class PostCopy(Tuning[Params]):

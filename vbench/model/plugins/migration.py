@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from vbench.model.results.samples import Measurement
 from vbench.model.settings.operations import Operation
 
 if TYPE_CHECKING:
@@ -21,6 +22,10 @@ class Arrival:
     downtime: float | None
     bytes_sent: int
     notes: Sequence[str] = ()
+    # Further figures, of this way of migrating.
+    figures: Sequence[Measurement] = ()
+    # Why the window doesn't measure what was asked for, as when a tuning never acted.
+    problems: Sequence[str] = ()
 
 
 class Migration(ABC):

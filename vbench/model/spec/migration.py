@@ -27,3 +27,5 @@ class MigrationSpec:
     bandwidth: float | None = None
     # The longest pause that the hypervisor aims for. None: its own default.
     max_downtime: float | None = None
+    # A window counts even if auto-converge never had to slow the vCPUs.
+    throttle_if_needed: bool = False

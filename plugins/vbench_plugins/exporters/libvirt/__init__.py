@@ -7,7 +7,7 @@ from vbench.api import Export, ExportContext, Exporter, MigrationSpec, Origin, d
 from vbench_plugins.exporters import own_vm
 from vbench_plugins.exporters.libvirt import layout, own_domain, policy
 from vbench_plugins.hypervisors.libvirt.definitions import parse_domain
-from vbench_plugins.hypervisors.libvirt.migration.options import virsh_options
+from vbench_plugins.hypervisors.libvirt.migration.options import longest_pause, virsh_options
 
 
 class LibvirtDiff(Exporter):
@@ -35,9 +35,15 @@ class LibvirtDiff(Exporter):
 
 def _migration_script(spec: MigrationSpec) -> str:
     lines = ["#!/bin/sh", "# Usage: migrate.sh DOMAIN DESTINATION-URI [MORE OPTIONS]", "set -eu"]
-    if spec.max_downtime:
-        lines.append(f'virsh migrate-setmaxdowntime "$1" {round(spec.max_downtime * 1000)}')
-    lines.append(f'exec virsh migrate {shlex.join(virsh_options(spec))} "$@"')
+    if pause := longest_pause(spec):
+        lines += [
+            "# A domain that stays gets its own longest pause back.",
+            'domain=$1 own=$(virsh migrate-getmaxdowntime "$1")',
+            """trap '[ $? = 0 ] || virsh migrate-setmaxdowntime "$domain" $own' EXIT""",
+            "trap 'exit 130' INT TERM HUP",
+            f'virsh migrate-setmaxdowntime "$1" {pause}',
+        ]
+    lines.append(f'virsh migrate {shlex.join(virsh_options(spec))} "$@"')
     return "\n".join(lines) + "\n"
 
 

@@ -1,7 +1,6 @@
 """Live migration between two libvirt daemons, with figures from the job's statistics."""
 
 import glob
-import re
 import secrets
 import time
 from dataclasses import dataclass
@@ -23,19 +22,17 @@ from vbench.api import (
     Resource,
     VbenchError,
     directory,
-    format_value,
     owned_by,
 )
 from vbench_plugins.hypervisors.libvirt.daemon import Daemon, virsh
 from vbench_plugins.hypervisors.libvirt.domain import Identity
 from vbench_plugins.hypervisors.libvirt.lifecycle import Lifecycle
-from vbench_plugins.hypervisors.libvirt.migration.options import virsh_options
+from vbench_plugins.hypervisors.libvirt.migration import job
+from vbench_plugins.hypervisors.libvirt.migration.options import longest_pause, virsh_options
 from vbench_plugins.hypervisors.libvirt.running import Domain
 from vbench_plugins.hypervisors.libvirt.xml import Element, add, parse
 
 ON_AGENT = AgentModule.from_file(Path(__file__).with_name("on_agent.py"))
-# Clocks that are closer than this count as agreeing, since libvirt's figures are in milliseconds.
-SAME_TIME = 0.001
 EVENT_DELAY = 10.0
 
 
@@ -52,7 +49,7 @@ class DomainMigration(Migration):
     def __init__(
         self, domain: Domain, source: Daemon, to: Destination, spec: MigrationSpec, limit: float
     ) -> None:
-        self._domain, self._to = domain, to
+        self._domain, self._to, self._spec = domain, to, spec
         self._host = host = source.connection.host
         key = secrets.token_hex(4)
         self._folder = folder = f"/tmp/vbench-{host.token}-{key}"
@@ -64,16 +61,16 @@ class DomainMigration(Migration):
             import libvirt
 
             definition = parse(live.XMLDesc(libvirt.VIR_DOMAIN_XML_MIGRATABLE))
-            if spec.max_downtime:
-                live.migrateSetMaxDowntime(round(spec.max_downtime * 1000))
+            if pause := longest_pause(spec):
+                live.migrateSetMaxDowntime(pause)
         copied = self._relocate(definition)
 
-        # A transient domain is gone once it has left, and only this event has its statistics.
+        # A transient domain is gone once it has left, and only its events tell how that went.
         owner = f"migration-{host.token}-{key}"
-        watch = virsh(source.uri, "event", "--domain", domain.uuid, "--event", "job-completed")
+        watch = virsh(source.uri, "event", "--domain", domain.uuid, "--all", "--loop")
         steps = [
             Op.write(f"{folder}/domain.xml", etree.tostring(definition, encoding="unicode")),
-            Op.spawn(watch, owner, f"{folder}/statistics"),
+            Op.spawn(watch, owner, f"{folder}/events"),
         ]
         marker = owned_by(owner)
         name = f"the migration of {domain.spec.name}"
@@ -85,8 +82,9 @@ class DomainMigration(Migration):
         if copied:
             options += ["--copy-storage-all", "--migrate-disks", ",".join(copied)]
         command = ["env", *marker, *virsh(source.uri)]
+        events = f"{folder}/events" if spec.auto_converge else None
         self.step = ON_AGENT.call(
-            "migrate", virsh=command, uuid=domain.uuid, options=options, limit=limit
+            "migrate", virsh=command, uuid=domain.uuid, options=options, limit=limit, events=events
         )
 
     def _expect_domain(self) -> None:
@@ -133,38 +131,19 @@ class DomainMigration(Migration):
         return copied
 
     def arrival(self, outcome: Any) -> Arrival:
-        to, figures = self._to, self._statistics()
+        to, events = self._to, self._events()
         with to.daemon.connection.domain(self._domain.uuid, "the definition") as live:
             definition = live.XMLDesc()
         guest = Domain(to.lifecycle, self._domain.spec, to.identity, definition, to.daemon)
-        downtime = true_downtime(figures["downtime"] / 1000, self._clock_ahead)
-        notes = []
-        if downtime is None:
-            notes.append(
-                f"There is no downtime, because the clock of {to.daemon.connection.host.name} is"
-                f" {format_value(-self._clock_ahead, 's')} behind that of {self._host.name}."
-                " Synchronise them."
-            )
-        seconds = figures["time_elapsed"] / 1000
-        return Arrival(guest, seconds, downtime, figures["data_processed"], notes)
+        return job.arrival(guest, self._spec, events, bool(outcome), self._clock_ahead)
 
-    def _statistics(self) -> dict[str, int]:
-        deadline, path = time.monotonic() + EVENT_DELAY, f"{self._folder}/statistics"
+    def _events(self) -> str:
+        """What `virsh event` has printed, once that includes the job's statistics."""
+        deadline, path = time.monotonic() + EVENT_DELAY, f"{self._folder}/events"
         while True:
             text = "".join(self._host.read_files(glob.escape(path)).values())
-            figures = {k: int(v) for k, v in re.findall(r"^\s+(\w+): (\d+)\n", text, re.MULTILINE)}
-            if {"time_elapsed", "downtime", "data_processed"} <= figures.keys():
-                return figures
+            if job.is_complete(text, self._spec):
+                return text
             if time.monotonic() > deadline:
-                raise VbenchError(f"libvirt gave no statistics of the job: {text.strip():.200}")
+                raise VbenchError(f"libvirt gave no statistics of the job: {text.strip()[-200:]}")
             time.sleep(0.2)
-
-
-def true_downtime(reported: float, clock_ahead: float) -> float | None:
-    """libvirt takes the source's time of stopping from the destination's time of resuming.
-
-    Where that is below zero it reports another figure, which can't be told from a small one.
-    """
-    if clock_ahead < -SAME_TIME and reported <= -clock_ahead:
-        return None
-    return max(reported - clock_ahead, SAME_TIME)

@@ -13,13 +13,15 @@ import threading
 import time
 from typing import Dict, List, Optional, Sequence
 
-from vbench.agent.api import AgentError, run
+from vbench.agent.api import AgentError, read_text, run
 
 # libvirt's own range, which a firewall must open for migrations anyway. It takes them from below.
 PORTS = range(49215, 49151, -1)
 PATIENCE = 30.0
 CLOCK = struct.Struct("!d")
 CLOCK_EXCHANGES = 8
+# QEMU decides to slow the vCPUs as a pass begins, and never before the third.
+FIRST_THROTTLED_PASS = 3
 
 _sockets: Dict[str, List[socket.socket]] = {}
 _answers: Dict[str, float] = {}
@@ -136,20 +138,42 @@ def close(key: str) -> None:
         one.close()
 
 
-def migrate(virsh: Sequence[str], uuid: str, options: Sequence[str], limit: float) -> None:
-    overdue = threading.Event()
+def _watch_throttle(
+    ask: Sequence[str], events: str, ended: threading.Event, throttled: threading.Event
+) -> None:
+    """A finished job's statistics no longer show it. So ask after each new pass, until they do."""
+    seen = FIRST_THROTTLED_PASS - 1
+    while not ended.wait(0.2):
+        latest = max(map(int, re.findall(r"iteration: '(\d+)'", read_text(events))), default=0)
+        if latest > seen:
+            seen = latest
+            with contextlib.suppress(AgentError):  # the guest has just left
+                if re.search(r"^auto_converge_throttle: *[1-9]", run(*ask), re.MULTILINE):
+                    throttled.set()
+                    return
+
+
+def migrate(
+    virsh: Sequence[str], uuid: str, options: Sequence[str], limit: float, events: Optional[str]
+) -> bool:
+    """Given the file of the domain's `events`, it returns whether the vCPUs were slowed."""
+    overdue, ended, throttled = threading.Event(), threading.Event(), threading.Event()
+    ask = [*virsh, "domjobinfo", "--rawstats", uuid]
     progress: List[str] = []
 
     def abort() -> None:
         overdue.set()
         with contextlib.suppress(AgentError):
-            progress.append(run(*virsh, "domjobinfo", "--rawstats", uuid, timeout=PATIENCE))
+            progress.append(run(*ask, timeout=PATIENCE))
             # Once post-copy has begun there is no way back, and libvirt refuses.
             run(*virsh, "domjobabort", uuid, timeout=PATIENCE)
 
     timer = threading.Timer(limit, abort)
     timer.daemon = True
     timer.start()
+    if events:
+        watched = (ask, events, ended, throttled)
+        threading.Thread(target=_watch_throttle, args=watched, daemon=True).start()
     try:
         run(*virsh, "migrate", uuid, *options, timeout=limit + 2 * PATIENCE)
     except AgentError as error:
@@ -157,8 +181,10 @@ def migrate(virsh: Sequence[str], uuid: str, options: Sequence[str], limit: floa
             raise AgentError(_complaint(str(error))) from None
     finally:
         timer.cancel()
+        ended.set()
     if overdue.is_set():
         raise AgentError(unfinished("".join(progress), limit))
+    return throttled.is_set()
 
 
 def _complaint(message: str) -> str:
