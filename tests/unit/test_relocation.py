@@ -6,7 +6,7 @@ import pytest
 
 from tests.definitions import SLOW, WELL_SET_UP, WELL_SET_UP_ON_PROXMOX, XEON, audit, edited, read
 from tests.helpers import builtin_plugins, machine, plan, trial, write
-from vbench.api import InputError, RuleContext
+from vbench.api import ExportContext, Exporter, InputError, Origin, RuleContext
 from vbench.audit import subject as subjects
 from vbench.audit.copying import remedies_at, shape_at
 from vbench.audit.drafting import BASELINE, draft
@@ -95,3 +95,22 @@ def test_a_host_with_no_free_core_is_refused():
     vm = pinned_to(range(48))
     with pytest.raises(InputError, match="pinned to every core"):
         relocate(vm, XEON, [vm])
+
+
+def exported(folder, text, variant, running):
+    """The variant's copy, and the user's VM as the export leaves it."""
+    subject, _, made = copied(folder, text, running)
+    origin = Origin("libvirt", text, subject.vm, "vm-0")
+    context = ExportContext(trial(made, variant), trial(made, BASELINE), made.facts, None, origin)
+    files = builtin_plugins().get(Exporter, "libvirt").export(context).files
+    return trial(made, variant).guests["vm-0"], read(files["good.xml"])
+
+
+def test_an_export_moves_the_vm_only_if_the_variant_moved_its_copy(tmp_path):
+    text = edited(WELL_SET_UP, "io='native' iothread='1'", "io='threads' iothread='1'")
+    _, vm = exported(tmp_path, text, "fix-aio-threads", [read(text)])
+    assert (vm.pins, vm.host_nodes) == (read(text).pins, (0,))
+    # The copy is on the other node, where the remedy changes only its memory's binding.
+    running = [read(UNBOUND), pinned_to(range(5, 24))]
+    copy, vm = exported(tmp_path, UNBOUND, "fix-unbound-memory", running)
+    assert (vm.pins, vm.host_nodes) == (copy.pins, (1,))

@@ -3,8 +3,9 @@
 import difflib
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from vbench.api import DiskSpec, GuestSpec, NicSpec, Origin
+from vbench.api import DiskSpec, ExportContext, GuestSpec, NicSpec, Origin
 
 # The fields of a guest that both exports can express, or that are no part of a definition.
 EXPRESSED = ("disks", "nics", "cpu", "ram", "pins", "vcpus", "memory", "image", "boot_timeout")
@@ -19,6 +20,27 @@ def diff(before: str, after: str, name: str) -> str:
     lines = difflib.unified_diff(old, new, f"a/{name}", f"b/{name}")
     return "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )
+
+
+def before_and_after(context: ExportContext, origin: Origin) -> tuple[GuestSpec, GuestSpec]:
+    """The guest in the baseline and in the variant, for a change to the user's own VM.
+
+    The copy may have had other cores than the VM. A variant that moves it gives its whole place,
+    and any other leaves the VM where it is.
+    """
+    before, after = context.baseline.guests[origin.guest], context.trial.guests[origin.guest]
+    vm, measured = origin.vm, before.ram.bound_to
+    each = tuple(node for own in vm.nodes for node in own.host_nodes)
+    bound = next((one for one in (each, vm.host_nodes) if len(one) == len(measured)), measured)
+    # Huge pages are reserved on the node that was measured.
+    follows_pages = before.ram.page_size != after.ram.page_size and bound != measured
+    if before.pins != after.pins or measured != after.ram.bound_to or follows_pages:
+        return replace(before, pins=vm.pins).with_ram(bound_to=bound), after
+    pins = {role: cpus for role, cpus in vm.pins.items() if role in before.pins}
+    return (
+        replace(before, pins=pins).with_ram(bound_to=bound),
+        replace(after, pins=pins).with_ram(bound_to=bound),
     )
 
 

@@ -50,7 +50,7 @@ def _migration_script(spec: MigrationSpec) -> str:
 def _of_origin(context: ExportContext, origin: Origin) -> Export:
     if origin.hypervisor != "libvirt":
         return Export({})
-    before, after = context.baseline.guests[origin.guest], context.trial.guests[origin.guest]
+    before, after = own_vm.before_and_after(context, origin)
     root, stem = parse_domain(origin.text), own_vm.file_stem(origin)
     own_domain.apply(root, origin, before, after, context.facts[after.host])
     text = layout.as_typed(origin.text, root)

@@ -42,7 +42,7 @@ class QmCommands(Exporter):
 
 
 def _of_origin(context: ExportContext, origin: Origin, of_threads: list[Change]) -> Export:
-    before, after = context.baseline.guests[origin.guest], context.trial.guests[origin.guest]
+    before, after = own_vm.before_and_after(context, origin)
     files, stem, hook_file = {}, own_vm.file_stem(origin), None
     if of_threads or (before.pins != after.pins and after.pins.keys() - {"all"}):
         hook_file = f"{stem}-hook.sh"
