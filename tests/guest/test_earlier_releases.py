@@ -37,7 +37,8 @@ def test_its_interrupted_run_is_resumed(tmp_path, release, scenario):
     assert not (out / "scenario.toml").exists()
     done = windows(out)
 
-    # One iteration can't pass a gate.
-    assert vbench("resume", out, status=None).returncode in (0, 3), windows(out)[-1]["reason"]
+    vbench("resume", out, status=None)
+    # So small a writer can let a migration end before post-copy begins.
+    assert all(w["valid"] or "post-copy never began" in w["reason"] for w in windows(out))
     assert windows(out)[: len(done)] == done and len(windows(out)) > len(done)
     assert info(out)["status"] == "done" and "shortened" in info(out)["flags"]

@@ -31,7 +31,7 @@ def test_resume_runs_what_is_missing_as_it_was_stored(tmp_path):
 
     assert "goes on with the scenario as it was" in vbench("resume", out).stderr
     jobs = "".join(file.read_text() for file in out.glob("raw/**/*") if file.is_file())
-    assert "bs=4k" in jobs and "bs=8k" not in jobs
+    assert "bs=4096" in jobs and "bs=8192" not in jobs
     assert {file.stat().st_mode & 0o077 for file in (out, *out.rglob("*"))} == {0}
     assert windows(out)[: len(done)] == done
     assert [window["iteration"] for window in windows(out)] == [1, 2, 3, 4]

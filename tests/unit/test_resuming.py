@@ -52,10 +52,24 @@ def test_an_interrupted_run_of_an_earlier_release_resumes(tmp_path, old):
     run, _ = resumed(out, packages={}, lab=True)
     assert run.info.status == "done" and windows(out)[0] == first
     assert set(run.info.flags) == set(first["flags"])
-    assert run.info.scenario == info(old)["scenario"]
+    assert run.info.scenario.get("sweep") == info(old)["scenario"].get("sweep")
     ran = {variant["name"] for variant in info(old)["variants"] if not variant["skipped"]}
     assert names_of_values(out) == names_of_values(old)
     assert {window.variant for window in run.record.windows} == ran
+
+
+def test_it_keeps_the_defaults_of_its_release(tmp_path):
+    out = shutil.copytree(INTERRUPTED / "3fab76e/live-migration", tmp_path / "run")
+    commands_run = set()
+
+    def system(trial, window):
+        commands_run.update(" ".join(task.job.measure.argv) for task in window.tasks())
+        assert trial.migration.throttle_if_needed == trial.migration.auto_converge
+        return {"iops": 1.0}
+
+    with simulated_hosts(system):
+        campaign.resume(out, lab=True)
+    assert any("write64" in command for command in commands_run)
 
 
 def test_every_bundled_scenario_of_the_last_release_is_among_them():

@@ -1,6 +1,6 @@
 """Keeps a resumed run the experiment that it began as, though a later release plans it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 
 from vbench.model.results.run import RunInfo, WindowRecord
@@ -9,6 +9,7 @@ from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.planner import Plan
 from vbench.results.directory import RESOLVED, RunDirectory
+from vbench.results.earlier_scenarios import ADDED_CHANGES
 from vbench.results.resolved import read_trials
 from vbench.scenario.loader import FULL
 
@@ -24,6 +25,8 @@ class Beginning:
     flags: Sequence[str]
     # Its trials. There are none if it never got as far as one, or if it is a search.
     trials: Sequence[TrialSpec]
+    # The subjects of changes that its variants had without naming them.
+    unnamed: frozenset[str]
 
     @classmethod
     def of(
@@ -31,12 +34,14 @@ class Beginning:
     ) -> "Beginning":
         flags: Sequence[str] = ()
         is_as_written = info.scale == FULL and not info.request["sets"]
-        if directory.read_scenario() is None and not is_as_written:
+        is_earlier = directory.read_scenario() is None
+        if is_earlier and not is_as_written:
             flags = windows[0].flags if windows else info.flags
         trials: Sequence[TrialSpec] = ()
         if info.can_be_extended and directory.folder.has(RESOLVED):
             trials, _ = read_trials(directory.path)
-        return cls([flag for flag in flags if flag in ("shortened", "partial")], trials)
+        kept = [flag for flag in flags if flag in ("shortened", "partial")]
+        return cls(kept, trials, ADDED_CHANGES if is_earlier else frozenset())
 
     def applied_to(self, plan: Plan) -> Plan:
         """The plan without what a later release has added to a tuning, or chosen for a guest.
@@ -47,19 +52,23 @@ class Beginning:
             flags = list(dict.fromkeys([*plan.flags, *self.flags]))
             plan = replace(plan, flags=flags, full_seconds=None)
         if not self.trials:
-            return plan
+            return _without_changes(plan, self.unnamed)
         values = (one for trial in plan.trials for one in trial.settings if isinstance(one, Value))
         guests = [guest for trial in plan.trials for guest in trial.guests.values()]
         added = {value.name for value in values} | _features(guests)
         added -= {one.name for trial in self.trials for one in trial.settings}
         added -= _features(guest for trial in self.trials for guest in trial.guests.values())
         typed = {(t.variant, g.name) for t in self.trials for g in t.guests.values() if g.machine}
-        variants = [
-            replace(one, changes=[line for line in one.changes if _subject(line) not in added])
-            for one in plan.variants
-        ]
         trials = [_without(trial, added, typed) for trial in plan.trials]
-        return replace(plan, trials=trials, variants=variants)
+        return _without_changes(replace(plan, trials=trials), added | self.unnamed)
+
+
+def _without_changes(plan: Plan, subjects: Set[str]) -> Plan:
+    variants = [
+        replace(one, changes=[line for line in one.changes if _subject(line) not in subjects])
+        for one in plan.variants
+    ]
+    return replace(plan, variants=variants)
 
 
 def _features(guests: Iterable[GuestSpec]) -> set[str]:

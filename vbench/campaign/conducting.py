@@ -31,6 +31,7 @@ from vbench.plan.schedule import History
 from vbench.registry import Registry
 from vbench.results import derived
 from vbench.results.directory import DEBUG_LOG, INFO, RunDirectory, check_destination
+from vbench.results.earlier_scenarios import with_earlier_defaults
 from vbench.results.progress import is_running, read_progress
 from vbench.results.stored import damaged
 from vbench.scenario.loader import FULL, Scenario
@@ -90,6 +91,8 @@ def resumed_campaign(
     request = resuming.request_for(directory, info, given)
     say(f"Resuming `{request.command(info.scale, seed)}`")
     registry = Registry.load(request.plugins, say)
+    if directory.read_scenario() is None:
+        info = replace(info, scenario=with_earlier_defaults(info.scenario))
     scenario = resuming.scenario_of(directory, info, request, registry, say)
     beginning = Beginning.of(directory, info, windows)
     if iterations is not None:

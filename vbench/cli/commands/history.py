@@ -64,7 +64,6 @@ def history(
                 raise InputError(message, "Give each run once, and each machine's history alone.")
             if redact:
                 name, run = f"run {len(digests) + 1}", redactor.run(run)
-                run = replace(run, info=replace(run.info, inputs={}))
             elif label and not place:
                 terminal.say(terminal.paragraph(f"{source}: {' '.join(run.info.notes)}", ""))
             digests.append(digest(name, run))
