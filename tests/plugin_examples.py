@@ -8,6 +8,7 @@ TUNINGS = {
     "bind-memory": {},
     "compression": {},
     "fifo": {},
+    "unthrottle": {},
     "isolate": {"on": "hv", "cpus": "1"},
     "multifd": {},
     "post-copy": {},

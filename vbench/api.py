@@ -41,6 +41,7 @@ from vbench.model.plugins.hypervisor import (
     OwnDisk,
     RunningGuest,
     kernel_command_line,
+    stand_in_files,
 )
 from vbench.model.plugins.importer import Importer
 from vbench.model.plugins.migration import Arrival, Migration
@@ -141,7 +142,7 @@ from vbench.model.spec.guest import (
     PciDevice,
 )
 from vbench.model.spec.migration import MigrationSpec
-from vbench.model.spec.trial import HostSpec, TrialSpec
+from vbench.model.spec.trial import ROOT_DISK, HostSpec, TrialSpec
 from vbench.model.spec.window import Command, Endpoint, Job, Point, Task, WindowSpec, describe_point
 from vbench.model.units import (
     MAX_VALUE,
@@ -181,6 +182,7 @@ __all__ = [
     "MAX_VALUE",
     "MIGRATION_METRICS",
     "PACKETS",
+    "ROOT_DISK",
     "ROOT_SERIAL",
     "SAMPLE_COLUMNS",
     "SYNC_LATENCY_MEAN",
@@ -354,5 +356,6 @@ __all__ = [
     "percentile",
     "read_text",
     "result_rows",
+    "stand_in_files",
     "under",
 ]

@@ -9,7 +9,9 @@ from tests.papers import FIGURES
 @pytest.mark.parametrize("paper", FIGURES)
 def test_its_standard_scale_is_planned(host, paper):
     made = host.plan(paper, "standard")
-    assert not obstacles(made)
+    refusals = [obstacle.error.message for obstacle in obstacles(made)]
+    is_on_zfs = host.hardware.root.endswith("zfs") and bool(made.backings())
+    assert ["ZFS answers from its cache" in text for text in refusals] == [True] * is_on_zfs
     assert len({trial.variant for trial in made.trials}) >= 2
     if (host.hardware.name, paper) != (
         "locked",

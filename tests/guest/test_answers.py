@@ -41,7 +41,8 @@ def test_a_finished_run_is_extended_to_the_iterations_that_it_asks_for(tmp_path)
     done = vbench("resume", out, "--iterations", 8)
     assert windows(out)[:4] == first
     assert [window["iteration"] for window in windows(out)] == sorted([*range(1, 9)] * 2)
-    assert (info(out)["status"], info(out)["looks"], info(out)["flags"]) == ("done", [3], [])
+    assert (info(out)["status"], info(out)["looks"]) == ("done", [3])
+    assert set(info(out)["flags"]) <= {"busy"}
     (found,) = summary(out)["comparisons"]
     assert (found["variant"], found["baseline"], found["n"]) == ("length=long", "length=short", 8)
     assert (found["verdict"], found["needed_iterations"]) == ("worse", None)

@@ -141,11 +141,8 @@ def test_two_shards_hold_the_trials_of_one_run(tmp_path):
         ]
 
     assert trials(merged) == trials(whole) and len(trials(whole)) == 15
-    assert (info(first)["flags"], info(merged)["flags"], info(merged)["status"]) == (
-        ["partial"],
-        [],
-        "done",
-    )
+    flags = [set(info(out)["flags"]) - {"busy"} for out in (first, merged)]
+    assert (flags, info(merged)["status"]) == ([{"partial"}, set()], "done")
     vbench("run", scenario, "--seed", 8, "--shard", "2/2", "--out", other)
     for pair, cause in (
         ((first, other), "the seed differs"),

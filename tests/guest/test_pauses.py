@@ -30,7 +30,7 @@ metrics.one = { pattern = "(1)", better = "higher" }
 
 
 @contextmanager
-def measuring(tmp_path, text):
+def measuring(tmp_path, text, status=1):
     """Yields the run's own QEMU and the folder of its private libvirt, once a window is on."""
 
     def find():
@@ -49,7 +49,7 @@ def measuring(tmp_path, text):
     with start_vbench("run", *arguments, env=environment) as run:
         yield wait_until(find, 200)
         said = run.communicate(timeout=200)
-    assert run.returncode == 1, said
+    assert run.returncode == status, said
 
 
 def test_a_suspended_guest_spoils_its_window(tmp_path):
@@ -65,12 +65,14 @@ def test_a_suspended_guest_spoils_its_window(tmp_path):
     assert "paused-0 was paused: its clock lost" in windows(tmp_path / "out")[0]["reason"]
 
 
-def test_so_does_one_whose_process_was_stopped(tmp_path):
-    with measuring(tmp_path, SCENARIO) as (qemu, _):
+def test_one_that_was_stopped_in_mid_window_is_measured_again(tmp_path):
+    with measuring(tmp_path, SCENARIO, status=0) as (qemu, _):
         os.kill(qemu, signal.SIGSTOP)
-        time.sleep(5)
+        time.sleep(0.5)
         os.kill(qemu, signal.SIGCONT)
-    assert "paused-0 was paused or starved" in windows(tmp_path / "out")[0]["reason"]
+    stopped, repeat = windows(tmp_path / "out")
+    assert stopped["reason"].startswith("paused-0 was stopped for a while")
+    assert (stopped["disturbed"], repeat["valid"], repeat["iteration"]) == (True, True, 1)
 
 
 def test_a_guest_that_stays_stopped_is_given_up_soon(tmp_path):

@@ -167,11 +167,14 @@ def test_an_adaptive_run_with_a_gate(tmp_path):
     assert 'failures="1"' in (out / "junit.xml").read_text()
 
 
-def test_a_test_disk_in_memory_is_recorded_and_called_that(tmp_path):
+def test_a_test_disk_in_memory_is_measured_only_on_request_and_called_that(tmp_path):
     text = '[hosts.hv]\ndisks.test.size = "4MiB"\n[workloads.fio]\ndirect = false\n'
     site = write(tmp_path, '[hosts.hv]\ndisks.test.dir = "/dev/shm"\n', "site.toml")
     out = tmp_path / "out"
-    done = vbench("run", write(tmp_path, text), "--site", site, "--out", out, *BRIEF)
+    arguments = ["run", write(tmp_path, text), "--site", site, "--out", out, *BRIEF]
+    assert "would not measure storage" in vbench(*arguments, status=2).stderr
+    done = vbench(*arguments, "--set", "run.allow_ram=true")
     assert info(out)["hosts"]["hv"]["disk test filesystem"] == "tmpfs"
+    assert "in-memory" in info(out)["flags"]
     for text in (done.stdout, (out / "report.html").read_text()):
-        assert "is read from RAM, since tmpfs is memory" in text
+        assert "it is in /dev/shm, and tmpfs is memory" in text

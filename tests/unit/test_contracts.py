@@ -40,6 +40,7 @@ SCENARIOS = {
     "qm-options": {"hosts": {"hv": {"hypervisor": "proxmox"}}},
     "reserve": {"guests": {"neighbour": {}}},
     "sev": {"guests": {"vm": {"firmware": "uefi"}}},
+    "unthrottle": {"guests": {"vm": {"tune": {"pin": {"vcpus": "1"}, "fifo": {}}}}},
     "xen-dom0": {"hosts": {"hv": {"hypervisor": "xen"}}},
 }
 

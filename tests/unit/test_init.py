@@ -156,3 +156,16 @@ def test_a_proxmox_export_is_accepted_and_moves_the_vm_s_own_volume(node, tmp_pa
     }
     again = node.run([tmp_path / "db.sh", node.vmid], check=False)
     assert again.returncode and "is not as it was" in again.stderr
+
+
+@pytest.mark.parametrize("cache", ["", "cache='unsafe'"])
+def test_a_draft_of_a_cached_vm_measures_storage_in_every_variant(tmp_path, cache):
+    text = re.sub(r"cache='\w+'", cache, SLOW).replace("io='native'", "")
+    assert audit(text).keys() & {"host-cache", "unsafe-cache"}
+    _, scenario = drafted(tmp_path, text)
+    made = planned(scenario)
+    assert {disk.cache for one in made.trials for disk in one.disks()} == {"none"}
+    assert not made.as_info().shortcuts
+    assert not [variant.name for variant in made.variants if "cache" in variant.name]
+    assert re.search(r"not measured here:(\n#.*)*?\n# - (host|unsafe)-cache", scenario)
+    assert "cache='none'" not in exported(tmp_path, text, EVERYTHING)["db-1.xml"]

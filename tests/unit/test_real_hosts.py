@@ -1,6 +1,5 @@
 """What real servers do that an emulated one doesn't, each as its own source describes it."""
 
-import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +8,6 @@ from tests.helpers import MINIMAL, domains, machine, plan
 from vbench.agent.knobs import threads
 from vbench.api import Completed, MonitorContext, Nic, Remark, Span
 from vbench.scenario.site import Site, SiteHost
-from vbench.testbed.facts.filesystems import filesystem_of
 from vbench_plugins.checks.interference import Interference
 from vbench_plugins.hypervisors.qemu.threads import thread_pattern
 from vbench_plugins.monitors.cost import Cost, CostParams
@@ -131,27 +129,6 @@ def test_doctor_warns_of_lockdown_tuned_and_a_bridge_firewall():
     assert found["lockdown"].startswith("integrity") and "virtual-host" in found["tuned"]
     assert "which drops it" in found["bridge firewall"]
     assert not list(Interference().examine(host_with({}, {}, {"lockdown": "[none] integrity"})))
-
-
-@pytest.mark.parametrize(
-    ("kind", "version", "direct", "is_in_memory"),
-    [
-        ("xfs", "", "", False),
-        ("zfs", "2.2.7-pve1", "", True),
-        ("zfs", "2.3.3-pve1", "standard\n", False),
-        ("zfs", "2.10.0", "disabled\n", True),
-    ],
-)
-def test_a_filesystem_that_reads_from_memory_is_known(kind, version, direct, is_in_memory):
-    host = host_with({"/sys/module/zfs/version": version}, {"stat": f"{kind}\n", "zfs": direct})
-    assert bool(filesystem_of(host, "/srv").in_memory) == is_in_memory
-
-
-def test_a_real_tmpfs_is_known():
-    here = SimpleNamespace(
-        run=lambda *argv, check: subprocess.run(argv, capture_output=True, text=True)
-    )
-    assert filesystem_of(here, "/dev/shm").in_memory == "tmpfs is memory"
 
 
 def passed_through(vcpus):

@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 import lxml.html
 import pytest
 
-from tests.helpers import FIXTURES, MINIMAL, plan, vbench, write
+from tests.helpers import FIXTURES, vbench, write
 from tests.unit.test_statistics import rows
 from vbench.analysis.summary import summarise
-from vbench.api import IOPS, InputError, Measurement, MonitorContext, Remark, Span
+from vbench.api import InputError, MonitorContext, Span
 from vbench.results import samples_csv
 from vbench.testing import plan_trial
 from vbench_plugins.importers.csv import read_csv
@@ -211,17 +211,3 @@ def test_rows_that_are_no_samples_and_likely_slips_are_named(tmp_path):
         ("A", 3),
     ]
     assert [note[:6] for note in run.info.notes] == ["Line 2", "Line 6", "`a` an"]
-
-
-@pytest.mark.parametrize(("ticks", "warns"), [(40, False), (120, True)])
-def test_a_busy_host_is_noticed(ticks, warns):
-    made = plan(MINIMAL)
-    context = MonitorContext(made.trials[0], made.trials[0].windows[0], made.facts, {})
-    span = Span(2, *({"/proc/stat": f"cpu {n} 0 0 0 0 0 0 0"} for n in (0, ticks)))
-    found = list(
-        cost.Cost().derive(cost.CostParams(), context, {"hv": span}, [Measurement(IOPS, 100)])
-    )
-    assert any(isinstance(one, Remark) for one in found) == warns
-    assert [one.measurement.value for one in found if getattr(one, "machine", "") == "all"] == [
-        pytest.approx(ticks / 20_000)
-    ]

@@ -19,3 +19,9 @@ def test_a_guest_too_small_to_get_past_the_caches_is_refused():
 def test_an_array_that_the_scenario_names_is_used_and_marked(text, is_cached):
     (task,) = plan(text).trials[0].windows[0].tasks()
     assert any("four times the caches" in note for note in task.job.notes) == is_cached
+
+
+def test_a_run_that_skips_what_is_unavailable_leaves_it_out():
+    made = plan(SMALL + "[workloads.stress-ng]", sets=["run.unavailable=skip"])
+    assert [window.name for window in made.trials[0].windows] == ["stress-ng"]
+    assert "would measure the host's caches" in made.variants[0].omitted["stream"]

@@ -58,6 +58,10 @@ def answers(
                 + f": {format_value(e.value, e.unit)}."
                 for e in estimates
             ]
+            for variant, alike in grouped(estimates, lambda e: e.variant).items():
+                points = [e.params for e in alike]
+                for clause in drawbacks.shortcuts(variant, first.workload, points):
+                    lines.append(f"{variant} {clause}.")
         else:
             continue
         if all(e.variant != summary.baseline for e in estimates) and not own:

@@ -153,7 +153,7 @@ class Table:
         sharing: dict[str, set[str]] = {}
         for window in run.windows:
             sharing.setdefault(window.window, set()).update(s["workload"] for s in window.samples)
-        for window in (window for window in run.windows if not window.valid):
+        for window in (w for w in run.windows if not w.valid and not w.disturbed):
             variant, params = self._combine(window.variant, window.params)
             self.iterations.add(window.iteration)
             for workload in sharing[window.window] or [window.window]:

@@ -5,12 +5,14 @@ import json
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from vbench.audit.shape import Shape, Table
 from vbench.audit.subject import Subject
 from vbench.model.plugins.rule import Advice
 from vbench.model.printable import printable
+from vbench.model.spec.guest import DIRECT_CACHES
 
 BASELINE, EVERYTHING = "as-it-is", "all-remedies"
 HEAD = """\
@@ -35,6 +37,7 @@ CIPHER = {
     "run": "openssl speed -elapsed -seconds ${VBENCH_SECONDS%.*} -bytes 16384 -evp aes-256-gcm",
     "metrics.bandwidth": {
         "pattern": r"([\d.]+)k",
+        "pick": "last",
         "scale": 1000,
         "unit": "B/s",
         "better": "higher",
@@ -47,6 +50,7 @@ def digest(text: str) -> str:
 
 
 def draft(subject: Subject, shape: Shape, findings: Sequence[Advice], role: str) -> str:
+    shape = _uncached(shape)
     remedies, unmeasured = _remedies(findings, shape)
     title = f"Remedies for {subject.vm.name or subject.source.rpartition('/')[2]}"
     origin = {"source": subject.source, "sha256": digest(subject.text)}
@@ -80,12 +84,24 @@ def draft(subject: Subject, shape: Shape, findings: Sequence[Advice], role: str)
     return "\n".join(parts)
 
 
+def _uncached(shape: Shape) -> Shape:
+    """A scratch disk fits in the host's cache, so with that every variant would measure RAM."""
+    cached = {name: t for name, t in shape.disks.items() if t["cache"] not in DIRECT_CACHES}
+    said = (
+        f"{name} has the cache none, for {table['cache']}, under which a disk this small would"
+        " be read from RAM."
+        for name, table in cached.items()
+    )
+    disks = {name: {**table, "cache": "none"} for name, table in cached.items()}
+    return replace(shape, disks=shape.disks | disks, substituted=[*shape.substituted, *said])
+
+
 def _remedies(findings: Sequence[Advice], shape: Shape) -> tuple[list[Advice], list[str]]:
     """Those that become variants, and a line for each finding that doesn't."""
     remedies: list[Advice] = []
     unmeasured = []
     for advice in findings:
-        change = {key: value for key, value in advice.change.items() if _applies(key, shape)}
+        change = {key: value for key, value in advice.change.items() if _applies(key, value, shape)}
         # The finding's own name would say the opposite of what the variant has.
         name = f"fix-{advice.id}"
         twin = next((one for one in remedies if one.change == change or one.id == name), None)
@@ -101,9 +117,11 @@ def _remedies(findings: Sequence[Advice], shape: Shape) -> tuple[list[Advice], l
     return remedies, unmeasured
 
 
-def _applies(key: str, shape: Shape) -> bool:
-    """Whether the guest has the disk or NIC that a key is about."""
+def _applies(key: str, value: object, shape: Shape) -> bool:
+    """Whether the guest has the disk or NIC that a key is about, and lacks that cache mode."""
     match key.split("."):
+        case ["guests", "vm", "disks", name, "cache"]:
+            return name in shape.disks and shape.disks[name]["cache"] != value
         case ["guests", "vm", "disks", name, *_]:
             return name in shape.disks
         case ["guests", "vm", "nics", name, *_]:

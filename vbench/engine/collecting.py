@@ -29,8 +29,8 @@ MAX_OVERRUN = 0.5
 # The share of the counters' interval that may pass before a tool is at work.
 MAX_IDLE = 0.1
 LATE = (
-    "A tool started late or ran over, so the cost and the other counters cover only a part of"
-    " what it measured, and perhaps its start. Raise `warmup` and `measure`."
+    "A tool started late or ran over, so the counters cover only a part of what it measured, and"
+    " only a rehearsal gives a cost for such a window. Raise `warmup` and `measure`."
 )
 
 
@@ -46,6 +46,10 @@ class Collected:
     totals: list[Measurement] = field(default_factory=list)
     # By workload and machine.
     timelines: dict[tuple[str, str], Timeline] = field(default_factory=dict)
+    # The flags that this window has beyond the run's.
+    flags: list[str] = field(default_factory=list)
+    # Its problems are no fault of the variant.
+    is_disturbed: bool = False
 
 
 def collect(window: WindowSpec, attempts: Sequence[Attempt], registry: Registry) -> Collected:

@@ -1,22 +1,29 @@
 """Sees to it that no trial finds its test disks in a state that another has left."""
 
-from vbench.model.spec.guest import Backing
+from vbench.model.spec.guest import DIRECT_CACHES, Backing
 from vbench.model.spec.trial import TrialSpec
-from vbench.testbed.disks import Disks
+from vbench.plan.storage.uses import disk_uses
+from vbench.testbed.disks import Disks, memory_refusal
 
 
 def _cached(trial: TrialSpec) -> list[Backing]:
-    return [disk.backing for disk in trial.disks() if disk.uses_page_cache]
+    return [
+        disk.backing
+        for guest in trial.placed_guests()
+        for name, disk in guest.disks.items()
+        if trial.cache_of(guest.name, name) not in DIRECT_CACHES
+    ]
 
 
-def warn_of_lasting_caches(trial: TrialSpec, disks: Disks) -> None:
-    for backing in _cached(trial):
-        if filesystem := disks.own_caches.get((backing.host, backing.source)):
-            disks.warn(
-                f"The test disk `{backing.source}` on {backing.host} is on {filesystem}, whose own"
-                " cache can't be emptied. A variant that uses the host's cache may find another's"
-                " data there. Set primarycache=metadata on that dataset to prevent it."
-            )
+def refuse_unplanned_memory(trial: TrialSpec, disks: Disks) -> None:
+    """For what planning couldn't look at, such as a volume that has only now been made."""
+    for use in disk_uses(trial):
+        cause = disks.in_memory.get((use.backing.host, use.backing.source))
+        if cause and use.cache in DIRECT_CACHES and not trial.memory_behind(use.backing):
+            raise memory_refusal(use.backing, cause)
+
+
+warn_of_lasting_caches = refuse_unplanned_memory
 
 
 class DiskState:

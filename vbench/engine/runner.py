@@ -125,8 +125,7 @@ class Runner:
         self._provisioner.start(images)
         hosts = {role: testbed.environment(role) for role in testbed.hosts}
         continuity.refuse_changed_hosts(self._info.hosts, hosts)
-        notes = dict.fromkeys([*self._info.notes, *testbed.disks.warnings])
-        self._save(hosts=hosts, notes=list(notes))
+        self._save(hosts=hosts)
         self._save_trials()
 
     def _save_trials(self) -> None:

@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 
-from vbench.engine.collecting import Collected, collect, isolation_notes, raw_files
+from vbench.engine.collecting import LATE, Collected, collect, isolation_notes, raw_files
 from vbench.engine.disk_state import DiskState
+from vbench.engine.disturbances import Disturbances, Repeats, allows_busy
 from vbench.engine.events import Listener
 from vbench.engine.keep_on_failure import keep
 from vbench.engine.migration import Moving
@@ -20,12 +21,13 @@ from vbench.model.errors import ConnectionLost, RestoreError, VbenchError
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.model.plugins.monitor import MonitorContext
-from vbench.model.plugins.workload import Workload
 from vbench.model.results.run import WindowRecord
+from vbench.model.results.samples import is_cost
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import Point, WindowSpec, describe_point
 from vbench.model.units import counted, format_duration
+from vbench.plan.flags import is_rehearsal
 from vbench.plan.schedule import Step
 from vbench.registry import Registry
 from vbench.results.directory import RunDirectory, slug
@@ -67,6 +69,7 @@ class Workbench:
     keep_on_failure: bool
     record: Callable[[WindowRecord], None]
     disk_state: DiskState
+    repeats: Repeats = dataclasses.field(default_factory=Repeats)
 
 
 class Trial:
@@ -174,13 +177,17 @@ class Trial:
             except VbenchError as error:
                 found.problems.append(error.message)
             proofs = [*self._prove(), *counted]
-            found.problems = self._deaths() or [
-                *found.problems,
-                *(f"after the window, {proof.complaint}" for proof in proofs if not proof.ok),
-            ]
+            undone = [f"after the window, {proof.complaint}" for proof in proofs if not proof.ok]
+            deaths = self._deaths()
+            found.problems = deaths or [*found.problems, *undone]
+            found.is_disturbed &= not deaths and not undone
         self._unless_fatal(None)
         self._record(window, started, found, proofs)
         self._end_jobs(window)
+        if found.is_disturbed:
+            self._bench.repeats.count_disturbed(self._spec.variant, found.problems[0])
+        else:
+            self._bench.repeats.count_undisturbed(self._spec.variant)
 
     def _prove(self) -> list[Proof]:
         self._machines.roll_call()
@@ -195,12 +202,13 @@ class Trial:
             for name, guest in self._machines.guests.items()
             if not (moving and name in moving.guests)
         }
-        context = MonitorContext(self._spec, window, self._bench.facts, running, self._boot_times)
-        monitoring = Monitoring(context, self._bench.registry)
+        # Filled once the window is over, which is before the monitors derive their figures.
+        other_work: dict[str, float] = {}
+        context = MonitorContext(
+            self._spec, window, self._bench.facts, running, self._boot_times, other_work
+        )
         registry = self._bench.registry
-        trusted = [
-            w.name for w in window.workloads if registry.get(Workload, w.plugin).runs_anything
-        ]
+        monitoring = Monitoring(context, registry)
         profiler = Profiler(self._machines) if self._step.stage == PROFILE else None
         execution = WindowRun(
             window,
@@ -209,22 +217,46 @@ class Trial:
             monitoring.counters,
             monitoring.early_counters,
             self._bench.facts,
-            trusted,
             profiler,
             moving,
         )
         execution.run()
-        self._bench.directory.keep(self._window_folder(window), raw_files(execution.attempts))
         found = collect(window, execution.attempts, registry)
         found.problems[:0] = execution.pauses
+        if not profiler:
+            self._judge(execution.disturbances, found)
+        if not execution.disturbances.busy:
+            other_work |= execution.disturbances.other_work
+        folder = self._window_folder(window, found)
+        self._bench.directory.keep(folder, raw_files(execution.attempts))
         found.notes += isolation_notes(window, self._bench.facts)
         if profiler and not found.problems:
             self._bench.directory.write_profile(self._spec.variant, profiler.stacks())
         elif not found.problems:
             if moving:
                 moving.add_to(found, execution.attempts)
+            own = len(found.samples)
             monitoring.add_to(found, execution.readings, execution.early)
+            if LATE in found.notes and not is_rehearsal(self._bench.flags, self._spec):
+                found.samples[own:] = [s for s in found.samples[own:] if not is_cost(s["unit"])]
         return found
+
+    def _judge(self, seen: Disturbances, found: Collected) -> None:
+        """A disturbed window is invalid. A rehearsal's last try is kept instead, with a flag."""
+        repeats = self._bench.repeats
+        if seen.stopped:
+            found.problems[:0] = [f"{name} was stopped for a while" for name in seen.stopped]
+            found.is_disturbed = not repeats.is_last_try
+            return
+        for host, clause in seen.busy.items():
+            if repeats.is_last_try and is_rehearsal(self._bench.flags, self._spec):
+                repeats.has_settled_for_busy = True
+            if repeats.has_settled_for_busy or allows_busy(host, self._spec, self._machines):
+                found.flags = ["busy"]
+                found.notes.append(f"{clause}.")
+            else:
+                found.problems.insert(0, clause)
+                found.is_disturbed = True
 
     def _deaths(self) -> list[str]:
         return [guest.cause_of_death() for guest in self._machines.lost_guests()]
@@ -265,18 +297,21 @@ class Trial:
             timing=found.timing,
             series=found.series,
             notes=[*self._notes, *found.notes],
-            flags=self._bench.flags,
+            flags=[*self._bench.flags, *found.flags],
             stage=self._step.stage,
-            raw=self._window_folder(window) if found.samples else self._raw,
+            raw=self._window_folder(window, found) if found.samples else self._raw,
+            disturbed=found.is_disturbed,
         )
         self._bench.record(record)
-        if problems and self._bench.keep_on_failure:
+        if problems and self._bench.keep_on_failure and not found.is_disturbed:
             self._keep_guest_files()
             raise keep(self._machines, self._bench.directory, record.reason)
 
-    def _window_folder(self, window: WindowSpec) -> str:
+    def _window_folder(self, window: WindowSpec, found: Collected) -> str:
         own = {axis: label for axis, label in window.point.items() if axis not in self._spec.point}
-        return f"{self._raw}/{_folder(window.name, own)}"
+        # The repeat of a disturbed window would otherwise replace its files.
+        ending = f"-disturbed-{self._bench.repeats.total + 1}" if found.is_disturbed else ""
+        return f"{self._raw}/{_folder(window.name, own)}{ending}"
 
     def _keep_guest_files(self) -> None:
         files = {}

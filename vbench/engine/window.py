@@ -3,13 +3,14 @@
 import contextlib
 import secrets
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from typing import Any
 
 from vbench import debug_log
 from vbench.engine.attempt import Attempt, Output
+from vbench.engine.disturbances import Disturbances, Lookout
 from vbench.engine.migration import Moving
 from vbench.engine.monitoring import Watched
 from vbench.engine.pauses import Timekeeping, slack_of
@@ -39,8 +40,6 @@ class WindowRun:
     # Those of them to read once more, early in the interval.
     early_counters: Mapping[str, Watched]
     facts: Mapping[str, HostFacts]
-    # The workloads whose programs the scenario chose, which a host's `tune` grant has allowed.
-    trusted: Collection[str]
     profiler: Profiler | None = None
     moving: Moving | None = None
     attempts: list[Attempt] = field(default_factory=list)
@@ -49,6 +48,7 @@ class WindowRun:
     early: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     # The machines that stood still, and for how long.
     pauses: list[str] = field(default_factory=list)
+    disturbances: Disturbances = field(default_factory=Disturbances)
     _clocks: dict[str, ClockReading] = field(default_factory=dict)
 
     def run(self) -> None:
@@ -70,13 +70,17 @@ class WindowRun:
         timed = sorted({*self.counters, *self.window.machines(), *routers, *profiled, *movers})
         clocks = in_parallel(lambda name: self.machines.agent(name).read_clock(), timed, 4)
         self._clocks = dict(zip(timed, clocks, strict=True))
-        self._measure()
+        lookout = Lookout(self.trial, self.window, self.machines, self.facts)
+        lookout.begin()
+        if self._measure():
+            self.disturbances = lookout.end(self.attempts)
         in_parallel(self._stop_server, [a for a in self.attempts if a.task.job.server])
 
     def _slack(self, machine: str) -> float:
         return slack_of(self.facts[self.trial.host_of(machine)], machine in self.trial.guests)
 
-    def _measure(self) -> None:
+    def _measure(self) -> bool:
+        """Returns whether every tool ended well."""
         workloads = self.window.workloads
         lead = max(attempt.lead for attempt in self.attempts)
         if any(workload.background for workload in workloads):
@@ -109,6 +113,7 @@ class WindowRun:
             if workloads[0].measure is None:
                 self._gather(self._watch(self.counters, [time.monotonic()], 0), self.readings)
             self._find_pauses(timers, begin, end)
+        return succeeded
 
     def _time_for_orders(self) -> float:
         """Enough for every machine to have its orders before the first one starts."""
@@ -152,7 +157,8 @@ class WindowRun:
 
     def _prepare(self, attempt: Attempt) -> None:
         task, job = attempt.task, attempt.task.job
-        is_trusted = attempt.workload.name in self.trusted
+        # A host's `tune` grant has allowed the programs that the scenario chose.
+        is_trusted = attempt.workload.runs_anything
         self._open_job(task.machine, attempt.job, task, is_trusted)
         if task.server and job.server:
             far, name = task.server.machine, f"{attempt.job}-server"

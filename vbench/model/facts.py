@@ -123,6 +123,8 @@ class HostFacts:
     # The CPUs to which other people's guests are pinned, each with the guest's name. Empty if the
     # site lets vbench disturb them.
     pinned_by_others: Mapping[int, str] = field(default_factory=dict)
+    # Its user's directories that may take test files where /var/tmp is in RAM, the best first.
+    spare_folders: Sequence[str] = ()
 
     def modules(self, host: str, *names: str) -> list[Resource]:
         """Loads those that aren't loaded, so that the others are never unloaded."""

@@ -22,6 +22,7 @@ SECONDS_PER_GUEST = 0.15
 CLEARED_PER_SECOND = 2 << 30
 REBOOT_SECONDS = 60.0
 WINDOW_OVERHEAD = 1.5
+MAX_WORKLOAD_RUNS = 50_000
 
 
 def boot_seconds(trial: TrialSpec, facts: Mapping[str, HostFacts]) -> float:
@@ -54,6 +55,19 @@ class Extent:
             for pair in zip(own, full.windows.get(name, own), strict=True)
         )
         return self.iterations < full.iterations or any(own < theirs for own, theirs in pairs)
+
+
+def refuse_too_many_workloads(scenario: Scenario) -> None:
+    """Each is planned once for every window that it runs in."""
+    runs = 0
+    for cell in scenario.all_cells():
+        own = [a for a in scenario.axes if cell.variant in (a.variants or (cell.variant,))]
+        for names in map(set, groups(cell).values()):
+            runs += len(names) * math.prod(len(a.points) for a in own if a.workloads & names)
+            if runs > MAX_WORKLOAD_RUNS:
+                message = f"an iteration would run workloads over {MAX_WORKLOAD_RUNS:,} times"
+                error = InputError(message, "Split the scenario.", ("workloads",))
+                raise scenario.document.locate(error)
 
 
 def extent(scenario: Scenario, cpus: int) -> Extent:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from vbench.analysis.coverage import SHORTEST_WINDOW
 from vbench.model.facts import HostFacts
 from vbench.model.results.run import VariantInfo
 from vbench.model.spec.trial import TrialSpec
@@ -16,6 +17,13 @@ def is_emulated(trials: Sequence[TrialSpec], site: Site, facts: Mapping[str, Hos
     if site.emulated or any(facts[name].emulated for name in existing):
         return True
     return any(not facts[host].accelerated for host in hosts)
+
+
+def is_rehearsal(flags: Sequence[str], trial: TrialSpec) -> bool:
+    """Whether it only shows that the scenario runs, so that a flag may stand in for a refusal."""
+    lengths = [window.workloads[0].measure for window in trial.windows]
+    longest = max(filter(None, lengths), default=SHORTEST_WINDOW)
+    return "emulated" in flags or ("shortened" in flags and longest < SHORTEST_WINDOW)
 
 
 def stand_ins(trials: Sequence[TrialSpec]) -> dict[str, Sequence[str]]:

@@ -23,6 +23,7 @@ from vbench.plan.hypervisors import as_seen
 from vbench.plan.images import Images
 from vbench.plan.needs import unmet_needs
 from vbench.plan.resolver import resolve
+from vbench.plan.storage.places import Places
 from vbench.plan.storage.shortcuts import shortcuts
 from vbench.plan.variants import judge
 from vbench.registry import Registry
@@ -185,8 +186,9 @@ def make_plan(
     for name in only:
         if name not in enabled:
             raise InputError(f"--only {name}: there is no such variant", choose_from(name, enabled))
+    estimate.refuse_too_many_workloads(scenario)
     facts = {role: as_seen(scenario, site, role, known) for role, known in facts.items()}
-    files = ScenarioFiles(scenario.folder, site.readable)
+    files = ScenarioFiles(scenario.folder, site.readable, scenario.reads_own_folder)
     images = Images(files)
     resolutions = {
         name: [
@@ -224,19 +226,27 @@ def make_plan(
         "substituted": flags.stand_ins(planned),
         "partial": flags.is_partial(scenario, variants, own, full),
     }
+    places = Places(planned, site, facts, registry)
+    departures = [flag for flag, is_raised in raised.items() if is_raised]
+    planned = [
+        places.marked(trial, r.cell.file.run.allow_ram, flags.is_rehearsal(departures, trial))
+        for trial, r in pairs
+    ]
+    if any(trial.in_memory for trial in planned):
+        departures.append("in-memory")
     labels = dict.fromkeys(label for trial in planned for _, label in trial.images())
     return Plan(
         scenario=scenario,
         facts=facts,
         trials=planned,
-        variants=variants,
+        variants=_with_shortcuts(variants, planned),
         baseline=scenario.baseline if scenario.baseline in running else running[0],
         images={label: images.recipe(label) for label in labels},
         cpu_sets={
             host: {name: sorted(cpus.cpus) for name, cpus in placement.sets.items()}
             for host, placement in used[0].placements.items()
         },
-        flags=[flag for flag, is_raised in raised.items() if is_raised],
+        flags=departures,
         grants=list(
             dict.fromkeys(g for name in chosen for r in resolutions[name] for g in r.grants)
         ),
@@ -249,6 +259,7 @@ def make_plan(
                 if r.is_impossible
                 for o in r.obstacles
             ),
+            *places.obstacles,
             *_foreign_hosts(planned, facts),
         ],
         texts=files.texts,
@@ -258,6 +269,14 @@ def make_plan(
         summary=_summary(scenario, files),
         full_seconds=full.seconds if full else None,
     )
+
+
+def _with_shortcuts(
+    variants: Sequence[VariantInfo], trials: Sequence[TrialSpec]
+) -> list[VariantInfo]:
+    found = grouped(shortcuts(trials), lambda shortcut: shortcut.variant)
+    notes = {name: dict.fromkeys(one.note for one in own) for name, own in found.items()}
+    return [replace(one, notes=[*one.notes, *notes.get(one.name, ())]) for one in variants]
 
 
 def _summary(scenario: Scenario, files: ScenarioFiles) -> str:

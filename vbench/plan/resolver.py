@@ -68,6 +68,7 @@ def _set_up(resolution: Resolution) -> TrialSpec:
         series=run.series,
         cooldown=run.cooldown,
         boot_at_once=run.boot_at_once,
+        allow_busy=run.allow_busy,
     )
 
 

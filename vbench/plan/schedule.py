@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from vbench.model.results.run import WindowRecord
@@ -36,7 +36,8 @@ class Step:
 class History:
     """The windows recorded so far, and which of them are worth another attempt.
 
-    Only what has failed since the run was started or resumed counts against a window.
+    Only what has failed since the run was started or resumed counts against a window. A disturbed
+    window counts as never run, so every scheduler asks for it again and none draws on it.
     """
 
     def __init__(self, records: Sequence[WindowRecord] = ()) -> None:
@@ -51,15 +52,22 @@ class History:
         self._measured: set[WindowKey] = set()
         # By how many each window's failures outnumber its successes.
         self._failures: Counter[WindowKey] = Counter()
+        # The time of the latest disturbed windows. The next record is charged, for the budget.
+        self._wasted = 0.0
         for record in records:
             self.add(record)
         self.repeats.clear()
         self._failures.clear()
         self._lost_earlier = set(self._invalid)
         # How many of the records are from before the run was resumed.
-        self.inherited = len(records)
+        self.inherited = len(self.records)
 
     def add(self, record: WindowRecord) -> None:
+        if record.disturbed:
+            self._wasted += record.seconds
+            return
+        if self._wasted:
+            record, self._wasted = replace(record, seconds=record.seconds + self._wasted), 0.0
         key = window_key(record.variant, record.window, record.params)
         place = record.iteration, key
         self.records.append(record)

@@ -9,7 +9,6 @@ from vbench.model.settings.kinds import Boot, Passive, Resource, Setting, Value
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan import changes
 from vbench.plan.context import Resolution
-from vbench.plan.storage.shortcuts import shortcuts
 from vbench.scenario.variants import own_edits
 
 
@@ -30,7 +29,6 @@ def judge(
     lacks = {what: why for resolution in resolutions for what, why in resolution.lacks.items()}
     jobs = (task.job for w in own.windows for workload in w.workloads for task in workload.tasks)
     notes = [*own.notes, *(note for job in jobs for note in job.notes)]
-    notes += [shortcut.note for shortcut in shortcuts(trials[name])]
     before = (
         trials[parents[0]][0]
         if parents

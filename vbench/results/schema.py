@@ -75,6 +75,7 @@ class StoredWindow(TypedDict):
     flags: list[str]
     raw: str
     stage: str
+    disturbed: NotRequired[bool]
 
 
 @with_config(KEEP_OTHER_KEYS)

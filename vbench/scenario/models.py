@@ -155,6 +155,10 @@ class RunTable(Params):
     """The variant that the others are compared with. By default, the first."""
     unavailable: Literal["error", "skip"] = "error"
     """What to do about a tuning that the host lacks the hardware or the grant for."""
+    allow_busy: bool = False
+    """Keeps windows in which other work competed for a host's CPUs. The results then say so."""
+    allow_ram: bool = False
+    """Measures test disks even if they are read from the host's RAM. The results then say so."""
 
 
 class HostDisk(Params):

@@ -62,6 +62,8 @@ class SiteHost(Params):
     """Allows reboots, for the host's kernel arguments."""
     other_guests: bool = False
     """Allows both even while other people's guests are running there."""
+    allow_busy: bool = False
+    """Keeps windows in which other work competed for its CPUs. The results then say so."""
     reserve: CpuList = ()
     """CPUs that vbench leaves to the host."""
     nics: dict[Name, Strings] = {}
@@ -81,16 +83,17 @@ class ExistingGuest(SiteHost):
 
 
 def _members(group: str, table: SiteGuests) -> dict[str, ExistingGuest]:
-    folders = {name: disk.dir for name, disk in table.disks.items()}
+    folders = [disk.dir for disk in table.disks.values()]
     return {
         f"{group}-{index}": ExistingGuest(
             ssh=destination,
             sudo=table.sudo,
             tune=table.tune,
             other_guests=table.other_guests,
+            allow_busy=table.allow_busy,
             nics={name: (nic,) for name, nic in table.nics.items()},
-            disks={name: SiteDisk(dir=folder) for name, folder in folders.items()},
-            scratch=(table.scratch or next(iter(folders.values()))).rstrip("/") or "/",
+            disks={name: SiteDisk(**disk.model_dump()) for name, disk in table.disks.items()},
+            scratch=(table.scratch or folders[0]).rstrip("/") or "/",
         )
         for index, destination in enumerate(table.ssh)
     }

@@ -34,6 +34,9 @@ class SiteDisk(Params):
     """If given, a device with another serial number is refused."""
     destroy_data: bool = False
     """Allows a device to be filled and written, unless it is in use or holds a signature."""
+    allow_ram: bool = False
+    """Measures it even if it is read from the host's RAM, or has blocks that were never written.
+    The results then say so."""
 
     @property
     def storage_key(self) -> str | None:

@@ -20,6 +20,8 @@ def _destinations(texts: tuple[str, ...]) -> tuple[str, ...]:
 class ScratchDisk(Params):
     dir: HostPath
     """The directory in each guest that holds the test file."""
+    allow_ram: bool = False
+    """Measures it even if it is read from the guest's RAM. The results then say so."""
 
 
 class SiteGuests(Params):
@@ -31,6 +33,8 @@ class SiteGuests(Params):
     """Allows settings in the guests, and the scenario's own programs."""
     other_guests: bool = False
     """Allows those settings even while containers or nested guests are running there."""
+    allow_busy: bool = False
+    """Keeps windows in which other work competed for the guests' CPUs. The results then say so."""
     scratch: HostPath | None = None
     """The directory in each guest for vbench's tools and journal. By default, the first disk's."""
     nics: dict[Name, str] = {}

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from vbench.model.errors import InputError, Key, choose_from, under
@@ -13,6 +14,8 @@ from vbench.scenario.file import ScenarioFile
 from vbench.scenario.models import SweepTable, label_of
 from vbench.scenario.source import dotted
 from vbench.scenario.variants import belongs_to_file
+
+MAX_AXES = 100
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Axis:
     # The table that it comes from.
     origin: Key
 
-    @property
+    @cached_property
     def workloads(self) -> set[str]:
         """The workloads that it repeats. Empty for an axis that needs trials of its own."""
         only = all(path[0] == "workloads" and len(path) > 2 for path in self.paths)
@@ -34,6 +37,8 @@ class Axis:
 
 
 def axes_of(file: ScenarioFile, overrides: Sequence[Edit]) -> list[Axis]:
+    if len(file.sweep) > MAX_AXES:
+        raise InputError(f"more than {MAX_AXES} axes", "Let keys share one.", ("sweep",))
     axes: list[Axis] = []
     for name, table in file.sweep.items():
         with under("sweep", name):

@@ -16,10 +16,11 @@ from vbench.model.units import format_size
 from vbench.registry import Registry
 from vbench.scenario.site import Site
 from vbench.scenario.site_disk import SiteDisk
-from vbench.testbed.facts.filesystems import filesystem_of
+from vbench.testbed.facts import filesystems
+from vbench.testbed.facts.survey import Prober
 from vbench.testbed.host import Host
 from vbench.testbed.transport import calls
-from vbench.testbed.workspace import Workspace
+from vbench.testbed.workspace import SCRATCH, Workspace
 
 
 def device_fault(
@@ -37,6 +38,15 @@ def device_fault(
         hint = "Set `destroy_data = true` if all that is on it may be lost, or only read."
         return InputError("the workload writes, which needs the grant `destroy_data`", hint)
     return None
+
+
+def memory_refusal(backing: Backing, cause: str) -> InputError:
+    return InputError(
+        f"the test disk `{backing.source}` on {backing.host} would not measure storage: {cause}",
+        f"In a site, give disks.{backing.source} a `dir` on other storage, a new volume in a pool,"
+        " or a `path` that has `destroy_data` so that it can be filled. To measure it as it is,"
+        " give it `allow_ram = true`.",
+    )
 
 
 class Disks:
@@ -64,10 +74,8 @@ class Disks:
         self.files: dict[Backing, DiskFile] = {}
         # For the record: what each disk really is.
         self.descriptions: dict[tuple[str, str], str] = {}
-        # By host and disk: the filesystem, where that has a cache which `evict` doesn't empty.
-        self.own_caches: dict[tuple[str, str], str] = {}
-        # What a reader of the figures must know of the disks.
-        self.warnings: list[str] = []
+        # By its user's host and its name: why a disk's figures would not be those of storage.
+        self.in_memory: dict[tuple[str, str], str] = {}
 
     def attach(
         self, backings: Collection[Backing], written: Collection[Backing], registry: Registry
@@ -136,7 +144,7 @@ class Disks:
         if is_new:
             server = self._server(backing, writes) if disk.server else None
             context = StorageContext(
-                host, backing.size, len(self._prepared), server, backing.format
+                host, backing.size, len(self._prepared), server, backing.format, disk.allow_ram
             )
             self._prepared[backing] = context, plugin.prepare(params, context)
         volume = plugin.attach(params, *self._prepared[backing])
@@ -144,6 +152,9 @@ class Disks:
         if not disk.server and not plugin.makes_volumes:
             file = self._claim(host, backing, disk, volume.path, writes)
             self.descriptions[host.name, backing.source] += f", {volume.description}"
+            if is_new and file.read_only:
+                blank = filesystems.unwritten_blocks(Prober(host.agent), file.path, backing.size)
+                self._note_memory(backing, blank)
             return file
         self.descriptions[host.name, backing.source] = volume.description
         if disk.server:
@@ -151,10 +162,9 @@ class Disks:
         if is_new:
             self._say(f"Filling a test disk of {format_size(backing.size)} on {host.name}")
             self._overwrite(host, volume.path, backing)
-            if volume.is_device:
-                self._warn_of_memory(host, backing.source, volume.in_memory)
-            else:
-                self._examine_filesystem(host, backing.source, volume.path.rpartition("/")[0])
+            self._note_memory(backing, volume.in_memory)
+            if not volume.is_device:
+                self._examine_filesystem(host, backing, volume.path.rpartition("/")[0])
         return DiskFile(volume.path, volume.is_device, volume=volume.name)
 
     def _server(self, backing: Backing, writes: bool) -> Server:
@@ -166,11 +176,7 @@ class Disks:
         if disk and disk.path:
             return self._claim(host, backing, disk, disk.path, writes)
         if backing not in self._stored:
-            folder = (
-                self._folder(host, disk.dir)
-                if disk and disk.dir
-                else self._workspaces[host.name].scratch
-            )
+            folder = self._folder(host, disk.dir) if disk and disk.dir else self._scratch(host)
             path = f"{folder}/disk{len(self._stored)}.{backing.format}"
             self._say(f"Filling a test disk of {format_size(backing.size)} on {host.name}")
             filling = host.agent.submit(
@@ -180,28 +186,28 @@ class Disks:
             self._stored[backing] = DiskFile(path)
             place = folder.rpartition("/")[0]
             self.descriptions[host.name, backing.source] = f"a file of random data in {place}"
-            self._examine_filesystem(host, backing.source, place)
+            self._examine_filesystem(host, backing, place)
         return self._stored[backing]
 
-    def _examine_filesystem(self, host: Host, source: str, folder: str) -> None:
-        filesystem = filesystem_of(host, folder)
-        self.descriptions[host.name, f"{source} filesystem"] = filesystem.name
-        self._warn_of_memory(host, source, filesystem.in_memory, f" than that of {folder}")
-        if filesystem.has_own_cache and not filesystem.in_memory:
-            self.own_caches[host.name, source] = filesystem.name
+    def _scratch(self, host: Host) -> str:
+        """The workspace, unless that is in RAM and nothing needs the files to be there."""
+        workspace = self._workspaces[host.name].scratch
+        if host.scratch or not workspace.startswith(f"{SCRATCH}/"):
+            return workspace
+        chosen = filesystems.scratch_folder(Prober(host.agent), SCRATCH, host.facts.spare_folders)
+        return workspace if chosen == SCRATCH else self._folder(host, chosen)
 
-    def _warn_of_memory(self, host: Host, source: str, cause: str, other: str = "") -> None:
+    def _examine_filesystem(self, host: Host, backing: Backing, folder: str) -> None:
+        key = host.name, f"{backing.source} filesystem"
+        if key not in self.descriptions:
+            filesystem = filesystems.filesystem_of(host, folder)
+            self.descriptions[key] = filesystem.name
+            if filesystem.in_memory:
+                self._note_memory(backing, f"it is in {folder}, and {filesystem.in_memory}")
+
+    def _note_memory(self, backing: Backing, cause: str) -> None:
         if cause:
-            self.warn(
-                f"The test disk `{source}` on {host.name} is read from RAM, since {cause}. To"
-                " measure a device, give the site's disk a `path`, or a `dir` on another"
-                f" filesystem{other}."
-            )
-
-    def warn(self, warning: str) -> None:
-        if warning not in self.warnings:
-            self.warnings.append(warning)
-            self._say(warning)
+            self.in_memory[backing.host, backing.source] = cause
 
     def _folder(self, host: Host, parent: str) -> str:
         if not host.holds(Exists.path(parent)):

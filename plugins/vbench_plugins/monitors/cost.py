@@ -28,11 +28,15 @@ COSTS = {
     "throughput": (Metric("cpu_per_gigabit", "s/Gbit", "lower"), 1e9),
 }
 THREAD_PARTS = ("vcpu", "iothread", "vhost")
+GUEST_PARTS = (*THREAD_PARTS, "emulator")
+# The share of a cost that may be others' work, which can't be told apart in the host's counters.
+MOST_OTHER_WORK = 0.1
 
 
 class CostParams(Params):
-    busy: float = 0.5
-    """Warn when work outside the guests keeps more than this many of a host's CPUs busy."""
+    busy: float = 0.25
+    """Gives no total cost if others' programs keep more than this many of a host's CPUs busy, and
+    that is over a tenth of its work."""
     hosts: Strings = ()
     """Counts only these hosts' CPUs. By default, all."""
 
@@ -54,9 +58,9 @@ def _guests(roles: Sequence[str], context: MonitorContext) -> list[RunningGuest]
 
 
 def split(span: Span, guests: Sequence[RunningGuest]) -> dict[str, float]:
-    """CPU seconds by part. `other` is the rest of the host, with any tool that runs there."""
+    """/proc/stat's busy seconds by part. `other` is the rest, with any tool on the host."""
     spent = proc.cpu_spent(span)
-    seconds = dict.fromkeys((*THREAD_PARTS, "emulator"), 0.0)
+    seconds = dict.fromkeys(GUEST_PARTS, 0.0)
     by_pid = {str(guest.pid): guest for guest in guests}
     for path, text in span.after.items():
         thread = re.fullmatch(r"/proc/(\d+)/task/(\d+)/stat", path)
@@ -71,9 +75,16 @@ def split(span: Span, guests: Sequence[RunningGuest]) -> dict[str, float]:
     seconds["vhost"] += sum(
         proc.task_spent(span, f"/proc/{pid}/stat") for g in guests for pid in g.helpers
     )
-    seconds["interrupts"] = spent["irq"] + spent["softirq"]
-    busy = sum(spent[name] for name in ("user", "nice", "system", "irq", "softirq"))
-    return seconds | {"other": max(0.0, busy - sum(seconds.values()))}
+    interrupts = spent["irq"] + spent["softirq"]
+    busy = spent["user"] + spent["nice"] + spent["system"] + interrupts
+    of_guests = sum(seconds.values())
+    if of_guests > busy:
+        # Threads are timed exactly, and /proc/stat is sampled at each tick.
+        seconds = {part: own * busy / of_guests for part, own in seconds.items()}
+    rest = max(0.0, busy - of_guests)
+    # Most kernels also book an interrupt to the thread that it ran in, which then has it already.
+    seconds["interrupts"] = min(interrupts, rest)
+    return seconds | {"other": rest - seconds["interrupts"]}
 
 
 def _lacks_vhost(roles: Sequence[str], span: Span, context: MonitorContext) -> bool:
@@ -116,10 +127,10 @@ class Cost(Monitor[CostParams]):
         spans: Mapping[str, Span],
         totals: Sequence[Measurement],
     ) -> Iterator[Figure | Remark]:
-        working = context.window.machines()
         # A migrating guest's threads end on one host and begin on the other, within the window.
         has_parts = not context.trial.migration
         busy: dict[str, dict[str, float]] = {}
+        has_total = True
         for host, roles in _machines(params, context).items():
             span = spans[host]
             busy[host] = {
@@ -131,10 +142,13 @@ class Cost(Monitor[CostParams]):
                     f"No vhost thread was found for a guest on {host}, so the cost's `vhost` part"
                     " lacks it. Either QEMU serves its NICs, or their time is under `other`."
                 )
-            if has_parts and busy[host]["other"] > params.busy and not working.intersection(roles):
+            tolerated = max(params.busy, MOST_OTHER_WORK * sum(busy[host].values()))
+            if context.other_work.get(host, 0) > tolerated:
+                has_total = False
+                busy[host] = {part: busy[host][part] for part in GUEST_PARTS}
                 yield Remark(
-                    f"{host} was busy: work outside the guests kept over {params.busy:g} CPUs"
-                    " going. Unless that is the test's own storage or network, stop it."
+                    f"Other programs ran on CPUs of {host} that the trial didn't need. The cost"
+                    " would include them, so only the parts of the guests' own threads are given."
                 )
         # A tool that runs its parts one after another is read during only the first.
         if any(task.job.phases > 1 for task in context.window.tasks()):
@@ -142,10 +156,9 @@ class Cost(Monitor[CostParams]):
         for name, (metric, unit) in COSTS.items():
             work = sum(one.value for one in totals if one.metric.name == name) / unit
             if work and busy:
-                yield Figure(
-                    AGGREGATE,
-                    Measurement(metric, sum(sum(p.values()) for p in busy.values()) / work),
-                )
+                if has_total:
+                    total = sum(sum(parts.values()) for parts in busy.values())
+                    yield Figure(AGGREGATE, Measurement(metric, total / work))
                 # A part is often zero.
                 of_part = replace(metric, over_iterations="mean")
                 for host, parts in busy.items() if has_parts else ():

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, model_validator
 
-from vbench.api import InputError, Params, VolumeNeed, format_size
+from vbench.api import InputError, Params, StorageContext, VolumeNeed, format_size
 
 
 class NamedParams(Params):
@@ -26,3 +26,10 @@ def check_room(what: str, free: int, needs: Sequence[VolumeNeed]) -> None:
     if total > free:
         message = f"{what} has {format_size(free)} free, and the disks need {format_size(total)}"
         raise InputError(message, "Make the disks smaller, or use other storage.")
+
+
+def uncache_zvol(path: str, context: StorageContext) -> None:
+    """ZFS would answer from RAM, whatever the disk's cache mode. The volume is the run's own."""
+    if not context.allow_ram:
+        properties = ["primarycache=metadata", "secondarycache=none"]
+        context.host.run("zfs", "set", *properties, path.removeprefix("/dev/zvol/"))

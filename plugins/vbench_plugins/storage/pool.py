@@ -24,7 +24,7 @@ from vbench_plugins.hypervisors.libvirt.connection import Connection, first_that
 from vbench_plugins.hypervisors.libvirt.daemon import SYSTEM, SYSTEM_SOCKETS, virsh
 from vbench_plugins.hypervisors.libvirt.lifecycle import APPEARS_WITHIN
 from vbench_plugins.hypervisors.libvirt.xml import add, parse
-from vbench_plugins.storage.named import NamedParams, check_room
+from vbench_plugins.storage.named import NamedParams, check_room, uncache_zvol
 
 FILE_POOLS = ("dir", "fs", "netfs")
 DEVICE_POOLS = ("logical", "zfs")
@@ -74,12 +74,11 @@ class LibvirtPool(Storage[NamedParams]):
         def about(command: str) -> list[str]:
             return virsh(SYSTEM, command, "--pool", params.name, name)
 
-        # A pool that is inactive denies having the volume, though it is still there.
-        is_active = Exists.succeeds(*virsh(SYSTEM, "vol-list", params.name))
         remove = [Op.run(*about("vol-delete"))]
         if kind == "logical":
             remove.insert(0, Op.run("sh", "-c", WIPE, "sh", *about("vol-path")))
-        exists = Exists.succeeds(*about("vol-path"), provided=is_active)
+        # The listing fails while the pool is inactive, and the undo then stays owed.
+        exists = Exists.listed(name, *virsh(SYSTEM, "vol-list", params.name))
         title = f"the volume {name} in the pool {params.name}"
         resource = Resource(title, host.name, exists, [], remove, "run", durable=True)
         with (
@@ -95,11 +94,12 @@ class LibvirtPool(Storage[NamedParams]):
             pool = daemon.storagePoolLookupByName(params.name)
             kind = parse(pool.XMLDesc()).get("type")
             path = pool.storageVolLookupByName(prepared).path()
+        if kind == "zfs":
+            uncache_zvol(path, context)
         return Volume(
             path,
             f"a volume of random data in the libvirt pool {params.name} ({kind})",
             is_device=kind in DEVICE_POOLS,
-            in_memory="ZFS serves a volume's reads from its cache" if kind == "zfs" else "",
         )
 
 

@@ -5,9 +5,21 @@ from dataclasses import replace
 
 from lxml import etree
 
-from vbench.api import GuestSpec, InputError, Params, Strings, TrialSpec, Tuning, TuningContext
+from vbench.api import (
+    ROOT_DISK,
+    GuestSpec,
+    HostFacts,
+    InputError,
+    Params,
+    Strings,
+    TrialSpec,
+    Tuning,
+    TuningContext,
+    stand_in_files,
+)
+from vbench_plugins.hypervisors.libvirt import Libvirt
 from vbench_plugins.hypervisors.libvirt.patches import bytes_of
-from vbench_plugins.hypervisors.libvirt.xml import QEMU, parse
+from vbench_plugins.hypervisors.libvirt.xml import QEMU, attribute, parse
 
 
 class PatchParams(Params):
@@ -39,8 +51,29 @@ class DomainXml(Tuning[PatchParams]):
         texts = tuple(etree.tostring(patch, encoding="unicode") for patch in patches)
         for guest in context.guest_specs(trial):
             native = {**guest.native, "libvirt": (*guest.native.get("libvirt", ()), *texts)}
-            trial = trial.with_guests(replace(_resized(guest, patches), native=native))
+            patched = replace(_resized(guest, patches), native=native)
+            trial = trial.with_guests(patched)
+            if trial.hosts[guest.host].hypervisor == Libvirt.name:
+                caches = _caches(patched, context.facts[guest.host])
+                trial = trial.with_patched_caches(guest.name, caches)
         return trial.with_note("The domain is patched. Its XML is kept, and its effect unproven.")
+
+
+def _caches(guest: GuestSpec, facts: HostFacts) -> dict[str, str]:
+    """The cache mode of each disk that the patched domain can write."""
+    files = stand_in_files(guest, "/", "/")
+    try:
+        domain = parse(Libvirt().render(guest, files, facts))
+    except InputError:
+        return {}  # the plan refuses it, once all tunings are applied
+    names = {files.root: ROOT_DISK} | {file.path: name for name, file in files.disks.items()}
+    caches = {}
+    for disk in domain.iterfind("devices/disk"):
+        name = names.get(attribute(disk, "source", "file") or "")
+        if name and (name != ROOT_DISK or guest.login):
+            cache = attribute(disk, "driver", "cache") or "default"
+            caches[name] = "writeback" if cache == "default" else cache
+    return caches
 
 
 def _resized(guest: GuestSpec, patches: list[etree._Element]) -> GuestSpec:

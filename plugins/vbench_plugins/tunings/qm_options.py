@@ -6,7 +6,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from vbench.api import InputError, Params, TrialSpec, Tuning, TuningContext
+from vbench.api import ROOT_DISK, GuestSpec, InputError, Params, TrialSpec, Tuning, TuningContext
+from vbench_plugins.hypervisors.proxmox.options import disk_slots, raw_options
 
 OptionName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]*$")]
 REFUSED = {
@@ -40,10 +41,24 @@ class QmOptions(Tuning[QmOptionsParams]):
         lines = tuple(_line(name, value) for name, value in params.options.items())
         for guest in context.guest_specs(trial):
             native = {**guest.native, "proxmox": (*guest.native.get("proxmox", ()), *lines)}
-            trial = trial.with_guests(replace(guest, native=native))
+            changed = replace(guest, native=native)
+            trial = trial.with_guests(changed).with_patched_caches(guest.name, _caches(changed))
         return trial.with_note(
             "The VM has raw options. Its configuration is kept, and their effect is unproven."
         )
+
+
+def _caches(guest: GuestSpec) -> dict[str, str]:
+    """The cache modes that its raw options give to the disks that it can write."""
+    names = {slot: name for name, slot in disk_slots(guest).items()}
+    if guest.login:
+        names["virtio0"] = ROOT_DISK
+    return {
+        names[slot]: mode
+        for slot, value in raw_options(guest)
+        if slot in names
+        for mode in re.findall(r"(?:^|,)cache=(\w+)", value)
+    }
 
 
 def _line(name: str, value: str | int | bool) -> str:

@@ -137,11 +137,12 @@ def kexec(*words):
 
 
 def stat(*words):
-    """Only `stat --file-system --format=%T PATH`."""
+    """Only `stat -f -c '%t %S %b %a %T' PATH`."""
     mounts = [line.split() for line in get("/proc/mounts").splitlines()]
     above = (m for m in mounts if f"{words[-1]}/".startswith(m[1].rstrip("/") + "/"))
     kind = max(above, key=lambda mount: len(mount[1]))[2]
-    print("ext2/ext3" if kind == "ext4" else kind)
+    magic = {"tmpfs": "1021994", "zfs": "2fc12fc1", "xfs": "58465342"}.get(kind, "ef53")
+    print(magic, 4096, 1 << 31, 1 << 30, "ext2/ext3" if kind == "ext4" else kind)
     return 0
 
 

@@ -26,6 +26,8 @@ class MonitorContext:
     # For each guest, the seconds from the start of the trial's booting until it was ready. Empty
     # if a guest had to be booted again.
     boot_times: Mapping[str, float] = field(default_factory=dict)
+    # For `derive`: by host, the CPUs that others' programs kept busy without getting in the way.
+    other_work: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

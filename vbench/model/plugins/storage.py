@@ -34,6 +34,8 @@ class StorageContext:
     server: Server | None = None
     # The format of the image that a new volume is to hold.
     format: str = "raw"
+    # The site wants it measured as it is, even if the host's RAM answers for it.
+    allow_ram: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Volume:
     # Its id in the hypervisor's own storage, if the hypervisor is to be given that.
     name: str = ""
     # Why its data is read from the host's memory despite direct I/O, as a clause, if it is.
+    # The run is then refused, unless the site has `allow_ram`.
     in_memory: str = ""
 
 

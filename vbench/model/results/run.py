@@ -14,6 +14,8 @@ FLAGS = {
     "shortened": "Windows were shorter, or iterations fewer, than the scenario's full scale.",
     "substituted": "Another tool stood in for one that the scenario names.",
     "partial": "Some variants, tunings or trials of the scenario were not run.",
+    "busy": "Other work competed for a host's CPUs, so these are not a quiet host's figures.",
+    "in-memory": "A test disk was in RAM or blank, so its figures are not those of storage.",
 }
 """Each flag that a run can carry, with the sentence that explains it to a reader."""
 # What the results of `vbench tune` call the combination that led the search.
@@ -50,6 +52,8 @@ class WindowRecord:
     raw: str = ""
     # For a window of a search: which part of it. Those of `vbench tune` are no part of the results.
     stage: str = ""
+    # It is invalid through no fault of its variant, such as other work on the host.
+    disturbed: bool = False
 
     def rows(self) -> Iterator[Sample]:
         """Its samples, as rows of samples.csv."""

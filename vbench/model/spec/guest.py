@@ -10,6 +10,8 @@ from vbench.model.settings.operations import STEP_TIMEOUT
 Cpus = tuple[int, ...]
 Bus = Literal["scsi", "virtio", "nvme", "sata"]
 Cache = Literal["none", "writeback", "writethrough", "directsync", "unsafe"]
+# The modes that go round the host's page cache.
+DIRECT_CACHES = ("none", "directsync")
 Aio = Literal["threads", "native", "io_uring"]
 DiskFormat = Literal["raw", "qcow2"]
 NicModel = Literal["virtio", "e1000e", "e1000", "igb", "rtl8139", "vmxnet3"]
@@ -65,7 +67,7 @@ class DiskSpec:
     @property
     def uses_page_cache(self) -> bool:
         """Whether its data passes through the host's page cache."""
-        return self.cache not in ("none", "directsync")
+        return self.cache not in DIRECT_CACHES
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,9 @@ from vbench.model.spec.guest import Backing, DiskSpec, GuestSpec, NicSpec
 from vbench.model.spec.migration import MigrationSpec
 from vbench.model.spec.window import Point, Task, WindowSpec
 
+ROOT_DISK = "/"
+"""What `TrialSpec.patched_caches` calls the disk that a guest boots from."""
+
 
 @dataclass(frozen=True)
 class HostSpec:
@@ -52,6 +55,24 @@ class TrialSpec:
     migration: MigrationSpec | None = None
     # How many guests boot at the same time. None: as many as their host has CPUs.
     boot_at_once: int | None = None
+    # The scenario asks for its hosts as they are, even if they are busy with other work.
+    allow_busy: bool = False
+    # By guest and disk, the cache modes that raw XML or options leave it with.
+    patched_caches: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # By host and the site's name for a disk: why its figures are not those of storage, as a clause.
+    in_memory: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+    def cache_of(self, guest: str, disk: str) -> str:
+        """The mode in which the host really caches one of a guest's test disks."""
+        return self.patched_caches.get(guest, {}).get(disk, self.guests[guest].disks[disk].cache)
+
+    def memory_behind(self, backing: Backing) -> str:
+        """Why a test disk's figures are not those of storage. Empty if they are."""
+        return self.in_memory.get(backing.host, {}).get(backing.source, "")
+
+    def with_patched_caches(self, guest: str, caches: Mapping[str, str]) -> "TrialSpec":
+        """A copy which knows that this guest's disks have these cache modes."""
+        return replace(self, patched_caches={**self.patched_caches, guest: caches})
 
     def with_wrapper(self, machine: str, *words: str) -> "TrialSpec":
         """A copy in which these words come before each workload's command on that machine."""

@@ -51,6 +51,8 @@ class Job:
     stop_timeout: float = 1.0
     # The seconds that `measure` needs before it begins to warm up, as for connecting.
     head_start: float = 0.0
+    # True if its machine's page cache answers for the disk, as it does without direct I/O.
+    buffered: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,8 @@ class WorkloadSpec:
     instead_of: str = ""
     # For a tool that runs to completion: roughly how long that takes, if its plugin can tell.
     expected: float | None = None
+    # Its programs are the scenario's own, so nothing is known of what they do.
+    runs_anything: bool = False
 
     @property
     def seconds(self) -> float:

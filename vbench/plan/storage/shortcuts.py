@@ -1,15 +1,22 @@
-"""The cache modes by which a disk seems faster than it is, or loses writes."""
+"""The ways in which a disk seems faster than it is, or loses writes."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from vbench.model.results.run import Shortcut
-from vbench.model.spec.trial import TrialSpec
-from vbench.model.spec.window import Task
+from vbench.model.spec.guest import DIRECT_CACHES
+from vbench.model.spec.trial import ROOT_DISK, TrialSpec
+from vbench.plan.storage.uses import disk_uses
 
-RAM = (
+CACHED = (
     "With cache = {cache}, the disk `{name}` goes through the host's page cache, so RAM is being"
     " measured as well as storage. That cache is emptied before each window's warm-up."
 )
+BUFFERED = (
+    "`{workload}` doesn't use direct I/O, so the page cache of its machine answers for the disk"
+    " `{name}`."
+)
+IN_MEMORY = "The figures of the disk `{name}` are not those of storage, since {cause}."
 DURABILITY = (
     "With cache = unsafe, the disk `{name}` gives up durability: the guest's flushes are ignored,"
     " so a crash of the host loses writes that were reported as safe."
@@ -17,27 +24,27 @@ DURABILITY = (
 
 
 def shortcuts(trials: Sequence[TrialSpec]) -> list[Shortcut]:
-    found: list[Shortcut] = []
-    for trial in trials:
-        workloads = (workload for window in trial.windows for workload in window.workloads)
-        own = {
-            (shortcut.workload, shortcut.note): shortcut
-            for workload in workloads
-            for task in workload.tasks
-            for shortcut in _of_task(task, workload.name, trial)
-        }
-        found += own.values()
-    return found
+    return [
+        Shortcut(trial.variant, trial.point, *found)
+        for trial in trials
+        for found in dict.fromkeys(_of_trial(trial))
+    ]
 
 
-def _of_task(task: Task, workload: str, trial: TrialSpec) -> Iterator[Shortcut]:
-    for machine in task.machines:
-        disks = trial.guests[machine].disks if machine in trial.guests else {}
-        for name, disk in disks.items():
-            if not disk.mount and task.job.diskless:
-                continue
-            where = (trial.variant, trial.point, workload)
-            if disk.uses_page_cache:
-                yield Shortcut(*where, "ram", RAM.format(cache=disk.cache, name=name))
-            if disk.cache == "unsafe":
-                yield Shortcut(*where, "durability", DURABILITY.format(name=name))
+def _of_trial(trial: TrialSpec) -> Iterator[tuple[str, Literal["ram", "durability"], str]]:
+    for use in disk_uses(trial):
+        if cause := trial.memory_behind(use.backing):
+            yield use.workload, "ram", IN_MEMORY.format(name=use.name, cause=cause)
+        if use.cache not in DIRECT_CACHES:
+            yield use.workload, "ram", CACHED.format(cache=use.cache, name=use.name)
+        if use.is_buffered:
+            yield use.workload, "ram", BUFFERED.format(workload=use.workload, name=use.name)
+        if use.cache == "unsafe":
+            yield use.workload, "durability", DURABILITY.format(name=use.name)
+    # Only a guest that boots the user's own image can write its root disk.
+    patched = trial.patched_caches
+    roots = {guest for guest in patched if patched[guest].get(ROOT_DISK) == "unsafe"}
+    for workload in (workload for window in trial.windows for workload in window.workloads):
+        machines = (machine for task in workload.tasks for machine in task.machines)
+        if workload.runs_anything and not roots.isdisjoint(machines):
+            yield workload.name, "durability", DURABILITY.format(name=ROOT_DISK)

@@ -159,7 +159,13 @@ def _workload(
                 common=common
                 and replace(common, parts=resolution.whole_size(machine, trial).parts),
             )
-            job = _wrapped(plugin.job(params, context), context, trial)
+            try:
+                job = _wrapped(plugin.job(params, context), context, trial)
+            except Unavailable as error:
+                if not resolution.skips_unavailable:
+                    raise
+                resolution.omitted[name] = error.message
+                return None
             if plugin.name != named:
                 note = f"{plugin.name} stands in for {named} in `{name}`."
                 job = replace(job, notes=(*job.notes, note))
@@ -186,6 +192,7 @@ def _workload(
         table.background,
         instead_of,
         expected,
+        plugin.runs_anything,
     )
 
 

@@ -1,38 +1,133 @@
-"""The filesystem beneath a scratch file, and whether direct reads of it reach a device."""
+"""What lies beneath a test disk, and whether direct reads of it reach storage. It only reads."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from vbench.model.facts import Probe
+from vbench.model.settings.knob import Knob
+from vbench.testbed.facts.survey import Prober
 from vbench.testbed.host import Host
 
-ZFS_VERSION = "/sys/module/zfs/version"
-# The first release of OpenZFS in which O_DIRECT goes round its cache.
-ZFS_WITH_DIRECT_IO = (2, 3)
+Reader = Callable[[Knob, str | None], Probe]
+# By magic number, since BusyBox's stat has no name for ZFS or overlayfs.
+MEMORY_FILESYSTEMS = {"1021994": "tmpfs", "858458f6": "ramfs"}
+ZFS, OVERLAY = "2fc12fc1", "794c7630"
+# Even with direct I/O, ZFS answers from its cache for blocks that are there, as new ones are.
+ZFS_CACHE = "ZFS answers from its cache, unless the dataset has primarycache=metadata"
+ZVOL = """for link in $(find /dev/zvol -type l); do
+    [ "$(readlink -f "$link")" != "/dev/$0" ] || echo "${link#/dev/zvol/}"
+done"""
+# Prints how many bytes of each block are neither 0x00 nor 0xff.
+SAMPLE = """for block; do
+    dd if="$0" bs=4096 skip="$block" count=1 iflag=direct 2>/dev/null | tr -d '\\000\\377' | wc -c
+done"""
+SAMPLED_BLOCKS, MOST_BLANK = 40, 4
 
 
 @dataclass(frozen=True)
 class Filesystem:
-    name: str
+    name: str = "an unknown filesystem"
     # Why a file on it is read from memory despite direct I/O. Empty if it isn't.
     in_memory: str = ""
-
-    @property
-    def has_own_cache(self) -> bool:
-        """ZFS keeps data in its ARC, from which no call can evict one file."""
-        return self.name.startswith("ZFS")
+    # In bytes. Both are 0 if the host is only described, or has no such directory.
+    size: int = 0
+    free: int = 0
 
 
 def filesystem_of(host: Host, folder: str) -> Filesystem:
-    name = host.run("stat", "--file-system", "--format=%T", folder, check=False).stdout.strip()
-    if name in ("tmpfs", "ramfs"):
-        return Filesystem(name, f"{name} is memory")
-    if name != "zfs":
-        return Filesystem(name or "an unknown filesystem")
-    version = host.read_files(ZFS_VERSION).get(ZFS_VERSION, "").strip()
-    name = f"ZFS {version}".strip()
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < ZFS_WITH_DIRECT_IO:
-        return Filesystem(name, "ZFS before 2.3 serves direct reads from its cache")
-    direct = host.run("zfs", "get", "-H", "-o", "value", "direct", folder, check=False).stdout
-    if direct.strip() == "disabled":
-        return Filesystem(name, "its dataset has direct=disabled")
-    return Filesystem(name)
+    return filesystem_at(Prober(host.agent), folder)
+
+
+def filesystem_at(read: Reader, folder: str) -> Filesystem:
+    said = _output(read, "stat", "-f", "-c", "%t %S %b %a %T", folder)
+    fields = re.fullmatch(r"([0-9a-f]+) (\d+) (\d+) (\d+) (.+)", said)
+    if not fields:
+        return Filesystem()
+    magic, block, blocks, free, name = fields.groups()
+    if magic in MEMORY_FILESYSTEMS:
+        name = MEMORY_FILESYSTEMS[magic]
+        in_memory = f"{name} is memory"
+    elif magic == ZFS:
+        name = f"ZFS {_text(read, '/sys/module/zfs/version')}".strip()
+        in_memory = _zfs_cache(read, folder)
+    else:
+        in_memory = _memory_beneath(read, folder, is_overlay=magic == OVERLAY)
+    return Filesystem(name, in_memory, int(block) * int(blocks), int(block) * int(free))
+
+
+def scratch_folder(read: Reader, usual: str, others: Sequence[str]) -> str:
+    """Where test files go by default: the first of these that is storage, if any is."""
+    if not filesystem_at(read, usual).in_memory:
+        return usual
+    for folder in others:
+        filesystem = filesystem_at(read, folder)
+        if filesystem.free and not filesystem.in_memory:
+            return folder
+    return usual
+
+
+def device_in_memory(read: Reader, path: str) -> str:
+    """Why a block device, or one that it rests on, is read from memory. Empty if none is."""
+    listing = ["lsblk", "--all", "--inverse", "--list", "--noheadings", "--output", "KNAME", path]
+    for name in _output(read, *listing).split():
+        cause = ""
+        if re.fullmatch(r"(z?ram|nullb)\d+", name):
+            cause = f"{name} is memory"
+        elif re.fullmatch(r"zd\d+", name):
+            cause = _zfs_cache(read, _output(read, "sh", "-c", ZVOL, name))
+        elif re.fullmatch(r"loop\d+", name):
+            cause = _loop_cache(read, name)
+        if cause:
+            return cause
+    return ""
+
+
+def unwritten_blocks(read: Reader, path: str, size: int) -> str:
+    """A clause, if over a tenth of a device's first `size` bytes look as if never written."""
+    stride = size / 4096 / SAMPLED_BLOCKS
+    blocks = (str(int((n + 0.5) * stride)) for n in range(SAMPLED_BLOCKS))
+    blank = _output(read, "sh", "-c", SAMPLE, path, *blocks).split().count("0")
+    if blank <= MOST_BLANK:
+        return ""
+    return (
+        f"{blank} of {SAMPLED_BLOCKS} sampled blocks are blank, and a device answers for those"
+        " without reading its media"
+    )
+
+
+def _memory_beneath(read: Reader, folder: str, is_overlay: bool) -> str:
+    mount = re.search(r"^(\S+) .*% +(/.*)", _output(read, "df", "-P", folder), re.MULTILINE)
+    if mount and is_overlay:
+        return _upper_layer(read, mount[2])
+    if mount and mount[1].startswith("/dev/"):
+        return device_in_memory(read, mount[1])
+    return ""
+
+
+def _zfs_cache(read: Reader, dataset: str) -> str:
+    cached = _output(read, "zfs", "get", "-H", "-o", "value", "primarycache", dataset)
+    return "" if cached in ("metadata", "none") else ZFS_CACHE
+
+
+def _loop_cache(read: Reader, name: str) -> str:
+    if _text(read, f"/sys/block/{name}/loop/dio") == "0":
+        return f"{name} goes through the page cache, unless losetup is given --direct-io=on"
+    return filesystem_at(read, _text(read, f"/sys/block/{name}/loop/backing_file")).in_memory
+
+
+def _upper_layer(read: Reader, mount_point: str) -> str:
+    """A live system keeps it in RAM. A container's is out of sight."""
+    pattern = rf"^\S+ {re.escape(mount_point)} overlay \S*upperdir=([^, ]+)"
+    for upper in re.findall(pattern, _text(read, "/proc/mounts"), re.MULTILINE):
+        if _output(read, "stat", "-f", "-c", "%t", upper) != OVERLAY:
+            return filesystem_at(read, upper).in_memory
+    return ""
+
+
+def _output(read: Reader, *argv: str) -> str:
+    return read(Knob.command(argv, r"(?s).*"), None).value or ""
+
+
+def _text(read: Reader, path: str) -> str:
+    return (read(Knob.text(path), None).value or "").strip()

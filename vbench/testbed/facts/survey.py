@@ -84,6 +84,7 @@ def survey(
         environment={label: text for label, text in environment.items() if text},
         probe=prober,
         hypervisor=site.hypervisor or "",
+        spare_folders=[f"{about['home']}/.cache", about["home"]],
         nics=nics,
         control_nics=agent.call(calls.nics.route_to, address=about["client"])
         if about["client"]

@@ -21,7 +21,7 @@ from vbench.api import (
     choose_from,
 )
 from vbench_plugins.hypervisors.proxmox.node import unused_id
-from vbench_plugins.storage.named import NamedParams, check_room
+from vbench_plugins.storage.named import NamedParams, check_room, uncache_zvol
 
 ON_AGENT = AgentModule.from_file(Path(__file__).with_name("on_agent.py"))
 LIST = ["pvesm", "status", "--content", "images"]
@@ -116,13 +116,13 @@ class ProxmoxStorage(Storage[NamedParams]):
 
     def attach(self, params: NamedParams, context: StorageContext, prepared: Allocated) -> Volume:
         _activate(prepared, context, "boot")
-        is_zvol = prepared.kind == "zfspool"
+        if prepared.kind == "zfspool":
+            uncache_zvol(prepared.path, context)
         return Volume(
             prepared.path,
             f"a volume of random data on the Proxmox storage {params.name} ({prepared.kind})",
             is_device=not _is_file(prepared.path),
             name=prepared.volume,
-            in_memory="ZFS serves a volume's reads from its cache" if is_zvol else "",
         )
 
     def reopen(self, params: NamedParams, context: StorageContext, prepared: Allocated) -> None:
