@@ -14,7 +14,7 @@ from vbench.results.progress import write_progress
 def leave(folder: Path) -> None:
     """Returns in a new process, which prints to the folder's log. This one says so, and ends."""
     outlive_logout()
-    with Folder(folder).open_to_add(LOG) as log, open(os.devnull) as nothing:
+    with Folder(folder).open_to_add(LOG) as log, open(os.devnull, "rb") as nothing:
         sys.stdout.flush()
         ready, tell = os.pipe()
         if pid := os.fork():
