@@ -23,9 +23,6 @@ def refuse_unplanned_memory(trial: TrialSpec, disks: Disks) -> None:
             raise memory_refusal(use.backing, cause)
 
 
-warn_of_lasting_caches = refuse_unplanned_memory
-
-
 class DiskState:
     def __init__(self, disks: Disks) -> None:
         self._disks = disks

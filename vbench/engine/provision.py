@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from vbench.engine.disk_state import warn_of_lasting_caches
+from vbench.engine.disk_state import refuse_unplanned_memory
 from vbench.image.cache import Image
 from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.model.spec.trial import TrialSpec
@@ -39,7 +39,7 @@ class Provisioner:
         for role in testbed.hosts:
             self._attach(role)
         for trial in self._plan.trials:
-            warn_of_lasting_caches(trial, testbed.disks)
+            refuse_unplanned_memory(trial, testbed.disks)
 
     def _takes_shortcuts(self, role: str) -> bool:
         driver = self._testbed.drivers.get(role)

@@ -35,6 +35,7 @@ from vbench_plugins.hypervisors.libvirt.daemon import virsh
 from vbench_plugins.hypervisors.libvirt.lifecycle import Lifecycle
 from vbench_plugins.hypervisors.libvirt.patches import apply_patches
 from vbench_plugins.hypervisors.libvirt.xml import Element, add, parse
+from vbench_plugins.storage.loop import as_device
 
 URI = "xen:///system"
 SOCKETS = ("/run/libvirt/virtxend-sock", "/run/libvirt/libvirt-sock")
@@ -154,7 +155,9 @@ class XenDriver(Driver):
         host.create(directory(host.name, folder, "trial"))
         for log in ("libvirt/libxl/", "xen/qemu-dm-", "xen/qemu-probe-"):
             host.create(leftover(host.name, f"/var/log/{log}{name}.log"))
-        xml = render(guest, files, Xen().adapt(host.facts), name, folder)
+        # Xen's own loop device would go through dom0's page cache.
+        disks = {n: as_device(host, file, f"{folder}/disk-{n}") for n, file in files.disks.items()}
+        xml = render(guest, replace(files, disks=disks), Xen().adapt(host.facts), name, folder)
         exists = Exists.listed(name, *virsh(URI, "list", "--all", "--name"))
         destroy = Op.run(*virsh(URI, "destroy", name), timeout=guest.start_timeout)
         resource = Resource(f"the domain {name}", host.name, exists, [], [destroy])

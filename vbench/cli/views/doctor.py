@@ -155,7 +155,7 @@ def _scratch_findings(host: Host) -> Iterator[Finding]:
     for folder in dict.fromkeys([SCRATCH, LIBVIRT_IMAGES, *named]):
         if why := filesystem_of(host, folder).in_memory:
             text = f"test disks in {folder} would be read from RAM, since {why}"
-            advice = "Give the site's disk a `path`, or a `dir` on another filesystem."
+            advice = "They go to ~/.cache, or are refused. A site's `dir` or `path` can choose."
             yield Finding("warn", "scratch", text, advice)
 
 
