@@ -116,3 +116,15 @@ def test_a_reboot_undoes_the_kernel_s_values_so_they_are_not_written_again(epyc)
     epyc.host.agent.call(calls.settings.apply, scope="trial", **what)
     assert json.loads(epyc.read("/var/lib/vbench/journal-hv.jsonl"))["durable"] is False
     epyc.host.unwind("trial")
+
+
+def test_a_nic_that_was_passed_through_gets_its_owner_s_offloads_back(xeon):
+    network = 'networks.lan = { kind = "direct", uplink = "ens1f1" }\n'
+    nic = 'nics.data = { network = "lan", attach = "pci" }, vcpus = 2'
+    trial = xeon.plan(network + SMALL.replace("vcpus = 2", nic)).trials[0]
+    switch = ("ethtool", "-K", "ens1f1", "generic-receive-offload")
+    xeon.host.run(*switch, "off")
+    with xeon.tuned_for(trial):
+        pass
+    assert "generic-receive-offload: off" in xeon.host.run("ethtool", "-k", "ens1f1").stdout
+    xeon.host.run(*switch, "on")

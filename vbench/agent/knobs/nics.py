@@ -12,11 +12,13 @@ from vbench.agent.message import Message
 from vbench.agent.system.files import attribute, cpu_list, expand_cpus, read_text
 from vbench.agent.system.nics import (
     COALESCE_FIELDS,
+    NET,
     SET_COALESCE,
     bus_device,
     ethtool,
     ports,
     read_coalescing,
+    read_queue_coalescing,
 )
 
 
@@ -24,6 +26,26 @@ def coalescing(nic: str) -> List[Message]:
     """Every field, in the order to put them back: mlx5 resets the others when a switch changes."""
     fields = sorted(COALESCE_FIELDS, key=lambda field: not field.startswith("adaptive"))
     return [{"kind": "coalesce", "field": field, "nic": nic, "insist": True} for field in fields]
+
+
+def refuse_uneven_queues(nic: str) -> None:
+    """Coalescing is put back for a whole port, which would give every queue the first one's."""
+    for side in ("rx", "tx"):
+        count = len(glob.glob(f"{glob.escape(NET + nic)}/queues/{side}-*"))
+        try:
+            queues = [read_queue_coalescing(nic, number) for number in range(count)]
+        except OSError:
+            continue  # the driver has one setting for all
+        adaptive, usecs, frames = (
+            COALESCE_FIELDS[name]
+            for name in ("adaptive-" + side, side + "-usecs", side + "-frames")
+        )
+        # An adaptive queue's values are only those of the moment.
+        if len({None if one[adaptive] else (one[usecs], one[frames]) for one in queues}) > 1:
+            raise AgentError(
+                f"the queues of {nic} differ in their coalescing, which vbench could not put back."
+                " Give them the same with `ethtool -C`"
+            )
 
 
 class Coalesce(Kind):
@@ -58,6 +80,7 @@ class Coalesce(Kind):
                 _set_coalescing(nic, switch, 1)
 
     def affected(self, target: Message) -> List[Message]:
+        refuse_uneven_queues(target["nic"])
         others = [one for one in coalescing(target["nic"]) if one["field"] != target["field"]]
         return [target, *others]
 

@@ -6,7 +6,7 @@ import time
 from typing import List, Optional
 
 from vbench.agent.errors import AgentError
-from vbench.agent.knobs import nics
+from vbench.agent.knobs import nic_setup, nics
 from vbench.agent.knobs.kind import Kind, Target
 from vbench.agent.message import Message
 from vbench.agent.system import processes
@@ -121,8 +121,12 @@ class PciDriver(Kind):
         return all(link in links for link in target["links"])
 
     def affected(self, target: Message) -> List[Message]:
-        # The driver comes back with its default coalescing.
-        return [target] + [one for link in target["links"] for one in nics.coalescing(link["name"])]
+        # The driver comes back with its defaults.
+        affected = [target]
+        for link in target["links"]:
+            nics.refuse_uneven_queues(link["name"])
+            affected += nic_setup.setup(link["name"]) + nics.coalescing(link["name"])
+        return affected
 
     def modules(self, value: str) -> List[str]:
         return ["vfio_pci"] if value == VFIO else []

@@ -16,6 +16,7 @@ BUILT_IN = {
     "thread": ("threads", "Thread"),
     "coalesce": ("nics", "Coalesce"),
     "irq": ("nics", "Irq"),
+    "nic-setup": ("nic_setup", "NicSetup"),
     "pci": ("pci", "PciDriver"),
 }
 _made: Dict[str, Kind] = {}

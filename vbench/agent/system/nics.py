@@ -12,6 +12,8 @@ from vbench.agent.errors import MISSING, AgentError
 
 NET = "/sys/class/net/"
 SIOCETHTOOL, GET_DRIVER, GET_COALESCE, SET_COALESCE = 0x8946, 0x03, 0x0E, 0x0F
+# struct ethtool_per_queue_op has two commands, a mask of this many words, and then each answer.
+PER_QUEUE, MASK_WORDS = 0x4B, 128
 # Positions in the kernel's struct ethtool_coalesce, which is 23 words long.
 COALESCE_FIELDS = {
     "rx-usecs": 1,
@@ -32,6 +34,12 @@ def ethtool(nic: str, words: "array.array[int]") -> "array.array[int]":
 
 def read_coalescing(nic: str) -> "array.array[int]":
     return ethtool(nic, array.array("I", [GET_COALESCE] + [0] * 22))
+
+
+def read_queue_coalescing(nic: str, queue: int) -> "array.array[int]":
+    words = array.array("I", [PER_QUEUE, GET_COALESCE] + [0] * (MASK_WORDS + 23))
+    words[2 + queue // 32] = 1 << queue % 32
+    return ethtool(nic, words)[2 + MASK_WORDS :]
 
 
 def beneath(nic: str) -> List[str]:
