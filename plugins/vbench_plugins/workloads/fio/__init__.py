@@ -109,10 +109,13 @@ class Fio(Workload[FioParams]):
             files |= {"warmup.fio": text(context.warmup)} if context.warmup else {}
             warmup = Command([*argv, "warmup.fio"]) if context.warmup else None
         phases = 1 + max(jobfile.stages(sections))
+        buffered = any(map(_is_buffered, sections))
         argv.append("job.fio")
         if context.timeline_step:
             argv = timeline.printing_logs(argv, context.timeline_step)
-        return Job(Command(argv), warmup, files, read_only, phases=phases, notes=notes)
+        return Job(
+            Command(argv), warmup, files, read_only, phases=phases, notes=notes, buffered=buffered
+        )
 
     def parse(self, output: str, params: FioParams | None) -> ToolResult:
         # In a run, the cost adds up the cases' rates, and would count a total twice.
@@ -162,9 +165,19 @@ def _check(section: jobfile.Section, params: FioParams, room: int) -> None:
         raise InputError(message, "Use libaio or io_uring, or `numjobs`.", ("iodepth",))
 
 
+def _is_direct(section: jobfile.Section) -> bool:
+    return section.is_on("direct") or section.options.get("buffered") == "0"
+
+
+def _is_buffered(section: jobfile.Section) -> bool:
+    """Whether the page cache answers the job. Writes that are flushed do reach the disk."""
+    only_writes = (section.options.get("rw") or "").partition(":")[0] in ("write", "randwrite")
+    is_flushed = any(map(section.is_on, ("sync", "fsync", "fdatasync")))
+    return not _is_direct(section) and not (only_writes and is_flushed)
+
+
 def _check_blocks(section: jobfile.Section, disk: Disk) -> None:
     """Refuses what fio would reject only after the boot, or QEMU would pad to a whole sector."""
-    is_direct = section.is_on("direct") or section.options.get("buffered") == "0"
     extent = int(section.options["size"] or 0)
     for name, size in jobfile.block_sizes(section):
         key = ("bs",) if name == "bs" else ("options", name)
@@ -172,7 +185,7 @@ def _check_blocks(section: jobfile.Section, disk: Disk) -> None:
             if name == "bs" and size > extent:
                 message = f"a block is larger than the job's {format_size(extent)} of the disk"
                 raise InputError(message, "Use a smaller one.", key)
-            if is_direct and size % disk.sector:
+            if _is_direct(section) and size % disk.sector:
                 message = f"direct I/O can't move {size} bytes, as the disk's sectors have"
                 hint = f"Use a multiple of {disk.sector}."
                 raise InputError(f"{message} {disk.sector}", hint, key)
