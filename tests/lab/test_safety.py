@@ -42,6 +42,7 @@ def test_an_unknown_host_key_is_refused(lab, tmp_path):
 def test_a_device_that_may_matter_is_only_read(lab, tmp_path, prepare, undo, cause):
     disk = f'disks.test = {{ path = "{DEVICE}", destroy_data = {str(bool(prepare)).lower()} }}'
     checksum = f"head -c 16M {DEVICE} | md5sum"
+    lab.ssh(f"dd if=/dev/urandom of={DEVICE} bs=1M count=8 conv=fsync")
     lab.ssh(f"wipefs -a {DEVICE}; " + prepare.format(DEVICE))
     try:
         before = lab.ssh(checksum)
@@ -51,6 +52,12 @@ def test_a_device_that_may_matter_is_only_read(lab, tmp_path, prepare, undo, cau
         assert lab.ssh(checksum) == before
     finally:
         lab.ssh(undo.format(DEVICE) or "true")
+
+
+def test_a_blank_device_that_may_not_be_filled_is_refused(lab, tmp_path):
+    lab.ssh(f"dd if=/dev/zero of={DEVICE} bs=1M count=8 conv=fsync")
+    done, _ = run(lab, tmp_path, f'disks.test.path = "{DEVICE}"', status=2)
+    assert "40 of 40 sampled blocks are blank" in done.stderr
 
 
 def test_the_mounted_root_disk_is_never_written(lab, tmp_path):

@@ -22,6 +22,7 @@ FILES = {
     f"{CPU}/cpu0/cpufreq/scaling_available_governors": "powersave performance",
     "/sys/module/kvm/parameters/halt_poll_ns": "200000",
     "/sys/module/kvm_amd/parameters/sev": "Y",
+    "/proc/sys/kernel/sched_rt_runtime_us": "950000",
     "/sys/fs/resctrl/schemata": "L3:0=7ff",
     "/etc/tuned/active_profile": "",
     "/etc/tuned/profile_mode": "",
