@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from vbench.analysis.table import Attempts, Column, Table
+from vbench.model.results.samples import PERCENTILES
 from vbench.model.results.summary import Failure
 
 # Failures matter once two sides' differ by more than this share of their iterations.
@@ -16,9 +17,18 @@ def exceeds(count: int, among: int, other_count: int = 0, other_among: int = 0) 
 
 def lost_more(column: Column, other: Column | None = None) -> bool:
     """What survives of a variant that gives a figure less often is no fair sample of it."""
+    if _lacks_its_worst(column):
+        return True
     lost, other_lost = column.lost(), other.lost() if other else 0
     other_among = other_lost + len(other.values) if other else 0
     return exceeds(lost, lost + len(column.values), other_lost, other_among)
+
+
+def _lacks_its_worst(column: Column) -> bool:
+    """A valid window lacks a percentile that lay beyond its histogram, and so was the longest."""
+    attempts = column.attempts
+    is_percentile = any(column.quantity.metric == metric.name for metric in PERCENTILES)
+    return is_percentile and attempts.are_windows and bool(attempts.valid - column.values.keys())
 
 
 def is_unfair(one: Column, other: Column) -> bool:
