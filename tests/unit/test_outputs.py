@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -14,6 +15,9 @@ from vbench import campaign
 from vbench.analysis.summary import summarise
 from vbench.api import InputError
 from vbench.cli.views.summary import closing_text
+from vbench.image.cache import Image
+from vbench.image.recipe import Recipe
+from vbench.testbed.workspace import Workspace
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 SCENARIO = f"""{MINIMAL}
@@ -148,3 +152,12 @@ def test_what_is_printed_to_be_saved_is_utf_8_in_any_locale(tmp_path):
     for command in (["compare", source, source], ["history", source]):
         said = vbench(*command, "--json", env=ascii_only).stdout
         assert "?" not in said
+
+
+@pytest.mark.parametrize(("files", "mode"), [((), 0o644), ((("/etc/key", FIXTURES),), 0o600)])
+def test_a_host_s_copy_of_an_image_with_a_user_s_files_is_private(tmp_path, files, mode):
+    host = MagicMock(scratch=None)
+    host.holds.return_value = False
+    workspace = Workspace(host, "/var/lib/libvirt/images", print)
+    workspace.add_image("guest", Image(tmp_path, "guest", "", {}), Recipe("guest", files=files))
+    assert host.agent.call.call_args.kwargs["mode"] == mode

@@ -33,7 +33,7 @@ class Provisioner:
             shared = testbed.drivers[role].storage if role in testbed.drivers else None
             testbed.workspaces[role] = Workspace(host, shared, testbed.say)
         for role, label in sorted({need for trial in self._plan.trials for need in trial.images()}):
-            testbed.workspaces[role].add_image(label, images[label])
+            testbed.workspaces[role].add_image(label, images[label], self._plan.images[label])
             if self._takes_shortcuts(role):
                 testbed.workspaces[role].prepare_shortcuts(label, self._plan.images[label])
         for role in testbed.hosts:

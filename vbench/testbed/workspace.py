@@ -35,15 +35,18 @@ class Workspace:
         self.scratch = f"{host.scratch or shared or SCRATCH}/vbench-{host.token}"
         host.create(directory(host.name, self.scratch, "run", 0o711 if shared else 0o700))
 
-    def add_image(self, label: str, image: Image) -> None:
+    def add_image(self, label: str, image: Image, recipe: Recipe) -> None:
         self._images[label] = image
         in_place = self._host.route.is_local and not self._shared
+        # The user's own disk or files may hold secrets.
+        mode = 0o600 if recipe.disk or recipe.files else 0o644
         if self._host.scratch:
             self._places[label] = self._lend(image)
         elif image.disk:
-            self._places[label] = str(image.disk) if in_place else f"{self._stage(image)}/{DISK}"
+            place = str(image.disk) if in_place else f"{self._stage(image, mode)}/{DISK}"
+            self._places[label] = place
         else:
-            self._places[label] = str(image.path) if in_place else self._stage(image)
+            self._places[label] = str(image.path) if in_place else self._stage(image, mode)
 
     def prepare_shortcuts(self, label: str, recipe: Recipe) -> None:
         image = self._images[label]
@@ -118,7 +121,7 @@ class Workspace:
             )
             raise InputError(message, "Name another `scratch` in the site.")
 
-    def _stage(self, image: Image) -> str:
+    def _stage(self, image: Image, mode: int) -> str:
         """Sent once and kept. A hypervisor may change the owner, so it never gets the original."""
         host = self._host
         place = f"{self._shared or host.cache}/vbench-image-{image.key}"
@@ -129,7 +132,5 @@ class Workspace:
             built = {name: image.path / name for name in (KERNEL, INITRD, ROOT)}
             for name, source in ({DISK: image.disk} if image.disk else built).items():
                 host.upload(source, f"{arriving}/{name}")
-            # The user's own disk may hold secrets.
-            mode = 0o600 if image.disk else 0o644
             host.agent.call(calls.files.publish, source=arriving, path=place, mode=mode)
         return place
