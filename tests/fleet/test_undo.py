@@ -46,7 +46,7 @@ OF_GUESTS |= {"fifo", "multifd", "compression", "auto-converge", "post-copy", "b
 
 
 def test_no_host_tuning_is_left_out():
-    own_tests = {"kernel-args", "isolate", "smc"}
+    own_tests = {"kernel-args", "isolate", "smc", "unthrottle"}
     assert set(builtin_plugins().all(Tuning)) == {*TUNINGS, *OF_GUESTS, *own_tests}
 
 

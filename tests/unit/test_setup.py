@@ -91,5 +91,9 @@ def test_without_a_debian_mirror_in_apt_debootstrap_s_is_used(tmp_path, monkeypa
 def test_the_appliance_has_every_library_that_debian_packages():
     needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     names = {re.match(r"[\w-]+", need)[0] for need in needs} - {"ruptures"}
-    in_debian = {"libvirt-python": "libvirt", "markdown-it-py": "markdown-it"}
+    in_debian = {
+        "python-dateutil": "dateutil",
+        "libvirt-python": "libvirt",
+        "markdown-it-py": "markdown-it",
+    }
     assert set(appliance_libraries()) == {f"python3-{in_debian.get(name, name)}" for name in names}

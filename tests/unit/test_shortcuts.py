@@ -85,6 +85,7 @@ def test_a_host_with_kvm_prepares_no_shortcuts():
     for has_kvm in (True, False):
         made = plan(MINIMAL, facts=machine(accelerated=has_kvm))
         testbed = MagicMock(hosts={"hv": MagicMock()}, workspaces={}, drivers={})
+        testbed.disks.in_memory = {}
         with patch("vbench.engine.provision.Workspace"):
             Provisioner(made, testbed, MagicMock()).start({"guest": None})
         assert testbed.workspaces["hv"].prepare_shortcuts.called is not has_kvm

@@ -102,6 +102,7 @@ class Unthrottle(Tuning[Params]):
     """Keeps the host's kernel from stopping real-time vCPUs for the sake of its other threads."""
 
     name = "unthrottle"
+    gives_way = True
     order = Fifo.order + 1
 
     def apply(self, trial: TrialSpec, params: Params, context: TuningContext) -> TrialSpec:
