@@ -10,6 +10,7 @@ from tests.definitions import SLOW
 from tests.helpers import FIXTURES, MINIMAL, vbench, write
 from tests.simulated_runs import simulated_hosts
 from tests.simulation import commands
+from tests.unit.test_history import stored
 from tests.unit.test_publishing import halving, made_up
 from vbench import campaign
 from vbench.analysis.summary import summarise
@@ -108,6 +109,17 @@ def test_an_export_made_again_leaves_none_of_its_earlier_files(run):
     commands.run("export", run, "tuned", *AT)
     names = [str(path.relative_to(run)) for path in (run / "export").rglob("*")]
     assert any("db-0" in name for name in names) and not any("vm-0" in name for name in names)
+
+
+def test_a_history_replaces_only_one_that_has_any_of_its_runs(tmp_path):
+    nights = [stored(tmp_path, day, 1) for day in range(5)]
+    out = ["--out", tmp_path / "trends"]
+    commands.run("history", *nights[:2], *out)
+    (tmp_path / "trends/.vbench-history.json").unlink()
+    commands.run("history", *nights[1:3], *out)
+    with pytest.raises(InputError, match="holds other output"):
+        commands.run("history", *nights[3:], *out)
+    assert "night-2" in (tmp_path / "trends/history.json").read_text()
 
 
 def test_an_edited_file_is_kept(run):

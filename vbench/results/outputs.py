@@ -43,7 +43,7 @@ class Outputs:
     # Whatever tells these files from those of another use of the command.
     subject: object
     within: str = ""
-    # True in the places that a run keeps for its own reports, where no others belong.
+    # True if whatever is there is known to be an earlier form of these files, as in a run's own.
     is_reserved: bool = False
 
     @property

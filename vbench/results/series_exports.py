@@ -1,14 +1,22 @@
 """A history in the formats of other tools that watch benchmarks."""
 
+import contextlib
 import csv
 import io
 import json
 import re
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from vbench.model.cells import to_cell
-from vbench.model.results.history import History, Trend
+from vbench.model.errors import InputError
+from vbench.model.results.history import History, PastRun, Trend
 from vbench.model.spec.window import describe_point
+from vbench.results.folder import Folder
+from vbench.results.outputs import Outputs
+from vbench.results.stored import parse
+
+RECORD = "history.json"
 
 
 def _name(trend: Trend) -> str:
@@ -71,3 +79,17 @@ def for_github_action(history: History) -> dict[str, bytes]:
         if entries:
             files[f"{tool}.json"] = json.dumps(entries, indent=1).encode()
     return files
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    runs: list[PastRun]
+
+
+def place_for(history: History, folder: Folder) -> Outputs:
+    """A history takes the place of an earlier one that has any of its runs, as last night's has."""
+    runs = [(run.name, run.date) for run in history.runs]
+    earlier: set[tuple[str, str]] = set()
+    with contextlib.suppress(OSError, InputError):
+        earlier = {(run.name, run.date) for run in parse(_Earlier, folder.read(RECORD), "").runs}
+    return Outputs(folder, "history", runs, is_reserved=not earlier.isdisjoint(runs))

@@ -45,7 +45,7 @@ def history(
     from vbench.model.plugins.report import Report
     from vbench.results import series_exports
     from vbench.results.folder import Folder
-    from vbench.results.outputs import Outputs, first_free
+    from vbench.results.outputs import first_free
     from vbench.results.reading import read_history
 
     limit = options.parse_tolerance(fail_over)
@@ -76,20 +76,12 @@ def history(
     else:
         print(as_text(found))
     if out:
-        files = {"history.json": as_record(found).encode()}
+        files = {series_exports.RECORD: as_record(found).encode()}
         files |= series_exports.for_otava(found) | series_exports.for_github_action(found)
         for report in registry.all(Report).values():
             files |= report.render_history(found)
-        subject, own = [_subject(sources, found.title), redact], {"history": files}
-        outputs = first_free([Outputs(Folder(out, is_public=redact), "history", subject)], own)
+        own = {"history": files}
+        outputs = first_free([series_exports.place_for(found, Folder(out, redact))], own)
         terminal.say("\nWrote " + ", ".join(map(str, outputs.write(own, terminal.say))))
     if found.gate:
         raise typer.Exit(gating.conclude(found.gate))
-
-
-def _subject(sources: list[str], title: str) -> str:
-    """What stays the same from night to night, so that a later history replaces an earlier one."""
-    last = Path(sources[-1])
-    if last.is_dir():
-        return title
-    return str(last.resolve()) if len(sources) == 1 else ""
