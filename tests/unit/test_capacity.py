@@ -127,7 +127,8 @@ def test_each_variant_gets_its_capacity_its_curve_and_its_export(tmp_path):
     assert [row["count"] for row in samples(out, variant="plain")][:3] == ["1", "2", "4"]
     vbench("export", out, "fast", "--format", "libvirt")
     assert len(list(out.glob("export/fast/libvirt/*.xml"))) == 30
-    vbench("report", out, "--redact", "--out", tmp_path / "public")
+    public = vbench("report", out, "--redact", "--out", tmp_path / "public").stdout
+    assert "plain bears 20. At 21, latency_p99 of io is 3.1 ms" in " ".join(public.split())
     assert "has no iterations" in vbench("resume", out, "--iterations", 99, status=2).stderr
 
 

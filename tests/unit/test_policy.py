@@ -53,6 +53,7 @@ def test_the_scenario_s_search_is_resumed_and_reported(searched):
     done = vbench("report", searched.path, "--format", "markdown")
     assert "is pin + reserve at vms = 2 and 8; no tuning at vms = 16." in done.stdout
     assert "| 16 | no tuning |" in (searched.path / "report.md").read_text()
+    assert vbench("report", searched.path, "--redact", "--format", "json").stdout == done.stdout
 
 
 def test_the_export_has_each_host_s_levels(searched):

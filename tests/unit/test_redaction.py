@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import pytest
 
-from tests.helpers import builtin_plugins, machine, plan, write
+from tests.helpers import FIXTURES, builtin_plugins, machine, plan, write
 from tests.papers import FIGURES, full_plan, run_of
 from tests.simulation import commands
 from tests.unit.test_init import HOST, drafted
 from vbench.analysis.redaction import Redactor
 from vbench.analysis.summary import summarise
-from vbench.api import Value, WindowRecord
+from vbench.api import Run, Value, WindowRecord
 from vbench.campaign.request import Request
 from vbench.results.directory import RunDirectory
 from vbench.scenario.site import Site
@@ -95,6 +95,7 @@ args: -fw_cfg WORD
 net0: e1000=52:54:00:aa:bb:cc,bridge=WORD
 sata0: WORD:vm-100-disk-0,size=8G,serial=WORD
 """
+STORED = FIXTURES / "released/interrupted/3fab76e"
 MACHINES = ["db7", "jump9", "corp.example", "192.0.2.77", "198-51-100-9", "db8::7", "aa:bb", "zoe"]
 
 
@@ -222,6 +223,33 @@ def test_no_planted_secret_is_published(tmp_path, no_drawing, seed, definition):
     if seed == 0:
         plain = published(tmp_path, *runs)
         assert sum(word in plain for word in secrets.planted) > len(secrets.planted) / 2
+
+
+@pytest.mark.parametrize("name", [path.name for path in sorted(STORED.iterdir())])
+def test_nor_is_one_in_any_text_of_a_bundled_scenario_or_of_its_plan(name):
+    secrets = Secrets(name)
+
+    def planted(value):
+        if isinstance(value, dict):
+            return {key: planted(inner) for key, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return [planted(inner) for inner in value]
+        return value + secrets.plant(" WORD") if isinstance(value, str) else value
+
+    info = RunDirectory(STORED / name).read_info()
+    # These hold only titles, amounts and the names of results.
+    kept = ("title", "source", "run", "claims", "report", "compare", "sweep", "variants")
+    scenario = {key: v if key in kept else planted(v) for key, v in info.scenario.items()}
+    for variant in scenario.get("variants", {}).values():
+        variant.update({key: planted(variant[key]) for key in ("set", "tune") if key in variant})
+    for sweep in scenario.get("sweep", {}).values():
+        sweep["values"] = planted(sweep["values"])
+    texts = ("changes", "lacks", "notes", "skipped", "omitted")
+    variants = [replace(v, **{key: planted(vars(v)[key]) for key in texts}) for v in info.variants]
+    others = {key: planted(vars(info)[key]) for key in ("request", "command", "unmet_needs")}
+    run = Run(replace(info, scenario=scenario, variants=variants, **others), [], [])
+    text = repr(Redactor().run(run))
+    assert len(secrets.planted) > 5 and [word for word in secrets.planted if word in text] == []
 
 
 def test_what_a_reader_needs_is_kept(tmp_path, no_drawing):

@@ -41,7 +41,9 @@ class Redactor:
         words.allow(identifiers.disk_models(info))
         words.hide_machines(identifiers.recorded_names(info))
         self._private_labels.update(scenarios.private_labels(info, words))
-        quoted = {info.error, *(window.reason for window in run.windows), *self._private_labels}
+        said = " ".join([*info.notes, *info.search.get("dropped", {}).values()])
+        reasons = {info.error, *(window.reason for window in run.windows)}
+        quoted = [*(reason for reason in reasons if reason in said), *self._private_labels]
         words.hide_quotes([*quoted, *scenarios.private_values(info.scenario, words)])
         self._names.clear()
 

@@ -46,7 +46,6 @@ class Words:
         self._names: set[str] = set()
         self._of_names: set[str] = set()
         self._machines: set[str] = set()
-        self._private: set[str] = set()
         self._machine = self._quote = _any_of(())
 
     def allow(self, names: Iterable[str]) -> None:
@@ -60,9 +59,9 @@ class Words:
         self._machine = _any_of(self._machines)
 
     def hide_quotes(self, texts: Iterable[str]) -> None:
-        """Messages that quote one of these private texts lose the quotation."""
-        self._private.update(t for t in texts if len(t) >= SHORTEST_QUOTE and t not in self._names)
-        self._quote = _any_of(self._private)
+        """From now on, a message that quotes one of these private texts loses the quotation."""
+        private = {text for text in texts if len(text) >= SHORTEST_QUOTE} - self._names
+        self._quote = _any_of(private)
 
     def mark(self, text: str) -> str:
         return self._marks.setdefault(text, f"redacted-{len(self._marks) + 1}")
