@@ -71,7 +71,7 @@ def test_a_counter_that_cannot_be_read_costs_only_its_monitor(installed, card, t
     (window,) = windows(tmp_path / "out")
     assert any("`seconds` could not be read on hv" in note for note in window["notes"])
     metrics = {sample["metric"] for sample in window["samples"]}
-    assert window["valid"] and "ticks" not in metrics and {"iops", "cpu_per_io"} <= metrics
+    assert window["valid"] and "ticks" not in metrics and {"iops", "cpu_busy"} <= metrics
 
 
 def test_it_is_restored_after_kill_9_and_uninstalling(installed, card):
