@@ -128,6 +128,7 @@ def store(folder, made, site, secrets):
         "hostname": "db7.corp.example",
         "kernel": "6.8.12.4-pve",
         "kernel command line": "root=UUID=WORD",
+        "vulnerability srso": "Vulnerable",
         "tuned profile": "WORD",
         "NIC WORD": "driver: ixgbe",
         "disk test": "/dev/disk/by-id/nvme-WORD (Acme X NUMBER, 1.819 TiB), read as found",
@@ -259,7 +260,7 @@ def test_what_a_reader_needs_is_kept(tmp_path, no_drawing):
     assert not any("db7" in file.read_text() for file in (run / "redacted").iterdir())
     text = (run / "redacted/report.md").read_text().replace("\\", "")
     kept = ["Tuning on", "and like it", "vm.swappiness = 7", "nosmt = true", "type=q35"]
-    kept += ["6.8.12.4-pve", "driver: ixgbe", "Acme X", "1.819 TiB", "hosted"]
+    kept += ["6.8.12.4-pve", "driver: ixgbe", "Acme X", "1.819 TiB", "hosted", "srso"]
     assert [one for one in kept if one not in text] == []
 
 

@@ -16,7 +16,7 @@ NO_REASON = "its cause is redacted"
 LEFT_OUT = r"hostname|kernel command line|disk .* wwid"
 HARDWARE = (
     r"system( vendor| model)?|kernel|architecture|CPU|microcode|firmware|QEMU|libvirt|Xen"
-    r"|NIC .*|vulnerability .*|(frequency|idle) \w+"
+    r"|SMT|NIC .*|vulnerability .*|(frequency|idle) \w+"
 )
 # `vbench init --from` puts the VM's name after this.
 DRAFT_TITLE = "Remedies for "
@@ -109,14 +109,14 @@ class Redactor:
         return self._words.message(key) + equals + self._words.value(key, value)
 
     def _host(self, host: Mapping[str, str]) -> dict[str, str]:
-        words = self._words
-        return {
-            words.message(key): words.fact(text)
-            if re.fullmatch(HARDWARE, key)
-            else words.message(text)
-            for key, text in host.items()
-            if not re.fullmatch(LEFT_OUT, key)
-        }
+        words, kept = self._words, {}
+        for key, text in host.items():
+            if re.fullmatch(HARDWARE, key):
+                # An interface's name is the site's, and can hold its MAC address.
+                kept[words.message(key) if key.startswith("NIC ") else key] = words.fact(text)
+            elif not re.fullmatch(LEFT_OUT, key):
+                kept[words.message(key)] = words.message(text)
+        return kept
 
     def _window(self, window: WindowRecord) -> WindowRecord:
         return self._with(
