@@ -2,11 +2,12 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from tests.helpers import FIXTURES, MINIMAL, info, machine, windows, write
-from tests.simulated_runs import simulated_hosts
+from tests.simulated_runs import simulated_hosts, steady
 from tests.simulation import commands
 from vbench import campaign
 from vbench.api import InputError
@@ -152,3 +153,25 @@ def test_it_goes_on_without_what_a_later_release_adds(tmp_path, monkeypatch):
         campaign.run(tmp_path / "s.toml", out=tmp_path / "new")
     assert "topoext" not in (tmp_path / "run/resolved.json").read_text()
     assert "topoext" in (tmp_path / "new/resolved.json").read_text()
+
+
+@pytest.mark.parametrize("command", ["run", "tune"])
+def test_it_keeps_the_machine_type_that_it_began_with(tmp_path, monkeypatch, command):
+    machines = set()
+
+    def system(trial, window):
+        machines.update(guest.machine for guest in trial.guests.values())
+        return steady(trial, window)
+
+    scenario = write(tmp_path, THRICE + "[variants.plain]\n[variants.own]\ntune.iothread = {}\n")
+    with simulated_hosts(system, stop_after=1):
+        commands.run(command, scenario, "--out", tmp_path / "run")
+    monkeypatch.setattr(
+        "vbench_plugins.hypervisors.libvirt.with_current_machine",
+        lambda guest, _: replace(guest, machine="q35"),
+    )
+    with simulated_hosts(system):
+        assert campaign.resume(tmp_path / "run").is_whole
+        assert machines == {None}
+        campaign.run(scenario, out=tmp_path / "new")
+    assert machines == {None, "q35"}

@@ -23,8 +23,9 @@ class Beginning:
 
     # Those that take the scenario as it was written, which earlier releases did not store.
     flags: Sequence[str]
-    # Its trials. There are none if it never got as far as one, or if it is a search.
+    # Its trials. There are none if it never got as far as one. A search stores only a few.
     trials: Sequence[TrialSpec]
+    is_search: bool
     # The subjects of changes that its variants had without naming them.
     unnamed: frozenset[str]
 
@@ -38,10 +39,11 @@ class Beginning:
         if is_earlier and not is_as_written:
             flags = windows[0].flags if windows else info.flags
         trials: Sequence[TrialSpec] = ()
-        if info.can_be_extended and directory.folder.has(RESOLVED):
+        if directory.folder.has(RESOLVED):
             trials, _ = read_trials(directory.path)
         kept = [flag for flag in flags if flag in ("shortened", "partial")]
-        return cls(kept, trials, ADDED_CHANGES if is_earlier else frozenset())
+        unnamed = ADDED_CHANGES if is_earlier else frozenset()
+        return cls(kept, trials, not info.can_be_extended, unnamed)
 
     def applied_to(self, plan: Plan) -> Plan:
         """The plan without what a later release has added to a tuning, or chosen for a guest.
@@ -51,16 +53,36 @@ class Beginning:
         if self.flags:
             flags = list(dict.fromkeys([*plan.flags, *self.flags]))
             plan = replace(plan, flags=flags, full_seconds=None)
-        if not self.trials:
-            return _without_changes(plan, self.unnamed)
+        added = self._added_to(plan) if self.trials and not self.is_search else set()
+        trials = [_without(trial, added) for trial in plan.trials]
+        plan = _with_usual_machines(replace(plan, trials=trials), self.trials)
+        return _without_changes(plan, added | self.unnamed)
+
+    def _added_to(self, plan: Plan) -> set[str]:
+        """The settings and CPU features that the plan has, and the run had not."""
         values = (one for trial in plan.trials for one in trial.settings if isinstance(one, Value))
         guests = [guest for trial in plan.trials for guest in trial.guests.values()]
         added = {value.name for value in values} | _features(guests)
         added -= {one.name for trial in self.trials for one in trial.settings}
         added -= _features(guest for trial in self.trials for guest in trial.guests.values())
-        typed = {(t.variant, g.name) for t in self.trials for g in t.guests.values() if g.machine}
-        trials = [_without(trial, added, typed) for trial in plan.trials]
-        return _without_changes(replace(plan, trials=trials), added | self.unnamed)
+        return added
+
+
+def _with_usual_machines(plan: Plan, stored: Sequence[TrialSpec]) -> Plan:
+    """Gives the usual machine type to each group that had it, unless a variant names another."""
+    before = [guest for trial in stored for guest in trial.guests.values()]
+    usual = {guest.group for guest in before if not guest.machine}
+    changes = {variant.name: variant.changes for variant in plan.variants}
+    typed = {(t.variant, g.group) for t in stored for g in t.guests.values() if g.machine}
+    trials = []
+    for trial in plan.trials:
+        guests = dict(trial.guests)
+        for name, guest in guests.items():
+            is_named = f"{guest.group}: machine = {guest.machine}" in changes[trial.variant]
+            if guest.group in usual and not is_named and (trial.variant, guest.group) not in typed:
+                guests[name] = replace(guest, machine=None)
+        trials.append(replace(trial, guests=guests))
+    return replace(plan, trials=trials)
 
 
 def _without_changes(plan: Plan, subjects: Set[str]) -> Plan:
@@ -75,13 +97,11 @@ def _features(guests: Iterable[GuestSpec]) -> set[str]:
     return {f"{FEATURE}{name}" for guest in guests for name in guest.cpu.features}
 
 
-def _without(trial: TrialSpec, added: set[str], typed: set[tuple[str, str]]) -> TrialSpec:
-    """`typed` has the variants' guests whose machine type was not the usual one."""
+def _without(trial: TrialSpec, added: set[str]) -> TrialSpec:
     guests = {}
     for name, guest in trial.guests.items():
         features = {n: on for n, on in guest.cpu.features.items() if f"{FEATURE}{n}" not in added}
-        machine = guest.machine if (trial.variant, name) in typed else None
-        guests[name] = replace(guest.with_cpu(features=features), machine=machine)
+        guests[name] = guest.with_cpu(features=features)
     settings = tuple(one for one in trial.settings if one.name not in added)
     return replace(trial, guests=guests, settings=settings)
 
