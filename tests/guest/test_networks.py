@@ -124,6 +124,7 @@ def test_workloads_share_a_window_over_a_bridge_to_a_host(tmp_path):
     assert info(tmp_path / "out")["background"] == ["noise"]
 
 
+@pytest.mark.full
 def test_a_late_tool_and_a_guest_that_dies_are_named(tmp_path):
     text = (
         PAIR
