@@ -37,8 +37,8 @@ def test_audit_init_run_and_export(tmp_path, own_disk):
     proved = {name: (own["bus of disk sda"], own["model of net0"]) for name, own in seen.items()}
     assert (proved["as-it-is"], proved["all-remedies"]) == (("sata", "e1000e"), ("scsi", "virtio"))
     vbench("export", out, "all-remedies")
-    written = sorted(path.name for path in (out / "export").rglob("[!.]*") if path.is_file())
-    assert written == ["db-1.diff", "db-1.xml"]
+    written = sorted(path.name for path in (out / "export").rglob("*") if path.is_file())
+    assert written == [".vbench-export.json", "db-1.diff", "db-1.xml"]
     assert (domain.read_text(), disk.read_bytes()) == (text, before)
     with Testbed(Site(), ["hv"], print) as testbed:
         testbed.reserve("a test")
