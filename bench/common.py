@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vbench.engine.provision import Provisioner
+from vbench.engine.hosts.provision import Provisioner
 from vbench.image.cache import ImageCache
 from vbench.plan.planner import Plan, make_plan
 from vbench.registry import Registry

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from vbench.image.recipe import Recipe
 from vbench.model.plugins.hypervisor import HASTY_BOOT
-from vbench_plugins.hypervisors.libvirt import shortcuts
+from vbench_plugins.hypervisors.libvirt import fast_boot
 
 MEMORY = 512
 CPU = "qemu64,+rdrand"
 STOCK_ARGUMENTS = "console=ttyS0 quiet"
-HASTE = " ".join([*shortcuts.FOR_ANY_MACHINE, *shortcuts.FOR_THE_PLAIN_MACHINE, HASTY_BOOT])
-ARGUMENTS = " ".join([STOCK_ARGUMENTS, HASTE, *shortcuts.FOR_ONE_VCPU])
+HASTE = " ".join([*fast_boot.FOR_ANY_MACHINE, *fast_boot.FOR_THE_PLAIN_MACHINE, HASTY_BOOT])
+ARGUMENTS = " ".join([STOCK_ARGUMENTS, HASTE, *fast_boot.FOR_ONE_VCPU])
 
 
 class CloudRecipe(Recipe):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bench.common import VBENCH, Result, run, write
-from vbench.analysis import intervals
+from vbench.analysis.statistics import intervals
 from vbench.model.results.samples import AGGREGATE, Sample
 from vbench.model.units import format_change, format_interval
 from vbench.results.directory import RunDirectory

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from bench.common import VBENCH, Result, interleaved, time_and_memory, timed, write
-from vbench.engine.collecting import sample_row
+from vbench.engine.window.collecting import sample_row
 from vbench.model.results.run import RunInfo, VariantInfo, WindowRecord
 from vbench.model.results.samples import (
     AGGREGATE,

@@ -7,11 +7,11 @@ import random
 from tests.helpers import load, machine
 from tests.papers import LENOVO, STRATEGIES, site_for
 from tests.simulated_runs import planner_for, simulate
-from vbench.search.policy import Policy
-from vbench.search.policy_search import PolicySearch
-from vbench.search.race import Result
-from vbench.search.space import Space
-from vbench.search.strategy import Strategy
+from vbench.studies.tune.policy import Policy
+from vbench.studies.tune.policy_study import PolicyStudy
+from vbench.studies.tune.race import Result
+from vbench.studies.tune.space import Space
+from vbench.studies.tune.strategy import Strategy
 
 TABLE = LENOVO["bandwidth", "throughput"]
 # In the scenario's order, with the strategy that each tuning makes by itself.
@@ -79,5 +79,5 @@ def search_lenovo(out, system=throughput, counts=(2, 8, 16), **options):
         figure = system(tunings_in(trial), clients[window.point["vms"]])
         return {"throughput": figure * dice.gauss(1, 0.005)}
 
-    search = PolicySearch(Space(scenario, planner), seed=1)
+    search = PolicyStudy(Space(scenario, planner), seed=1)
     return simulate(search, figures, out, search=True, **options)

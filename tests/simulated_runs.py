@@ -10,7 +10,7 @@ from unittest.mock import MagicMock, Mock, patch
 from tests.helpers import builtin_plugins, machine
 from vbench import campaign
 from vbench.api import KNOWN_METRICS, WindowRecord
-from vbench.campaign import conducting
+from vbench.campaign import running
 from vbench.campaign.request import Request
 from vbench.engine import runner
 from vbench.plan.planner import host_roles, make_plan
@@ -75,7 +75,7 @@ def simulated_hosts(system=steady, stop_after=None, facts=None, packages=None):
         yield SimpleNamespace(site=site, owner=None)
 
     with (
-        patch.multiple(conducting, Testbed=testbed, try_settings=lambda *_: True),
+        patch.multiple(running, Testbed=testbed, try_settings=lambda *_: True),
         patch.multiple("vbench.campaign.request", Testbed=testbed, open_lab=open_lab),
         patch.multiple(runner, Trial=_trials(system, stop_after), Provisioner=Mock()),
         patch("vbench.image.builder.build", lambda *_: dict(packages or {})),

@@ -14,8 +14,8 @@ from tools import public_api
 from vbench.cli import app
 from vbench.model.units import format_size
 from vbench.registry import KINDS, Registry
-from vbench.scenario.file import ScenarioFile
 from vbench.scenario.site import SiteFile
+from vbench.scenario.tables.file import ScenarioFile
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 STAMP = "<!-- Made from the code by `make docs`. -->"

@@ -199,8 +199,8 @@ def vbench_importers() -> list[Importer]:
 @hookimpl
 def vbench_rules() -> list[Rule]:
     return [
-        devices.Disks(),
-        devices.Nics(),
+        devices.DiskRule(),
+        devices.NicRule(),
         machine.Cpu(),
         machine.Pages(),
         placement.Pins(),

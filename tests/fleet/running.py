@@ -17,7 +17,7 @@ from tests.fleet.hardware import Hardware
 from tests.fleet.inside.programs import PROGRAMS
 from tests.helpers import builtin_plugins
 from vbench.api import Check, Finding, HostFacts, TrialSpec
-from vbench.engine.preflight import try_settings
+from vbench.engine.hosts.preflight import try_settings
 from vbench.plan.context import Obstacle
 from vbench.plan.planner import Plan, host_roles, make_plan
 from vbench.scenario.loader import Scenario, find_scenario

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.helpers import ROOT, samples, vbench, windows
-from tests.unit.test_plugin_kit import KIND_NAMES
+from tests.unit.cli.test_scaffold import KIND_NAMES
 
 pytestmark = [pytest.mark.guest, pytest.mark.full]
 

@@ -5,9 +5,9 @@ import random
 import statistics
 from dataclasses import dataclass, replace
 
-from vbench.analysis.comparisons import Comparer
-from vbench.analysis.stopping import is_precise
-from vbench.analysis.table import Table
+from vbench.analysis.statistics.comparisons import Comparer
+from vbench.analysis.statistics.stopping import is_precise
+from vbench.analysis.table import SampleTable
 from vbench.model.results.run import Run, RunInfo, VariantInfo
 from vbench.model.results.samples import Sample
 
@@ -79,7 +79,7 @@ class System:
             run.samples.extend(self._iteration(rng, done, noises))
             if not self.iterations and is_precise(run, done, 5, 0.02):
                 break
-        found = Comparer(Table(run), run.info).all()
+        found = Comparer(SampleTable(run), run.info).all()
         for _ in range(self.extensions):
             needed = [c.needed_iterations for c in found if c.needed_iterations and not c.remedy]
             if any(c.significant for c in found) or not needed:
@@ -87,7 +87,7 @@ class System:
             run = replace(run, info=replace(run.info, looks=[*run.info.looks, done]))
             for iteration in range(done + 1, min(needed) + 1):
                 run.samples.extend(self._iteration(rng, iteration, noises))
-            done, found = min(needed), Comparer(Table(run), run.info).all()
+            done, found = min(needed), Comparer(SampleTable(run), run.info).all()
         return found
 
     def _iteration(self, rng, iteration, noises):

@@ -5,10 +5,10 @@ import statistics
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from vbench.analysis import levels
-from vbench.analysis.changes import Change, own_outliers, paired_change
-from vbench.analysis.intervals import Interval, Noise
-from vbench.analysis.resolution import EXACT
+from vbench.analysis.statistics import levels
+from vbench.analysis.statistics.changes import Change, own_outliers, paired_change
+from vbench.analysis.statistics.intervals import Interval, Noise
+from vbench.analysis.statistics.resolution import EXACT
 from vbench.analysis.table import Column
 from vbench.model.units import MAX_VALUE
 
@@ -21,7 +21,7 @@ Standing = Literal["kept", "broken", "open"]
 
 
 @dataclass(frozen=True)
-class Reading:
+class LimitedFigure:
     """What a limit is held against, in the limit's own unit."""
 
     n: int
@@ -35,9 +35,9 @@ class Reading:
     # Whether it is a maximum, which is no estimate.
     is_exact: bool = False
 
-    def shifted(self, offset: float) -> "Reading":
+    def shifted(self, offset: float) -> "LimitedFigure":
         guarded, usual = self.guarded.shifted(offset), self.usual.shifted(offset)
-        return Reading(self.n, guarded, usual, self.lower + offset, self.upper + offset)
+        return LimitedFigure(self.n, guarded, usual, self.lower + offset, self.upper + offset)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Limit:
     min: float | None = None
     max: float | None = None
 
-    def standing(self, reading: Reading) -> Standing:
+    def standing(self, reading: LimitedFigure) -> Standing:
         least = -math.inf if self.min is None else self.min
         most = math.inf if self.max is None else self.max
         if reading.is_exact and reading.upper > most:
@@ -58,7 +58,7 @@ class Limit:
         low, high = _ends(reading.usual)
         return "broken" if high < least or low > most else "open"
 
-    def nearest(self, reading: Reading) -> "Approach":
+    def nearest(self, reading: LimitedFigure) -> "Approach":
         """To the bound that it is nearest to breaking, or furthest beyond."""
         found = []
         if self.max is not None:
@@ -91,12 +91,12 @@ def _ends(interval: Interval) -> tuple[float, float]:
     return interval.low, interval.high
 
 
-def of_value(column: Column, alpha: float) -> Reading:
+def of_value(column: Column, alpha: float) -> LimitedFigure:
     """The ordinary mean, since a geometric one would play a stall down; or else the maximum."""
     n = len(column.values)
     if column.average == "max":
         peak = levels.level(column)
-        return Reading(n, peak, peak, peak.centre, peak.centre, is_exact=True)
+        return LimitedFigure(n, peak, peak, peak.centre, peak.centre, is_exact=True)
     # The limit is on the figure as its tool gives it, so that 1 keeps to a `min` of 1.
     column = replace(column, stated_resolution=EXACT)
     mean = levels.ordinary_mean(column, alpha)
@@ -113,10 +113,10 @@ def of_value(column: Column, alpha: float) -> Reading:
         # A limit that the mean itself keeps to is not broken.
         usual = Interval(mean.centre, min(usual.low, mean.centre), max(usual.high, mean.centre))
     guarded = Interval(mean.centre, lowered.low, raised.high)
-    return Reading(n, guarded, usual, lowered.centre, raised.centre)
+    return LimitedFigure(n, guarded, usual, lowered.centre, raised.centre)
 
 
-def of_change(change: Change, alpha: float) -> Reading:
+def of_change(change: Change, alpha: float) -> LimitedFigure:
     """Of `of / vs - 1`. Any move away from zero, such as from no loss, is beyond every share."""
     reading = _of_difference(change, alpha)
     if change.scale != "absolute":
@@ -129,10 +129,10 @@ def of_change(change: Change, alpha: float) -> Reading:
         Interval(share(one.centre), *map(share, _ends(one)))
         for one in (reading.guarded, reading.usual)
     )
-    return Reading(reading.n, guarded, usual, share(reading.lower), share(reading.upper))
+    return LimitedFigure(reading.n, guarded, usual, share(reading.lower), share(reading.upper))
 
 
-def of_gap(of: Column, vs: Column, change: Change, alpha: float) -> Reading:
+def of_gap(of: Column, vs: Column, change: Change, alpha: float) -> LimitedFigure:
     """Of `of - vs`. Each side is taken to bring half of the noise that `change` shares."""
     gap = paired_change(of, vs, as_gap=True)
     assert gap
@@ -143,6 +143,6 @@ def of_gap(of: Column, vs: Column, change: Change, alpha: float) -> Reading:
     return _of_difference(gap, alpha)
 
 
-def _of_difference(change: Change, alpha: float) -> Reading:
+def _of_difference(change: Change, alpha: float) -> LimitedFigure:
     n = change.usual.n
-    return Reading(n, change.guarded(alpha), change.interval(alpha), *change.extremes())
+    return LimitedFigure(n, change.guarded(alpha), change.interval(alpha), *change.extremes())

@@ -5,16 +5,9 @@ from pydantic import ConfigDict
 from vbench.model.params import Params, validate
 from vbench.model.results.claims import Claim
 from vbench.model.results.run import RunInfo
-from vbench.scenario.models import (
-    CompareTable,
-    Iterations,
-    OriginTable,
-    ReportTable,
-    RunTable,
-    SourceTable,
-    SweepTable,
-    VariantTable,
-)
+from vbench.scenario.tables.reporting import CompareTable, OriginTable, ReportTable, SourceTable
+from vbench.scenario.tables.run import Iterations, RunTable
+from vbench.scenario.tables.variations import SweepTable, VariantTable
 
 
 class Recorded(Params):

@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from vbench.analysis import capacity, comparisons, levels, recorded
-from vbench.analysis.answers import answers
-from vbench.analysis.claims import judge_claims
-from vbench.analysis.comparisons import Comparer, Pairing
-from vbench.analysis.drawbacks import Drawbacks
-from vbench.analysis.failures import failures
-from vbench.analysis.reasons import moved_with
-from vbench.analysis.recommendation import recommendation
-from vbench.analysis.resolution import EXACT
-from vbench.analysis.table import STATISTICS, Column, Table, point_key
+from vbench.analysis import recorded
+from vbench.analysis.answers import capacity
+from vbench.analysis.answers.drawbacks import Drawbacks
+from vbench.analysis.answers.reasons import moved_with
+from vbench.analysis.answers.recommendation import recommendation
+from vbench.analysis.answers.sentences import answers
+from vbench.analysis.claims.verdicts import judge_claims
+from vbench.analysis.statistics import comparisons, levels
+from vbench.analysis.statistics.comparisons import Comparer, Pairing
+from vbench.analysis.statistics.failures import failures
+from vbench.analysis.statistics.resolution import EXACT
+from vbench.analysis.table import STATISTICS, Column, SampleTable, point_key
 from vbench.model.results.claims import Selector
 from vbench.model.results.run import Run
 from vbench.model.results.samples import AGGREGATE
@@ -39,13 +41,13 @@ def summarise(
     Another `baseline` is for the comparisons alone. A claim stays about what it was written about.
     """
     # Claims and anchors name variants and points as the scenario does, and no combinations.
-    as_named = Table(run)
+    as_named = SampleTable(run)
     claims = judge_claims(as_named)
     if baseline:
         run = replace(run, info=replace(run.info, baseline=baseline))
-        as_named = Table(run)
+        as_named = SampleTable(run)
     info, compared_axes = run.info, recorded.compared_axes(run.info)
-    table = Table(run, compared_axes) if compared_axes else as_named
+    table = SampleTable(run, compared_axes) if compared_axes else as_named
     comparer = Comparer(table, info)
     compared = given
     if compared is None:
@@ -86,7 +88,7 @@ def summarise(
     return replace(summary, answers=found)
 
 
-def _normalised(table: Table, anchor: Selector) -> Normalisation:
+def _normalised(table: SampleTable, anchor: Selector) -> Normalisation:
     variant = anchor.variant or table.info.baseline
     at = {axis: str(label) for axis, label in anchor.at.items()}
     estimates = []
@@ -126,7 +128,7 @@ def _spread(members: Sequence[Column]) -> Spread:
     )
 
 
-def _leaders(table: Table, comparer: Comparer) -> Iterator[Best]:
+def _leaders(table: SampleTable, comparer: Comparer) -> Iterator[Best]:
     fields: dict[tuple[object, ...], list[Column]] = {}
     for column in table.totals():
         fields.setdefault((column.quantity, point_key(column.params)), []).append(column)

@@ -9,8 +9,8 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from vbench.analysis import recorded
-from vbench.analysis.intervals import quantile
-from vbench.analysis.resolution import last_digit
+from vbench.analysis.statistics.intervals import quantile
+from vbench.analysis.statistics.resolution import last_digit
 from vbench.model.results.run import Run
 from vbench.model.results.samples import AGGREGATE, Average, Sample, usual_average
 from vbench.model.results.summary import Combination
@@ -100,7 +100,7 @@ class Column:
         return len(tried - self.values.keys())
 
 
-class Table:
+class SampleTable:
     """The labels of `compared_axes` leave the points, and join the variants' names."""
 
     def __init__(self, run: Run, compared_axes: Sequence[str] = ()) -> None:

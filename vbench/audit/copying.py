@@ -14,7 +14,7 @@ from vbench.model.errors import InputError
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.rule import Advice, RuleContext
 from vbench.model.units import format_cpu_list
-from vbench.plan.layout import DEFAULT_HOST
+from vbench.plan.machines.layout import DEFAULT_HOST
 from vbench.registry import Registry
 from vbench.scenario.loader import Scenario
 from vbench.scenario.source import Source

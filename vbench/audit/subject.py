@@ -9,7 +9,7 @@ from vbench.model.definition import Definition
 from vbench.model.errors import InputError
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.hypervisor import Hypervisor
-from vbench.plan.layout import DEFAULT_HOST
+from vbench.plan.machines.layout import DEFAULT_HOST
 from vbench.registry import Registry
 from vbench.scenario.site import Site
 from vbench.testbed.facts.described import described

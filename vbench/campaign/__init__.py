@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from vbench.campaign.conducting import Campaign, new_campaign, resumed_campaign
 from vbench.campaign.listeners import Lines
 from vbench.campaign.planned_run import PlannedRun
 from vbench.campaign.request import Request
+from vbench.campaign.running import Campaign, new_campaign, resumed_campaign
 from vbench.campaign.stored_run import StoredRun
 from vbench.registry import Registry
 from vbench.results.reading import read_run

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from vbench.analysis.cautions import cautions
+from vbench.analysis.answers.cautions import cautions
 from vbench.analysis.table import agree
 from vbench.audit.origin import Whereabouts, find_origin
 from vbench.cli.views import terminal

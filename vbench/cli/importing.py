@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from vbench.engine.collecting import read_output, sample_row
+from vbench.engine.window.collecting import read_output, sample_row
 from vbench.model.errors import InputError, InputErrors, ToolError, choose_from
 from vbench.model.grouping import grouped
 from vbench.model.plugins.workload import Workload

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from vbench.campaign.conducting import Campaign, new_campaign, resumed_campaign
 from vbench.campaign.request import Request
+from vbench.campaign.running import Campaign, new_campaign, resumed_campaign
 from vbench.campaign.stored_run import StoredRun
 from vbench.cli import background, options
 from vbench.cli.views import terminal
-from vbench.cli.views.progress import Progress
+from vbench.cli.views.progress import ProgressLine
 from vbench.cli.views.summary import closing_text, extension_advice
 from vbench.model.units import counted
 from vbench.results.directory import RunDirectory, default_destination
@@ -32,7 +32,7 @@ def resume(path: Path, iterations: int | None, given: Request, keep: bool, detac
 
 
 def _conduct(campaign: Campaign, keep_on_failure: bool) -> int:
-    progress = Progress()
+    progress = ProgressLine()
     try:
         outcome = campaign.conduct(progress, keep_on_failure)
     finally:

@@ -3,27 +3,23 @@
 import dataclasses
 import logging
 import math
-import platform
 import time
 from collections.abc import Mapping
-from typing import Any
 
-from vbench import __version__
-from vbench.engine import continuity
-from vbench.engine.disk_state import DiskState
 from vbench.engine.events import Listener
+from vbench.engine.hosts.disk_state import DiskState
+from vbench.engine.hosts.provision import Provisioner
+from vbench.engine.hosts.unchanged import refuse_changed_hosts
 from vbench.engine.interrupts import Interrupts
-from vbench.engine.profiling import PROFILE
-from vbench.engine.provision import Provisioner
-from vbench.engine.scheduling import TrialScheduler
+from vbench.engine.schedule import RecordedWindows, ScheduledTrial
+from vbench.engine.study import Study
 from vbench.engine.trial import Trial, Workbench, now
+from vbench.engine.window.profiling import PROFILE
 from vbench.image.cache import Image
 from vbench.model.errors import VbenchError
 from vbench.model.results.run import RunInfo, WindowRecord
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.units import format_duration
-from vbench.plan.planner import Plan
-from vbench.plan.schedule import History, Step
 from vbench.registry import Registry
 from vbench.results.directory import RunDirectory
 from vbench.results.resolved import write_trials
@@ -32,40 +28,10 @@ from vbench.testbed.testbed import Testbed
 log = logging.getLogger(__name__)
 
 
-def describe_run(
-    plan: Plan, seed: int, command: str, request: Mapping[str, Any], images: Mapping[str, Image]
-) -> RunInfo:
-    scenario = plan.scenario
-    notes = []
-    if plan.baseline != scenario.baseline:
-        notes.append(f"{scenario.baseline} was not run, so {plan.baseline} is the baseline.")
-    if rebooted := plan.rebooted_hosts():
-        notes.append(
-            f"Host kernel arguments take a reboot of {' and '.join(rebooted)}. To spare reboots,"
-            " each iteration runs the variants that share a boot together, and the boots take"
-            " turns going first. Every variant, the baseline too, ran in a kernel started by kexec."
-        )
-    return dataclasses.replace(
-        plan.as_info(),
-        seed=seed,
-        started=now(),
-        command=command,
-        request=request,
-        shard=request.get("shard", ()),
-        inputs=continuity.inputs_of(plan),
-        notes=notes,
-        versions={"vbench": __version__, "python": platform.python_version()},
-        images={
-            label: {"digest": image.key, "built": image.built, "packages": image.packages}
-            for label, image in images.items()
-        },
-    )
-
-
 class Runner:
     def __init__(
         self,
-        scheduler: TrialScheduler,
+        scheduler: Study,
         testbed: Testbed,
         registry: Registry,
         directory: RunDirectory,
@@ -76,7 +42,7 @@ class Runner:
         plan = scheduler.plan
         self._scheduler = scheduler
         self._info = info
-        self._history = History(directory.read_windows())
+        self._history = RecordedWindows(directory.read_windows())
         self._bench = Workbench(
             testbed,
             registry,
@@ -124,7 +90,7 @@ class Runner:
         testbed = self._bench.testbed
         self._provisioner.start(images)
         hosts = {role: testbed.environment(role) for role in testbed.hosts}
-        continuity.refuse_changed_hosts(self._info.hosts, hosts)
+        refuse_changed_hosts(self._info.hosts, hosts)
         self._save(hosts=hosts)
         self._save_trials()
 
@@ -158,7 +124,7 @@ class Runner:
         for variant, trial in firsts.items():
             if trial.guests and not bench.directory.has_profile(variant):
                 self._provisioner.ready_for(trial)
-                Trial(Step(0, trial, trial.windows[:1], PROFILE), bench).run()
+                Trial(ScheduledTrial(0, trial, trial.windows[:1], PROFILE), bench).run()
         notes = [f"{w.variant} has no profile: {w.reason}" for w in windows if not w.valid]
         self._save(notes=[*self._info.notes, *notes])
 

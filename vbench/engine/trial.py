@@ -7,16 +7,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 
-from vbench.engine.collecting import LATE, Collected, collect, isolation_notes, raw_files
-from vbench.engine.disk_state import DiskState
-from vbench.engine.disturbances import Disturbances, Repeats, allows_busy
 from vbench.engine.events import Listener
+from vbench.engine.hosts.disk_state import DiskState
 from vbench.engine.keep_on_failure import keep
-from vbench.engine.migration import Moving
-from vbench.engine.monitoring import Monitoring
-from vbench.engine.profiling import PROFILE, Profiler
-from vbench.engine.reachability import Reachability
-from vbench.engine.window import WindowRun
+from vbench.engine.schedule import ScheduledTrial
+from vbench.engine.window.actions import Moving
+from vbench.engine.window.collecting import LATE, Collected, collect, isolation_notes, raw_files
+from vbench.engine.window.disturbances import Disturbances, Repeats, allows_busy
+from vbench.engine.window.execution import WindowRun
+from vbench.engine.window.monitoring import Monitoring
+from vbench.engine.window.profiling import PROFILE, Profiler
+from vbench.engine.window.reachability import Reachability
 from vbench.model.errors import ConnectionLost, RestoreError, VbenchError
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.hypervisor import Hypervisor
@@ -28,7 +29,6 @@ from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import Point, WindowSpec, describe_point
 from vbench.model.units import counted, format_duration
 from vbench.plan.flags import is_rehearsal
-from vbench.plan.schedule import Step
 from vbench.registry import Registry
 from vbench.results.directory import RunDirectory, slug
 from vbench.testbed import guests
@@ -73,7 +73,7 @@ class Workbench:
 
 
 class Trial:
-    def __init__(self, step: Step, bench: Workbench) -> None:
+    def __init__(self, step: ScheduledTrial, bench: Workbench) -> None:
         self._step = step
         self._spec = step.trial
         self._bench = bench

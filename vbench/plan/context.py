@@ -10,11 +10,11 @@ from vbench.model.plugins.workload import WorkSize
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.cpu.placement import Placement
 from vbench.plan.files import ScenarioFiles
-from vbench.plan.images import Images
+from vbench.plan.machines.images import Images
 from vbench.registry import Registry
-from vbench.scenario.file import ScenarioFile
 from vbench.scenario.loader import Cell, Scenario
 from vbench.scenario.site import ExistingGuest, Site
+from vbench.scenario.tables.file import ScenarioFile
 
 
 class NotGranted(Unavailable):

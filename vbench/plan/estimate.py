@@ -10,7 +10,7 @@ from vbench.model.errors import InputError
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.workload import Workload
 from vbench.model.spec.trial import TrialSpec
-from vbench.plan import layout
+from vbench.plan.machines import layout
 from vbench.plan.workloads.windows import durations, groups
 from vbench.scenario.loader import Cell, Scenario
 from vbench.scenario.plugins import configure

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from vbench.analysis.coverage import SHORTEST_WINDOW
+from vbench.analysis.claims.coverage import SHORTEST_WINDOW
 from vbench.model.facts import HostFacts
 from vbench.model.results.run import VariantInfo
 from vbench.model.spec.trial import TrialSpec

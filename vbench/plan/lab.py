@@ -3,10 +3,10 @@
 from typing import Any
 
 from vbench.model.plugins.network import Network
-from vbench.plan import layout
-from vbench.scenario.file import ScenarioFile
+from vbench.plan.machines import layout
 from vbench.scenario.loader import Scenario
-from vbench.scenario.models import GuestTable
+from vbench.scenario.tables.file import ScenarioFile
+from vbench.scenario.tables.machines import GuestTable
 from vbench.testbed.lab.site import LabHost
 
 # For a group that fits itself to its host.

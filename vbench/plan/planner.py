@@ -13,23 +13,24 @@ from vbench.model.spec.guest import Backing
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import WindowSpec
 from vbench.model.units import format_duration
-from vbench.plan import estimate, existing, flags, layout
-from vbench.plan.claims import check_claims, forecast
+from vbench.plan import estimate, flags
+from vbench.plan.claims.checks import check_claims, forecast
+from vbench.plan.claims.needs import unmet_needs
 from vbench.plan.context import Grant, Obstacle, Resolution
 from vbench.plan.cpu.capacity import memory_needed
 from vbench.plan.cpu.maps import cpu_maps
 from vbench.plan.files import ScenarioFiles
-from vbench.plan.hypervisors import as_seen
-from vbench.plan.images import Images
-from vbench.plan.needs import unmet_needs
+from vbench.plan.machines import existing, layout
+from vbench.plan.machines.hypervisors import as_seen
+from vbench.plan.machines.images import Images
 from vbench.plan.resolver import resolve
 from vbench.plan.storage.places import Places
 from vbench.plan.storage.shortcuts import shortcuts
 from vbench.plan.variants import judge
 from vbench.registry import Registry
 from vbench.scenario.loader import Scenario, located
-from vbench.scenario.models import Iterations
 from vbench.scenario.site import Site
+from vbench.scenario.tables.run import Iterations
 from vbench.textfile import read_text
 
 

@@ -9,25 +9,25 @@ from vbench.model.facts import Core
 from vbench.model.plugins.monitor import Monitor
 from vbench.model.spec.trial import MonitorSpec, TrialSpec
 from vbench.model.spec.window import describe_point
-from vbench.plan import existing, layout
+from vbench.plan.actions import add_migration, check_metric_names, check_migration
 from vbench.plan.context import Obstacle, Resolution
 from vbench.plan.cpu.capacity import shortfalls
 from vbench.plan.cpu.placement import Placement
 from vbench.plan.cpu.sizing import size_guests
-from vbench.plan.hypervisors import check_guests
-from vbench.plan.migration import add_migration, check_metric_names, check_migration
+from vbench.plan.machines import existing, layout
+from vbench.plan.machines.hypervisors import check_guests
+from vbench.plan.machines.stacks import use_stacks
 from vbench.plan.network import networks
 from vbench.plan.network.attachments import attach_devices
 from vbench.plan.network.firmware import supply_firmware
-from vbench.plan.stacks import use_stacks
 from vbench.plan.storage.disks import check_disks
 from vbench.plan.storage.mounts import mount_disks
 from vbench.plan.tunings import apply_tunings
 from vbench.plan.workloads.windows import plan_windows
 from vbench.plan.workloads.work import agree_on_work
 from vbench.scenario.loader import located
-from vbench.scenario.models import PluginTable
 from vbench.scenario.plugins import configure
+from vbench.scenario.tables.plugins import PluginTable
 
 
 def resolve(resolutions: Sequence[Resolution], keeps_oversized: bool = False) -> list[TrialSpec]:

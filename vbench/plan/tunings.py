@@ -17,12 +17,13 @@ from vbench.model.settings.kinds import (
     Value,
 )
 from vbench.model.spec.trial import TrialSpec
-from vbench.plan import layout
 from vbench.plan.changes import guest_writes, migration_writes
 from vbench.plan.context import Resolution
-from vbench.scenario.file import ScenarioFile
-from vbench.scenario.models import GuestTable, HostTable, TuningTable
+from vbench.plan.machines import layout
 from vbench.scenario.plugins import configure
+from vbench.scenario.tables.file import ScenarioFile
+from vbench.scenario.tables.machines import GuestTable, HostTable
+from vbench.scenario.tables.plugins import TuningTable
 
 S = TypeVar("S", bound=Setting)
 

@@ -16,11 +16,12 @@ from vbench.model.spec.window import Point
 from vbench.registry import Registry
 from vbench.scenario import variants
 from vbench.scenario.edits import UNSET, Document, Edit, flatten, merged, parse_assignment
-from vbench.scenario.file import ScenarioFile
-from vbench.scenario.models import ReportTable, VariantTable
 from vbench.scenario.plugins import check_as_written, configure
 from vbench.scenario.source import Source, Table, contains
 from vbench.scenario.sweeps import Axis, axes_of, points_of
+from vbench.scenario.tables.file import ScenarioFile
+from vbench.scenario.tables.reporting import ReportTable
+from vbench.scenario.tables.variations import VariantTable
 from vbench.scenario.targets import Targets
 
 FULL = "full"

@@ -8,8 +8,8 @@ from vbench.model.params import MISSING, validate
 from vbench.model.plugins.network import Network
 from vbench.model.plugins.workload import Workload
 from vbench.registry import Registry
-from vbench.scenario.file import ScenarioFile
-from vbench.scenario.models import NetworkTable, PluginTable
+from vbench.scenario.tables.file import ScenarioFile
+from vbench.scenario.tables.plugins import NetworkTable, PluginTable
 
 
 def configure(

@@ -10,9 +10,9 @@ from vbench.model.errors import InputError, Key, choose_from, under
 from vbench.model.results.samples import SAMPLE_COLUMNS
 from vbench.model.spec.window import Point
 from vbench.scenario.edits import Edit, Path, assign, split_key
-from vbench.scenario.file import ScenarioFile
-from vbench.scenario.models import SweepTable, label_of
 from vbench.scenario.source import dotted
+from vbench.scenario.tables.file import ScenarioFile
+from vbench.scenario.tables.variations import SweepTable, label_of
 from vbench.scenario.variants import belongs_to_file
 
 MAX_AXES = 100

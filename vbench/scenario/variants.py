@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from vbench.model.errors import InputError, choose_from
 from vbench.scenario.edits import UNSET, Edit, flatten, split_key
-from vbench.scenario.models import VariantTable
 from vbench.scenario.source import dotted
+from vbench.scenario.tables.variations import VariantTable
 
 # A variant may change these keys of `run`; the others describe the run as a whole.
 RUN_KEYS = ("warmup", "measure", "cooldown", "min_overlap", "boot_at_once")

@@ -55,7 +55,7 @@ class Guest:
         self.given_up = reason
         self.agent.end(f"the guest {self.spec.name} {reason}")
 
-    def expect_answer(self, patience: float) -> None:
+    def expect_answer(self, timeout: float) -> None:
         """Gives the guest up if it is silent for that long, so that no call waits for it again."""
         assert self.agent
         asked, answer = time.monotonic(), self.agent.ask_time()
@@ -63,7 +63,7 @@ class Guest:
             silence = time.monotonic() - max(asked, self.agent.heard_at)
             if silence > SILENCE_IF_STOPPED and self._is_stopped():
                 self.give_up("has stopped answering, because a signal has stopped its process")
-            elif silence > patience:
+            elif silence > timeout:
                 self.give_up(f"has stopped answering, for {silence:.0f} s")
 
     def _is_stopped(self) -> bool:
@@ -79,7 +79,7 @@ class Guest:
             with contextlib.suppress(VbenchError):
                 self.agent.call(calls.settings.unwind, scopes=["window", "trial"])
         if self.link:
-            self.link.close(patience=0)
+            self.link.close(timeout=0)
 
     def console(self) -> str:
         with contextlib.suppress(VbenchError):
@@ -108,8 +108,8 @@ def start(spec: GuestSpec, testbed: Testbed) -> Guest:
     except VbenchError as error:
         raise BootError(f"the guest {spec.name} could not be started: {error.message}") from None
     guest = Guest(spec, host, running)
-    if shortcuts := testbed.workspaces[spec.host].shortcuts.get(spec.image):
-        guest.compiled_agent = shortcuts.agent
+    if fast_boot := testbed.workspaces[spec.host].fast_boots.get(spec.image):
+        guest.compiled_agent = fast_boot.agent
     if spec.login and files.own:
         guest.route = route_to_guest(host, spec.login, files.own.ssh_port, testbed.key)
     return guest
@@ -151,5 +151,5 @@ def await_agent(guest: Guest) -> None:
         what = "stopped while booting" if died else f"did not come up ({error.message})"
         raise BootError(f"the guest {spec.name} {what}; {guest.last_words()}", died) from None
     guest.agent = agent
-    patience = 3 * SILENCE if guest.host.facts.emulated else SILENCE
-    agent.on_delay = partial(guest.expect_answer, patience)
+    timeout = 3 * SILENCE if guest.host.facts.emulated else SILENCE
+    agent.on_delay = partial(guest.expect_answer, timeout)

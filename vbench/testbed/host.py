@@ -219,7 +219,7 @@ class Host:
     def _await_boot(self) -> None:
         self._ending_boot, deadline = self.about["boot_id"], time.monotonic() + REBOOT_TIMEOUT
         while self.about["boot_id"] == self._ending_boot:
-            self.link.close(patience=2)
+            self.link.close(timeout=2)
             if time.monotonic() > deadline:
                 hint = "Reset it: its boot loader is untouched. Then run `vbench restore`."
                 raise RestoreError(f"{self.name} has not come back from a reboot", hint)
@@ -246,7 +246,7 @@ class Host:
         except ConnectionLost:
             pass
         finally:
-            self.link.close(patience=2 if self.agent.lost else CALL_TIMEOUT)
+            self.link.close(timeout=2 if self.agent.lost else CALL_TIMEOUT)
 
     def recover(self) -> None:
         """Has a new agent finish the restoring, after a lost one or a reboot."""
@@ -265,7 +265,7 @@ class Host:
                 "Its agent restores it when its lease ends. `vbench restore` makes sure.",
             ) from None
         finally:
-            self.link.close(patience=5)
+            self.link.close(timeout=5)
 
     def _insist(self, failures: Sequence[str]) -> None:
         if failures:

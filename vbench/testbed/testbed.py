@@ -124,8 +124,8 @@ class Testbed:
         storage = self.workspaces[guest.host]
         if not guest.login:
             files = GuestFiles(*storage.boot_files(guest.image), disks, functions)
-            shortcuts = storage.shortcuts.get(guest.image)
-            return shortcuts.applied_to(files, guest) if shortcuts else files
+            fast_boot = storage.fast_boots.get(guest.image)
+            return fast_boot.applied_to(files, guest) if fast_boot else files
         overlay, beneath, kind = storage.overlay(guest.image, guest.name)
         port = self.hosts[guest.host].free_port()
         own = OwnDisk(beneath, kind, port, self.key.public())

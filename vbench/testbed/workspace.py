@@ -12,8 +12,8 @@ from vbench.model.errors import InputError, VbenchError
 from vbench.model.settings.kinds import Resource, directory
 from vbench.model.settings.operations import Exists, Op
 from vbench.model.units import format_size
+from vbench.testbed.fast_boot import FastBoot
 from vbench.testbed.host import Host
-from vbench.testbed.shortcuts import Shortcuts
 from vbench.testbed.transport import calls
 
 # Not /tmp, which is often in memory and then has no direct I/O.
@@ -31,7 +31,7 @@ class Workspace:
         self._say = say
         self._images: dict[str, Image] = {}
         self._places: dict[str, str] = {}
-        self.shortcuts: dict[str, Shortcuts] = {}
+        self.fast_boots: dict[str, FastBoot] = {}
         self.scratch = f"{host.scratch or shared or SCRATCH}/vbench-{host.token}"
         host.create(directory(host.name, self.scratch, "run", 0o711 if shared else 0o700))
 
@@ -48,12 +48,12 @@ class Workspace:
         else:
             self._places[label] = str(image.path) if in_place else self._stage(image, mode)
 
-    def prepare_shortcuts(self, label: str, recipe: Recipe) -> None:
+    def prepare_fast_boot(self, label: str, recipe: Recipe) -> None:
         image = self._images[label]
         # With sudo, the scratch directory is root's, and the controller can't write there.
         is_in_reach = self._places[label] == str(image.path) and os.access(self.scratch, os.W_OK)
         if is_in_reach:
-            self.shortcuts[label] = Shortcuts(image.path, recipe, self.scratch)
+            self.fast_boots[label] = FastBoot(image.path, recipe, self.scratch)
 
     def overlay(self, label: str, guest: str) -> tuple[str, str, str]:
         """A fresh layer over the user's own disk, for one boot. Then that disk, and its format."""

@@ -36,7 +36,7 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Cell:
+class TableCell:
     """`tone` is good, bad or plain."""
 
     text: str
@@ -46,7 +46,7 @@ class Cell:
 @dataclass(frozen=True)
 class Table:
     header: Sequence[str]
-    rows: Sequence[Sequence[str | Cell]]
+    rows: Sequence[Sequence[str | TableCell]]
     # The columns that hold figures.
     numeric: Sequence[int] = ()
 

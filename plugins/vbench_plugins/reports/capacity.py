@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from vbench.api import Capacity, Curve, Run, Summary, format_value, grouped
 from vbench_plugins.reports import charts
-from vbench_plugins.reports.blocks import Block, Cell, Chart, Heading, Table, Text
+from vbench_plugins.reports.blocks import Block, Chart, Heading, Table, TableCell, Text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,13 +23,13 @@ def _number(value: float | None) -> str:
 def capacity(run: Run, summary: Summary) -> Iterator[Block]:
     if not summary.capacity:
         return
-    rows: list[list[str | Cell]] = [
+    rows: list[list[str | TableCell]] = [
         [
             one.name,
             _number(one.value) + ("" if one.limit else " or more"),
             "" if one.low == one.high else f"{_number(one.low)} to {_number(one.high)}",
             one.limit or "nothing",
-            Cell("yes", "good") if one.confirmed else Cell("no", "bad"),
+            TableCell("yes", "good") if one.confirmed else TableCell("no", "bad"),
             str(one.trials),
         ]
         for one in summary.capacity

@@ -25,7 +25,7 @@ from vbench.api import (
     result_rows,
 )
 from vbench_plugins.reports import charts, figures, wording
-from vbench_plugins.reports.blocks import Block, Cell, Chart, Fold, Heading, Items, Table, Text
+from vbench_plugins.reports.blocks import Block, Chart, Fold, Heading, Items, Table, TableCell, Text
 from vbench_plugins.reports.wording import TONES, in_words, quantity
 
 # Beyond this many panels or rows, a chart says less than its table.
@@ -39,13 +39,13 @@ def _can_be_settled(comparison: Comparison) -> bool:
     return bool(comparison.needed_iterations) and not comparison.remedy
 
 
-def verdict(comparison: Comparison) -> Cell:
+def verdict(comparison: Comparison) -> TableCell:
     text = comparison.conclusion
     if _can_be_settled(comparison):
         text += f"\nneeds {comparison.needed_iterations} iterations"
     if comparison.outliers:
         text += f"\nleaves out {comparison.left_out}"
-    return Cell(text, TONES.get(comparison.verdict, "plain"))
+    return TableCell(text, TONES.get(comparison.verdict, "plain"))
 
 
 def answer(run: Run, summary: Summary) -> Iterator[Block]:
@@ -75,11 +75,11 @@ def _claim_text(claim: ClaimResult) -> str:
     return f"{text} (gate)" if claim.gate else text
 
 
-def _claim_row(claim: ClaimResult) -> list[str | Cell]:
+def _claim_row(claim: ClaimResult) -> list[str | TableCell]:
     verdict = f"{claim.verdict}\n{claim.reason}" if claim.reason else claim.verdict
     return [
         _claim_text(claim),
-        Cell(verdict, TONES.get(claim.verdict, "plain")),
+        TableCell(verdict, TONES.get(claim.verdict, "plain")),
         "" if claim.paper is None else wording.figure(claim, claim.paper),
         "\n".join(wording.measured(claim, one) for one in claim.evidence),
         wording.bounds(claim),
@@ -107,7 +107,9 @@ def claims(run: Run, summary: Summary) -> Iterator[Block]:
     if beside:
         yield Chart("This run beside the paper", partial(charts.beside_the_paper, beside))
     if untested := [claim for claim in summary.claims if claim.verdict == NOT_TESTED]:
-        rows: list[list[str | Cell]] = [[_claim_text(claim), claim.reason] for claim in untested]
+        rows: list[list[str | TableCell]] = [
+            [_claim_text(claim), claim.reason] for claim in untested
+        ]
         title = f"{len(untested)} of {len(summary.claims)} claims were not tested"
         yield Fold(title, [Table(["claim", "what it lacked"], rows)])
     if source := run.info.scenario.get("source"):
@@ -128,7 +130,7 @@ def claims(run: Run, summary: Summary) -> Iterator[Block]:
             )
 
 
-def _against(comparison: Comparison | None, is_baseline: bool = False) -> list[str | Cell]:
+def _against(comparison: Comparison | None, is_baseline: bool = False) -> list[str | TableCell]:
     if comparison is None:
         return ["", "", "baseline" if is_baseline else ""]
     change = "" if comparison.change is None else format_change(comparison.change)
@@ -143,7 +145,7 @@ def comparison_table(
 ) -> Table:
     """`beside` has the figures of other metrics to show in each row."""
     others = {(e.metric, e.variant, describe_point(e.params)): e for e in beside}
-    rows: list[list[str | Cell]] = []
+    rows: list[list[str | TableCell]] = []
     for row in result_rows(estimates, comparisons, baseline):
         change = _against(row.comparison, row.is_baseline)
         point = describe_point(row.params)
@@ -186,7 +188,7 @@ def results(run: Run, summary: Summary) -> Iterator[Block]:
         ]
         yield comparison_table(estimates, changes, summary.baseline, beside)
         if name in steps:
-            rows: list[list[str | Cell]] = [
+            rows: list[list[str | TableCell]] = [
                 [describe_point(c.params), c.variant, c.baseline, *_against(c)] for c in steps[name]
             ]
             yield Heading("Each rung against the one before")
@@ -237,13 +239,13 @@ def guests(run: Run, summary: Summary) -> Iterator[Block]:
     for spreads in grouped(summary.spreads, lambda one: one.title).values():
         first, name = spreads[0], in_words(spreads[0], summary)
         variants = list(dict.fromkeys(spread.variant for spread in spreads))
-        rows: list[list[str | Cell]] = []
+        rows: list[list[str | TableCell]] = []
         for statistic in ("mean", "p50", "p90", "p95", "p99"):
             for point, alike in grouped(spreads, lambda s: describe_point(s.params)).items():
                 values = {spread.variant: spread.statistics[statistic] for spread in alike}
                 lead = (max if first.better == "higher" else min)(values.values())
                 cells = {
-                    v: Cell(format_value(x, first.unit), "good" if x == lead else "plain")
+                    v: TableCell(format_value(x, first.unit), "good" if x == lead else "plain")
                     for v, x in values.items()
                 }
                 rows.append([statistic, point, *(cells.get(variant, "") for variant in variants)])

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from vbench.api import Gate
-from vbench_plugins.reports.blocks import Block, Cell, Table, Text
+from vbench_plugins.reports.blocks import Block, Table, TableCell, Text
 
 
 def blocks(gate: Gate | None) -> Iterator[Block]:
     if gate is None:
         return
     yield Text(gate.sentence)
-    rows: list[list[str | Cell]] = [
+    rows: list[list[str | TableCell]] = [
         [
             check.name,
-            Cell(check.outcome, "bad" if check.outcome == "failed" else "plain"),
+            TableCell(check.outcome, "bad" if check.outcome == "failed" else "plain"),
             check.reason,
         ]
         for check in gate.checks

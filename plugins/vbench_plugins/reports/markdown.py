@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from vbench.api import FLAGS, Report, Run, Summary
 from vbench_plugins.reports.blocks import (
     Block,
-    Cell,
     Code,
     Fold,
     Heading,
     Items,
     Prose,
     Table,
+    TableCell,
     Text,
 )
 from vbench_plugins.reports.outline import outline, subtitle
@@ -23,7 +23,7 @@ def _plain(text: str) -> str:
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace("\n", "<br>")
 
 
-def _cell(cell: str | Cell) -> str:
+def _cell(cell: str | TableCell) -> str:
     if isinstance(cell, str):
         return _plain(cell)
     return _plain(cell.text) if cell.tone == "plain" else f"**{_plain(cell.text)}**"

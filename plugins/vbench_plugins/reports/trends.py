@@ -16,7 +16,16 @@ from vbench.api import (
     grouped,
 )
 from vbench_plugins.reports import gate
-from vbench_plugins.reports.blocks import Block, Cell, Chart, Fold, Heading, Section, Table, Text
+from vbench_plugins.reports.blocks import (
+    Block,
+    Chart,
+    Fold,
+    Heading,
+    Section,
+    Table,
+    TableCell,
+    Text,
+)
 from vbench_plugins.reports.charts import PALETTE, TONE_COLOURS, legend, panels
 from vbench_plugins.reports.wording import TONES, capitalised, quantity
 
@@ -50,14 +59,14 @@ def _steps(history: History) -> Iterator[Block]:
     for place, changes in grouped(history.changes, lambda change: change.place).items():
         run = history.runs[place]
         yield Heading(f"From {run.name} {run.date[:10]}".strip())
-        rows: list[list[str | Cell]] = [
+        rows: list[list[str | TableCell]] = [
             [
                 _name(one),
                 one.variant,
                 f"{format_value(one.before, one.unit)} to {format_value(one.after, one.unit)}",
                 "" if one.change is None else format_change(one.change),
                 format_interval(one.low, one.high),
-                Cell(one.verdict, TONES.get(one.verdict, "plain")),
+                TableCell(one.verdict, TONES.get(one.verdict, "plain")),
             ]
             for one in changes
         ]

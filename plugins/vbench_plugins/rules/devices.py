@@ -32,7 +32,7 @@ def _advice(
     )
 
 
-class Disks(Rule):
+class DiskRule(Rule):
     """Emulated controllers, no IOThread, one queue, the host's cache, and aio by threads."""
 
     name = "disks"
@@ -85,7 +85,7 @@ class Disks(Rule):
         )
 
 
-class Nics(Rule):
+class NicRule(Rule):
     """Emulated NICs, one queue, no vhost-net, and hardware that could carry the traffic instead."""
 
     name = "nics"

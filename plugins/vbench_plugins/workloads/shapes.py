@@ -7,7 +7,7 @@ from pydantic import Field
 from vbench.api import LATENCY_MEAN, TRANSACTIONS, Count, Measurement, Params, Size
 
 
-class Shape(Params):
+class TrafficShape(Params):
     shape: Literal["rr", "stream"] = "rr"
     """Requests and responses, or a stream one way."""
     connections: Annotated[Count, Field(ge=1, le=10_000)] = 1

@@ -19,7 +19,7 @@ def file_target(path: str) -> Message:
     return {"kind": "file", "path": path, "word": None}
 
 
-class File(Kind):
+class FileKnob(Kind):
     """Files under /sys and /proc."""
 
     def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
@@ -48,7 +48,7 @@ class File(Kind):
         return [*map(file_target, before), target, *map(file_target, after)]
 
 
-class CommandValue(Kind):
+class CommandKnob(Kind):
     """A value that one program prints and another sets."""
 
     def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
@@ -66,7 +66,7 @@ class CommandValue(Kind):
         processes.check(argv, accept=target["accept"])
 
 
-class Daemon(Kind):
+class DaemonKnob(Kind):
     """Whether the processes of a name are `running` or `paused`. There may be none."""
 
     def targets(self, knob: Message, value: Optional[str]) -> List[Target]:

@@ -30,7 +30,7 @@ def _present(target: Message) -> Dict[str, str]:
     return {name.lower().replace(" ", "-"): size for name, size in sizes}
 
 
-class NicSetup(Kind):
+class NicSetupKnob(Kind):
     """All that one of ethtool's options prints, as JSON. Only what differs is written."""
 
     def read(self, target: Message) -> str:

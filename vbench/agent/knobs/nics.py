@@ -48,7 +48,7 @@ def refuse_uneven_queues(nic: str) -> None:
             )
 
 
-class Coalesce(Kind):
+class CoalesceKnob(Kind):
     def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
         target = {"kind": "coalesce", "field": knob["field"]}
         return [(nic, dict(target, nic=nic), value) for nic in ports(knob["nics"])]
@@ -91,7 +91,7 @@ def _set_coalescing(nic: str, field: str, value: int) -> None:
     ethtool(nic, words)
 
 
-class Irq(Kind):
+class IrqKnob(Kind):
     """The CPUs of a NIC's IRQs. The kernel places managed ones itself, so those are reported."""
 
     def __init__(self) -> None:

@@ -80,7 +80,7 @@ def _refuse_if_needed(address: str, together: List[str]) -> None:
         raise AgentError(address + " has virtual functions, which would go with it")
 
 
-class PciDriver(Kind):
+class PciDriverKnob(Kind):
     def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
         addresses = list(knob["addresses"])
         if knob["functions_of"]:

@@ -111,7 +111,7 @@ def _vhost_kernel_threads(own: List[str]) -> List[str]:
     return found
 
 
-class Thread(Kind):
+class ThreadKnob(Kind):
     """An attribute of those threads of a guest's process whose names match a pattern."""
 
     outlives_trial = False

@@ -26,7 +26,7 @@ def schema(plugins: options.Plugins = None) -> None:
     from vbench.cli.plugins import load_plugins
     from vbench.model.plugins.tuning import Tuning
     from vbench.model.plugins.workload import Workload
-    from vbench.scenario.file import ScenarioFile
+    from vbench.scenario.tables.file import ScenarioFile
 
     registry = load_plugins(plugins)
     document = ScenarioFile.model_json_schema()

@@ -35,13 +35,13 @@ def compare(
     """Compare each variant of one run with itself in others, and their environments."""
     from dataclasses import replace
 
-    from vbench.analysis.between_runs import compare_runs
-    from vbench.analysis.capacity import as_capacities
-    from vbench.analysis.gate import checks
-    from vbench.analysis.many_runs import side_by_side
+    from vbench.analysis.across_runs.between_runs import compare_runs
+    from vbench.analysis.across_runs.gate import checks
+    from vbench.analysis.across_runs.many_runs import side_by_side
+    from vbench.analysis.answers.capacity import as_capacities
+    from vbench.analysis.claims.two_runs import judge_together, stands_for
     from vbench.analysis.redaction import Redactor
-    from vbench.analysis.table import Table
-    from vbench.analysis.two_runs import judge_together, stands_for
+    from vbench.analysis.table import SampleTable
     from vbench.cli import gating
     from vbench.cli.plugins import chosen_reports, load_plugins
     from vbench.cli.streams import print_file
@@ -71,9 +71,9 @@ def compare(
         hint = "Compare it with another run of `vbench capacity`."
         raise InputError("a search for capacity can't be compared with an ordinary run", hint)
     runs = {letter: as_capacities(run) for letter, run in runs.items()}
-    first, later = Table(runs["A"]), list(runs)[1:]
+    first, later = SampleTable(runs["A"]), list(runs)[1:]
     chosen = gating.chosen_metrics(metrics, limit, {c.quantity.metric for c in first.totals()})
-    compared = {n: compare_runs(first, Table(runs[n]), 1 / len(later), chosen) for n in later}
+    compared = {n: compare_runs(first, SampleTable(runs[n]), 1 / len(later), chosen) for n in later}
     for letter, found in compared.items():
         if not found.weighed:
             message = (

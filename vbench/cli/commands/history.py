@@ -35,8 +35,8 @@ def history(
     """Find the steps in a scenario's results over time, and what changed at each."""
     from dataclasses import replace
 
-    from vbench.analysis.history import Digest, digest, history_of
-    from vbench.analysis.history_gate import history_gate
+    from vbench.analysis.across_runs.history import Digest, digest, history_of
+    from vbench.analysis.across_runs.history_gate import history_gate
     from vbench.analysis.redaction import Redactor
     from vbench.cli import gating
     from vbench.cli.plugins import load_plugins

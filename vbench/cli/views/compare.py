@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 
-from vbench.analysis.between_runs import RunComparison
-from vbench.analysis.differences import differences
+from vbench.analysis.across_runs.between_runs import RunComparison
+from vbench.analysis.across_runs.differences import differences
 from vbench.cli.views import terminal
 from vbench.cli.views.summary import comparison_cells, outlier_lines
 from vbench.model.grouping import grouped

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from vbench.analysis.steps import MIN_RUNS
+from vbench.analysis.across_runs.steps import MIN_RUNS
 from vbench.cli.views import terminal
 from vbench.model.grouping import grouped
 from vbench.model.results.history import History

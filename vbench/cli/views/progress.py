@@ -13,7 +13,7 @@ from vbench.model.units import format_duration
 CLEAR_LINE = b"\r\x1b[K"
 
 
-class Progress:
+class ProgressLine:
     def __init__(self) -> None:
         self._live = sys.stderr.isatty()
         self._count = ""

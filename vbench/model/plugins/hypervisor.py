@@ -119,7 +119,7 @@ class Driver(ABC):
     # Where files must lie for guests to use them. None: anywhere.
     storage: str | None = None
     # Whether emulated guests may get a changed initrd, an unpacked kernel and a compiled agent.
-    takes_shortcuts: bool = False
+    allows_fast_boot: bool = False
 
     @abstractmethod
     def start(self, guest: GuestSpec, files: GuestFiles) -> RunningGuest:

@@ -10,8 +10,8 @@ from vbench.model.settings.kinds import Value
 from vbench.model.settings.knob import Knob
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.units import format_size
-from vbench.plan import layout
-from vbench.scenario.file import ScenarioFile
+from vbench.plan.machines import layout
+from vbench.scenario.tables.file import ScenarioFile
 
 FREE_HUGE_PAGES = Knob.file("/sys/kernel/mm/hugepages/hugepages-*kB/free_hugepages")
 

@@ -9,7 +9,7 @@ from vbench.model.plugins.tuning import CpuSet, Seat
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.units import format_cpu_list, parse_cpu_list
 from vbench.plan.cpu.guest_placement import GuestPlacer, cores_of_others, kept_back, with_memory
-from vbench.scenario.models import CpuTable, PlacementTable
+from vbench.scenario.tables.machines import CpuTable, PlacementTable
 
 DOMAIN_NAMES = {"l3": "one L3 cache", "node": "one NUMA node", "socket": "one socket"}
 

@@ -9,13 +9,13 @@ from vbench.model.errors import InputError
 from vbench.model.facts import Core, HostFacts
 from vbench.model.plugins.workload import WorkSize
 from vbench.model.units import format_size
-from vbench.plan import layout
 from vbench.plan.cpu.capacity import free_huge_pages
 from vbench.plan.cpu.guest_placement import cores_of_others, kept_back
-from vbench.scenario.file import ScenarioFile
+from vbench.plan.machines import layout
 from vbench.scenario.loader import Cell, located
-from vbench.scenario.models import LEAST_MEMORY, GuestTable
 from vbench.scenario.site import Site
+from vbench.scenario.tables.file import ScenarioFile
+from vbench.scenario.tables.machines import LEAST_MEMORY, GuestTable
 
 GIB, HUGE_PAGE = 1 << 30, 2 << 20
 # Guests get the first of these shares of a host's memory that is free. Going by the free memory

@@ -10,13 +10,13 @@ from vbench.model.settings.kinds import Value
 from vbench.model.settings.knob import Knob
 from vbench.model.spec.guest import NicSpec
 from vbench.model.spec.trial import TrialSpec
-from vbench.plan import layout
 from vbench.plan.context import NotGranted, Resolution
+from vbench.plan.machines import layout
 from vbench.plan.network.addresses import DEFAULT_SUBNETS, Routing, Subnet
 from vbench.plan.network.attachments import attach_nics
-from vbench.scenario.file import ScenarioFile
-from vbench.scenario.models import NetworkTable
 from vbench.scenario.plugins import configure_network
+from vbench.scenario.tables.file import ScenarioFile
+from vbench.scenario.tables.plugins import NetworkTable
 
 STANDARD_MTU = 1500
 

@@ -21,13 +21,14 @@ from vbench.model.spec.window import (
     WorkloadSpec,
 )
 from vbench.model.units import parse_cpu_list
-from vbench.plan import layout
 from vbench.plan.context import Resolution
+from vbench.plan.machines import layout
 from vbench.plan.network.addresses import Routing
 from vbench.plan.workloads.tools import available, note_needs
 from vbench.scenario.loader import Cell, located
-from vbench.scenario.models import COMPLETION, WorkloadTable
 from vbench.scenario.plugins import configure
+from vbench.scenario.tables.plugins import WorkloadTable
+from vbench.scenario.tables.run import COMPLETION
 
 COMPLETION_TIMEOUT = 3600.0
 FIRST_PORT, PORTS_EACH = 20000, 4

@@ -57,7 +57,7 @@ class Link:
             if self.host.lost:
                 raise self.host.loss()
         except BaseException:
-            self.close(patience=0)
+            self.close(timeout=0)
             raise
         threading.Thread(target=self._renew, daemon=True).start()
 
@@ -104,12 +104,12 @@ class Link:
             yield
             self.host.lease(LEASE)
 
-    def close(self, patience: float = CALL_TIMEOUT) -> None:
+    def close(self, timeout: float = CALL_TIMEOUT) -> None:
         """Ends the agent's input, at which it restores whatever it still has to."""
         self._closed.set()
         self._outbox.put(b"")
         try:
-            self._process.wait(patience)
+            self._process.wait(timeout)
         except subprocess.TimeoutExpired:
             self._process.terminate()
         self._end(f"the connection to {self.host.name} is closed")

@@ -14,7 +14,7 @@ from vbench.api import (
     format_cpu_list,
     kernel_command_line,
 )
-from vbench_plugins.hypervisors.libvirt import shortcuts
+from vbench_plugins.hypervisors.libvirt import fast_boot
 from vbench_plugins.hypervisors.libvirt.compute import add_cpu, add_memory, add_sev, needs_x2apic
 from vbench_plugins.hypervisors.libvirt.disks import add_disks, iothread_ids
 from vbench_plugins.hypervisors.libvirt.nics import add_host_device, add_nics
@@ -115,7 +115,7 @@ def _add_platform(root: Element, guest: GuestSpec, files: GuestFiles, facts: Hos
     if files.own:
         _add_login(root, system, files.own)
     else:
-        kernel, hasty = shortcuts.boot(guest, files, guest.machine or machine)
+        kernel, hasty = fast_boot.boot(guest, files, guest.machine or machine)
         add(system, "kernel", kernel)
         add(system, "initrd", files.initrd)
         add(system, "cmdline", " ".join([*hasty, kernel_command_line(guest, facts, console)]))

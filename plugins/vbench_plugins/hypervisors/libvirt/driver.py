@@ -27,7 +27,7 @@ NVRAM = "/var/lib/libvirt/qemu/nvram"
 
 
 class LibvirtDriver(Driver):
-    takes_shortcuts = True
+    allows_fast_boot = True
 
     def __init__(self, host: HostAccess) -> None:
         self._host = host

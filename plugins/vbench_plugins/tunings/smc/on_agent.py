@@ -57,7 +57,7 @@ def buffer_target(name: str, size: Optional[str], root: str = "/proc/sys/net") -
     return path, {"kind": "file", "path": path, "word": None}, size
 
 
-class Smc(Kind):
+class SmcKnob(Kind):
     def targets(self, knob: Message, value: Optional[str]) -> List[Target]:
         if knob["field"] in BUFFERS:
             return [buffer_target(BUFFERS[knob["field"]], value or None)]
@@ -73,4 +73,4 @@ class Smc(Kind):
         _ask(ADD_EID if value == "present" else REMOVE_EID, {EID_ENTRY: EID})
 
 
-KINDS = {"smc": Smc()}
+KINDS = {"smc": SmcKnob()}

@@ -130,7 +130,7 @@ def _milliseconds(seconds: float) -> str:
     return f"{round(seconds * 1000)}ms"
 
 
-def _sections(params: FioParams, context: JobContext) -> tuple[list[jobfile.Section], list[str]]:
+def _sections(params: FioParams, context: JobContext) -> tuple[list[jobfile.JobSection], list[str]]:
     def read_file(name: str) -> str:
         with under("job_file"):
             return context.read_file(name)
@@ -138,7 +138,7 @@ def _sections(params: FioParams, context: JobContext) -> tuple[list[jobfile.Sect
     if params.job_file:
         sections, notes = jobfile.read(params.job_file, read_file)
     else:
-        sections, notes = [jobfile.Section("vbench", dict(DEFAULTS))], []
+        sections, notes = [jobfile.JobSection("vbench", dict(DEFAULTS))], []
     chosen = params.model_dump(exclude_none=True, exclude={"disk", "job_file", "options"})
     for key, value in {**params.options, **chosen}.items():
         with under(*(() if key in chosen else ("options",)), key):
@@ -155,7 +155,7 @@ def _sections(params: FioParams, context: JobContext) -> tuple[list[jobfile.Sect
     return sections, notes
 
 
-def _check(section: jobfile.Section, params: FioParams, room: int) -> None:
+def _check(section: jobfile.JobSection, params: FioParams, room: int) -> None:
     """Refuses parameters that fio would quietly take otherwise."""
     if params.size and params.size > room:
         raise InputError(f"the disk has only {format_size(room)}", "Use less.", ("size",))
@@ -165,18 +165,18 @@ def _check(section: jobfile.Section, params: FioParams, room: int) -> None:
         raise InputError(message, "Use libaio or io_uring, or `numjobs`.", ("iodepth",))
 
 
-def _is_direct(section: jobfile.Section) -> bool:
+def _is_direct(section: jobfile.JobSection) -> bool:
     return section.is_on("direct") or section.options.get("buffered") == "0"
 
 
-def _is_buffered(section: jobfile.Section) -> bool:
+def _is_buffered(section: jobfile.JobSection) -> bool:
     """Whether the page cache answers the job. Writes that are flushed do reach the disk."""
     only_writes = (section.options.get("rw") or "").partition(":")[0] in ("write", "randwrite")
     is_flushed = any(map(section.is_on, ("sync", "fsync", "fdatasync")))
     return not _is_direct(section) and not (only_writes and is_flushed)
 
 
-def _check_blocks(section: jobfile.Section, disk: Disk) -> None:
+def _check_blocks(section: jobfile.JobSection, disk: Disk) -> None:
     """Refuses what fio would reject only after the boot, or QEMU would pad to a whole sector."""
     extent = int(section.options["size"] or 0)
     for name, size in jobfile.block_sizes(section):

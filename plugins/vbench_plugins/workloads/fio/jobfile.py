@@ -24,7 +24,7 @@ ALIGNMENT = 4096
 
 
 @dataclass
-class Section:
+class JobSection:
     """A job, with the global options that reach it."""
 
     name: str
@@ -66,10 +66,10 @@ def at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error.message}", error.hint, ("job_file",)) from None
 
 
-def read(name: str, read_file: Callable[[str], str]) -> tuple[list[Section], list[str]]:
+def read(name: str, read_file: Callable[[str], str]) -> tuple[list[JobSection], list[str]]:
     """The values are yet to be checked by `settle`, since a parameter may replace them."""
-    shared, current = Section("global", {}), None
-    sections: list[Section] = []
+    shared, current = JobSection("global", {}), None
+    sections: list[JobSection] = []
     dropped: dict[str, None] = {}
     for place, line in _lines(name, read_file, []):
         if header := re.fullmatch(r"\[(.*)\]", line):
@@ -121,7 +121,7 @@ def _lines(
             yield f"{name}:{number}", line
 
 
-def settle(sections: Sequence[Section], keywords: Mapping[str, int]) -> None:
+def settle(sections: Sequence[JobSection], keywords: Mapping[str, int]) -> None:
     """Checks every value, and works out those with $keywords, for which fio would run a shell."""
     earlier: Counter[str] = Counter()
     for section in sections:
@@ -138,7 +138,7 @@ def settle(sections: Sequence[Section], keywords: Mapping[str, int]) -> None:
         earlier[section.name] += 1
 
 
-def _awaited(name: str, section: Section, earlier: Counter[str]) -> str:
+def _awaited(name: str, section: JobSection, earlier: Counter[str]) -> str:
     if earlier[name] != 1 or name == section.name:
         message = f"`wait_for={name}` must name one job, which comes before {section.name}"
         raise InputError(message, "Check the jobs' names.")
@@ -155,7 +155,7 @@ def _calculated(name: str, value: str | None, keywords: Mapping[str, int]) -> st
         raise InputError(f"`{name}={value:.60}` can't be worked out", "Write it out.") from None
 
 
-def fit(sections: Sequence[Section], room: int) -> list[str]:
+def fit(sections: Sequence[JobSection], room: int) -> list[str]:
     """Keeps every job within the disk's extent, which on a host nothing else would."""
     notes = [note for section in sections for note in _fit_one(section, room)]
     together = grouped(zip(stages(sections), sections, strict=True), lambda pair: pair[0])
@@ -169,7 +169,7 @@ def fit(sections: Sequence[Section], room: int) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _fit_one(section: Section, room: int) -> Iterator[str]:
+def _fit_one(section: JobSection, room: int) -> Iterator[str]:
     name, clones = section.name, section.clones
     offset, step, wanted = (
         _bytes(section, n, room) for n in ("offset", "offset_increment", "size")
@@ -197,14 +197,14 @@ def _fit_one(section: Section, room: int) -> Iterator[str]:
             section.options[option] = str(value)
 
 
-def _bytes(section: Section, name: str, room: int) -> int:
+def _bytes(section: JobSection, name: str, room: int) -> int:
     text = section.options.get(name) or "0"
     if share := re.fullmatch(r"(\d{1,3}(?:\.\d{1,9})?) ?%", text):
         return int(room * float(share[1]) / 100) // ALIGNMENT * ALIGNMENT
     return section.size(name, text)
 
 
-def block_sizes(section: Section) -> Iterator[tuple[str, int]]:
+def block_sizes(section: JobSection) -> Iterator[tuple[str, int]]:
     """Each size that the job names for its requests or their alignment, with its option."""
     for name in ("bs", "bsrange", "bssplit", "ba"):
         text = section.options.get(name) or ""
@@ -216,19 +216,19 @@ def block_sizes(section: Section) -> Iterator[tuple[str, int]]:
                 yield name, section.size(name, part)
 
 
-def only_reads(section: Section) -> bool:
+def only_reads(section: JobSection) -> bool:
     pattern = (section.options.get("rw") or "read").partition(":")[0]
     return pattern in ("read", "randread") and not any(map(section.is_on, WRITING))
 
 
-def stages(sections: Sequence[Section]) -> list[int]:
+def stages(sections: Sequence[JobSection]) -> list[int]:
     return order.stages(
         order.Start(one.name, one.is_on("stonewall"), one.options.get("wait_for"))
         for one in sections
     )
 
 
-def render(sections: Sequence[Section], fixed: Mapping[str, str]) -> str:
+def render(sections: Sequence[JobSection], fixed: Mapping[str, str]) -> str:
     lines = []
     for section in sections:
         # The engine first: fio knows an engine's own options only after it.

@@ -14,7 +14,7 @@ from vbench.api import (
     Workload,
 )
 from vbench_plugins.workloads.netperf import parser
-from vbench_plugins.workloads.shapes import Shape
+from vbench_plugins.workloads.shapes import TrafficShape
 
 # One netperf for each connection. Each prints to a file, so that their lines don't mix.
 MANY = """count=$1; echo "Seconds wanted: $2"; shift 2; pids=
@@ -23,17 +23,17 @@ status=0; for pid in $pids; do wait "$pid" || status=$?; done; cat out.*; exit $
 """
 
 
-class Netperf(Workload[Shape]):
+class Netperf(Workload[TrafficShape]):
     """Request-response or streaming traffic with netperf, one process for each connection."""
 
     name = "netperf"
-    params = Shape
+    params = TrafficShape
     metrics = (LATENCY_MEAN, TRANSACTIONS, THROUGHPUT)
 
-    def packages(self, params: Shape) -> Sequence[str]:
+    def packages(self, params: TrafficShape) -> Sequence[str]:
         return ["netperf"]
 
-    def job(self, params: Shape, context: JobContext) -> Job:
+    def job(self, params: TrafficShape, context: JobContext) -> Job:
         server, (warmup, measure) = context.endpoint(), context.whole_seconds()
         if params.shape == "rr":
             test, options = "TCP_RR", ["-D", "-r", f"{params.request},{params.response}"]
@@ -51,7 +51,7 @@ class Netperf(Workload[Shape]):
         first = client(warmup) if warmup else None
         return Job(client(measure), first, diskless=True, server=Command(listen))
 
-    def parse(self, output: str, params: Shape | None) -> ToolResult:
+    def parse(self, output: str, params: TrafficShape | None) -> ToolResult:
         return parser.parse(output, params)
 
     def runs(self, output: str) -> Sequence[ToolRun]:

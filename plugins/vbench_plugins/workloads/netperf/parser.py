@@ -19,7 +19,7 @@ from vbench.api import (
 from vbench_plugins.workloads.netperf import tables
 from vbench_plugins.workloads.netperf.tables import Fields
 from vbench_plugins.workloads.outputs import beginning_at
-from vbench_plugins.workloads.shapes import Shape, round_trips
+from vbench_plugins.workloads.shapes import TrafficShape, round_trips
 
 BANNER = re.compile(r"^(?:\W{0,9}MIGRATED )?(.{1,200}?) TEST from (.*)", re.MULTILINE)
 # vbench's own run, or a shell's log of commands that it started in the background.
@@ -76,7 +76,7 @@ def _all_tests(output: str) -> list[Fields]:
     return [test for block in beginning_at(BANNER, output) for test in _tests(block)]
 
 
-def parse(output: str, shape: Shape | None) -> ToolResult:
+def parse(output: str, shape: TrafficShape | None) -> ToolResult:
     """Adds up tests that ran at the same time."""
     tests = _all_tests(output)
     if not tests:

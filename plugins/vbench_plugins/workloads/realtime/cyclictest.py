@@ -14,7 +14,7 @@ from vbench_plugins.workloads.realtime.reports import (
     json_reports,
     row,
 )
-from vbench_plugins.workloads.realtime.threads import Thread, result_of
+from vbench_plugins.workloads.realtime.threads import ThreadFigures, result_of
 
 HISTOGRAM = re.compile(r"^[ \t]*# Histogram[ \t\r]*$", re.MULTILINE)
 BUCKET = re.compile(r"^[ \t]*(\d{6})((?:[ \t]+\d{6,20})+)[ \t\r]*$", re.MULTILINE)
@@ -32,7 +32,7 @@ NSECS = re.compile(r" (?:--nsecs|-[mMnqRsSuvx]*N)")
 IMPLAUSIBLE = 500
 
 
-class Status(NamedTuple):
+class ThreadStatus(NamedTuple):
     """A thread's line. Without --quiet, it is drawn again and again as the run goes on."""
 
     id: int
@@ -41,7 +41,7 @@ class Status(NamedTuple):
     mean: int
     longest: int
 
-    def follows(self, earlier: "Status") -> bool:
+    def follows(self, earlier: "ThreadStatus") -> bool:
         """Whether one thread can have printed both. It has no id until it has started."""
         if not earlier.cycles:
             return True
@@ -51,8 +51,8 @@ class Status(NamedTuple):
         return self.id == earlier.id and has_grown and self.shortest <= earlier.shortest
 
 
-def _status(match: re.Match[str]) -> Status:
-    return Status(*(int(match[name]) for name in ("id", "count", "min", "mean", "max")))
+def _status(match: re.Match[str]) -> ThreadStatus:
+    return ThreadStatus(*(int(match[name]) for name in ("id", "count", "min", "mean", "max")))
 
 
 def runs(output: str) -> list[ToolRun]:
@@ -64,7 +64,7 @@ def runs(output: str) -> list[ToolRun]:
 def _divided(output: str) -> Iterator[str]:
     """The text of each run, which is its threads' lines, its spikes and its histogram, in order."""
     lines: list[str] = []
-    threads: dict[str, Status] = {}
+    threads: dict[str, ThreadStatus] = {}
     has_histogram, has_yielded = False, False
     for line in output.split("\n"):
         status, is_histogram = STATUS.search(line), bool(HISTOGRAM.match(line))
@@ -118,7 +118,9 @@ def parse(text: str, is_own: bool = False) -> ToolResult:
         threads = _from_histogram(text)
     else:
         lines = map(_status, _last_lines(text))
-        threads = [Thread(one.cycles, one.mean, one.longest, mean_resolution=1) for one in lines]
+        threads = [
+            ThreadFigures(one.cycles, one.mean, one.longest, mean_resolution=1) for one in lines
+        ]
     if not threads:
         raise ToolError("there is no histogram, no JSON, and no line of a thread's latencies")
     return result_of(threads, MICROSECONDS if is_own else _unit(text))
@@ -149,11 +151,11 @@ def _from_json(report: Mapping[str, Any]) -> ToolResult:
     for thread in report["thread"].values():
         counts = {int(latency): count for latency, count in thread.get("histogram", {}).items()}
         buckets = _by_upper_edge(counts) if has_histogram else None
-        threads.append(Thread(thread["cycles"], thread["avg"], thread["max"], buckets, 0.01))
+        threads.append(ThreadFigures(thread["cycles"], thread["avg"], thread["max"], buckets, 0.01))
     return result_of(threads, NANOSECONDS if report.get("resolution_in_ns") else MICROSECONDS)
 
 
-def _from_histogram(text: str) -> list[Thread]:
+def _from_histogram(text: str) -> list[ThreadFigures]:
     # --histofall adds a column for all threads to every row but that of the means.
     means, longest = row("Avg Latencies", text), row("Max Latencies", text)
     overflows, spikes = row("Histogram Overflows", text), _spikes(text)
@@ -172,7 +174,7 @@ def _from_histogram(text: str) -> list[Thread]:
         low, high = _mean_between(counts, unknown, longest[n], whole_mean)
         count = counts.total() + unknown
         buckets = _by_upper_edge(counts)
-        threads.append(Thread(count, (low + high) / 2, longest[n], buckets, high - low))
+        threads.append(ThreadFigures(count, (low + high) / 2, longest[n], buckets, high - low))
     return threads
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from vbench.api import ToolError, ToolResult, ToolRun
 from vbench_plugins.workloads.outputs import with_preambles
 from vbench_plugins.workloads.realtime.reports import MICROSECONDS, check_columns, json_reports, row
-from vbench_plugins.workloads.realtime.threads import Thread, result_of
+from vbench_plugins.workloads.realtime.threads import ThreadFigures, result_of
 
 TABLE = re.compile(r"^[ \t]*Core:", re.MULTILINE)
 BUCKET = re.compile(r"^[ \t]*(\d+(?:\.\d+)?) \(us\):((?:[ \t]+\d{1,20})+)(.*)", re.MULTILINE)
@@ -39,14 +39,14 @@ def parse(text: str) -> ToolResult:
     return result_of(threads, MICROSECONDS, _width(edges))
 
 
-def _from_text(text: str) -> list[Thread]:
+def _from_text(text: str) -> list[ThreadFigures]:
     means, longest = row("Average", text), row("Maximum", text)
     lines = [(float(edge), counts.split(), rest) for edge, counts, rest in BUCKET.findall(text)]
     if not lines or "overflows" not in lines[-1][2]:
         raise ToolError("its histogram is cut short", "Give all of its output.")
     check_columns(means, [longest, *(counts for _, counts, _ in lines)])
     return [
-        Thread(
+        ThreadFigures(
             count=sum(int(counts[n]) for _, counts, _ in lines),
             mean=mean,
             longest=longest[n],
@@ -56,13 +56,13 @@ def _from_text(text: str) -> list[Thread]:
     ]
 
 
-def _from_json(thread: dict[str, Any]) -> Thread:
+def _from_json(thread: dict[str, Any]) -> ThreadFigures:
     buckets = {float(edge): count for edge, count in thread["histogram"].items()}
     count = sum(buckets.values())
     # Nothing marks the bucket that has the overflows, but the longest latency lies beyond it.
     if buckets and thread["max"] > max(buckets):
         del buckets[max(buckets)]
-    return Thread(count, thread["avg"], thread["max"], buckets)
+    return ThreadFigures(count, thread["avg"], thread["max"], buckets)
 
 
 def _width(edges: Iterable[float]) -> float:

@@ -9,7 +9,7 @@ from vbench.api import LATENCY_MAX, LATENCY_MEAN, Buckets, Measurement, ToolErro
 
 
 @dataclass(frozen=True)
-class Thread:
+class ThreadFigures:
     """What one thread measured, in the tool's own unit."""
 
     count: int
@@ -26,7 +26,9 @@ class Thread:
         return self.count - sum((self.buckets or {}).values())
 
 
-def result_of(threads: Sequence[Thread], per_second: float, width: float = 1.0) -> ToolResult:
+def result_of(
+    threads: Sequence[ThreadFigures], per_second: float, width: float = 1.0
+) -> ToolResult:
     """The figures of all threads together. `width` is that of a bucket."""
     total = sum(thread.count for thread in threads)
     if not total:

@@ -16,7 +16,7 @@ from vbench.api import (
     Workload,
     under,
 )
-from vbench_plugins.workloads.shapes import Shape
+from vbench_plugins.workloads.shapes import TrafficShape
 from vbench_plugins.workloads.uperf import profiles
 from vbench_plugins.workloads.uperf.parser import parse_uperf, uperf_runs
 
@@ -24,7 +24,7 @@ from vbench_plugins.workloads.uperf.parser import parse_uperf, uperf_runs
 TICK = 1
 
 
-class UperfParams(Shape):
+class UperfParams(TrafficShape):
     processes: bool = False
     """A process for each connection, in place of a thread."""
     profile: str | None = None
@@ -44,7 +44,7 @@ class Uperf(Workload[UperfParams]):
         return ["uperf"]
 
     def stand_in(self, params: UperfParams) -> tuple[str, Mapping[str, Any]] | None:
-        shape = params.model_dump(include=set(Shape.model_fields))
+        shape = params.model_dump(include=set(TrafficShape.model_fields))
         return None if params.profile else ("netperf", shape)
 
     def job(self, params: UperfParams, context: JobContext) -> Job:

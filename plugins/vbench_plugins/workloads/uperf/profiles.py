@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from lxml import etree
 
 from vbench.api import InputError, choose_from, parse_size
-from vbench_plugins.workloads.shapes import Shape
+from vbench_plugins.workloads.shapes import TrafficShape
 
 Element = etree._Element
 # The parser reads the warm-up, and whether there is a rate, back from the name, which uperf prints.
@@ -35,7 +35,7 @@ MOST_GROUPS, MOST_OPTIONS = 1024, 50
 SECONDS = {"": 1, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 
 
-def of_shape(shape: Shape, processes: bool) -> Element:
+def of_shape(shape: TrafficShape, processes: bool) -> Element:
     if shape.shape == "rr":
         loop = [("write", f"size={shape.request}"), ("read", f"size={shape.response}")]
     else:

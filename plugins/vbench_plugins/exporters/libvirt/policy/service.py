@@ -131,7 +131,7 @@ def settings_by_guest(policy: Any, level: Any, guests: "dict[str, Any]") -> "dic
     return wanted
 
 
-class Host:
+class PolicyHost:
     def __init__(self) -> None:
         self.state: dict[str, Any] = {"level": None, "script": None, "guests": {}}
         with contextlib.suppress(FileNotFoundError), open(STATE) as file:
@@ -203,11 +203,11 @@ class Host:
 
 def main(action: str) -> bool:
     if action == "undo":
-        return Host().follow(None)
+        return PolicyHost().follow(None)
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     while True:
         with open(POLICY) as file:
-            attempt("the policy", Host().follow, json.load(file))
+            attempt("the policy", PolicyHost().follow, json.load(file))
         signal.sigtimedwait([signal.SIGHUP], LOOK_AGAIN)
 
 

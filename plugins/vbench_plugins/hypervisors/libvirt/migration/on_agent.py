@@ -17,7 +17,7 @@ from vbench.agent.api import AgentError, read_text, run
 
 # libvirt's own range, which a firewall must open for migrations anyway. It takes them from below.
 PORTS = range(49215, 49151, -1)
-PATIENCE = 30.0
+TIMEOUT = 30.0
 CLOCK = struct.Struct("!d")
 CLOCK_EXCHANGES = 8
 # QEMU decides to slow the vCPUs as a pass begins, and never before the third.
@@ -86,7 +86,7 @@ def _admit(key: str, listener: socket.socket, secret: str, daemon: str) -> None:
 def _caller_with(secret: str, listener: socket.socket) -> socket.socket:
     while True:
         caller, _ = listener.accept()
-        caller.settimeout(PATIENCE / 3)
+        caller.settimeout(TIMEOUT / 3)
         with contextlib.suppress(OSError):
             if hmac.compare_digest(_receive(caller, len(secret)), secret.encode()):
                 return caller
@@ -100,7 +100,7 @@ def fetch(key: str, address: str, port: int, secret: str, path: str) -> None:
     """
     readings = []
     try:
-        far = _kept(key, socket.create_connection((address, port), PATIENCE))
+        far = _kept(key, socket.create_connection((address, port), TIMEOUT))
         far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         far.sendall(secret.encode())
         for _ in range(CLOCK_EXCHANGES):
@@ -164,9 +164,9 @@ def migrate(
     def abort() -> None:
         overdue.set()
         with contextlib.suppress(AgentError):
-            progress.append(run(*ask, timeout=PATIENCE))
+            progress.append(run(*ask, timeout=TIMEOUT))
             # Once post-copy has begun there is no way back, and libvirt refuses.
-            run(*virsh, "domjobabort", uuid, timeout=PATIENCE)
+            run(*virsh, "domjobabort", uuid, timeout=TIMEOUT)
 
     timer = threading.Timer(limit, abort)
     timer.daemon = True
@@ -175,7 +175,7 @@ def migrate(
         watched = (ask, events, ended, throttled)
         threading.Thread(target=_watch_throttle, args=watched, daemon=True).start()
     try:
-        run(*virsh, "migrate", uuid, *options, timeout=limit + 2 * PATIENCE)
+        run(*virsh, "migrate", uuid, *options, timeout=limit + 2 * TIMEOUT)
     except AgentError as error:
         if not overdue.is_set():
             raise AgentError(_complaint(str(error))) from None

@@ -1,0 +1,47 @@
+"""What the first release wrote, in tests/fixtures/released, still works."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.helpers import FIXTURES, samples, vbench
+from tests.unit.cli.test_scaffold import pytest_in
+from vbench import campaign
+from vbench.agent.system.files import boot_id
+
+RELEASED = FIXTURES / "released"
+
+
+def test_its_generated_plugins_pass_their_tests(tmp_path):
+    folders = list(shutil.copytree(RELEASED / "plugins", tmp_path / "plugins").iterdir())
+    assert len(folders) == 8
+    pytest_in(tmp_path, *folders)
+
+
+def test_its_run_directory_opens_whole(tmp_path):
+    old = RELEASED / "run"
+    copy = shutil.copytree(old, tmp_path / "run")
+    vbench("report", copy)
+    assert samples(copy) == samples(old)
+    before = json.loads((old / "summary.json").read_text())
+    assert [c.change for c in campaign.load(copy).summary.comparisons] == pytest.approx(
+        [c["change"] for c in before["comparisons"]]
+    )
+    assert "done" in vbench("status", copy).stdout
+    vbench("compare", copy, old)
+    vbench("export", copy, "tuned")
+    assert "iothread" in "".join(p.read_text() for p in copy.glob("export/tuned/libvirt/*"))
+
+
+def test_its_journal_restores(tmp_path, private_state):
+    """The agent that wrote it had changed two values and made a directory."""
+    for name in ("by-file", "by-command"):
+        (tmp_path / name).write_text("changed\n")
+    (tmp_path / "made").mkdir()
+    (journal,) = RELEASED.glob("journal-*")
+    text = journal.read_text().replace("FOLDER", str(tmp_path)).replace("BOOT", boot_id())
+    (private_state / journal.name).write_text(text)
+    assert vbench("restore").stdout.count("Undid") == 3
+    left = {path.name: path.read_text().strip() for path in tmp_path.iterdir()}
+    assert left == {"by-file": "original", "by-command": "original"}

@@ -1,0 +1,1 @@
+"""Comparisons and histories of several runs, and their gates."""

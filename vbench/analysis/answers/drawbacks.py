@@ -1,0 +1,110 @@
+"""What speaks against a variant that leads in its headline metric."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from vbench.analysis.statistics.failures import exceeds
+from vbench.analysis.table import agree, point_key
+from vbench.model.grouping import grouped
+from vbench.model.results.run import WINNER, RunInfo
+from vbench.model.results.samples import is_tail
+from vbench.model.results.summary import Combination, Comparison, Failure, Summary
+from vbench.model.spec.window import Point, describe_point
+from vbench.model.units import format_value
+
+SHORTCUTS = {
+    "durability": "gives up durability",
+    "ram": "measures the host's RAM as well as its storage",
+}
+REJECTED = "led the search, and was not confirmed by fresh trials"
+# A tail that looks this many times as long counts against a variant, even if that is not shown.
+ALARMING = 3.0
+
+
+def gain(c: Comparison) -> float:
+    """The logarithm of the factor by which it is better."""
+    ratio = math.log1p(c.change) if c.change is not None and c.change > -1 else 0.0
+    return ratio if c.better == "higher" else -ratio
+
+
+class Drawbacks:
+    """Each is given as a clause, such as "gives up durability"."""
+
+    def __init__(self, info: RunInfo, summary: Summary) -> None:
+        self._info = info
+        self._shortcuts = grouped(info.shortcuts, lambda one: (one.variant, one.workload))
+        self._failures = grouped(summary.failures, lambda one: (one.variant, one.workload))
+        self._combinations = summary.combinations
+        tails = (c for c in summary.comparisons if c.family != "headline" and is_tail(c.metric))
+        self._tails = grouped(tails, lambda c: (c.variant, c.workload))
+
+    def clause(self, name: str, workload: str, points: Sequence[Point]) -> str:
+        """What must be said wherever a variant or a combination is called better."""
+        clauses = self.shortcuts(name, workload, points)
+        if name == WINNER and self._info.has_rejected_winner:
+            clauses.append(REJECTED)
+        failures = self._failures.get((name, workload), ())
+        clauses += [f.clause for f in failures if any(agree(f.params, p) for p in points)][:1]
+        return ", and ".join(clauses)
+
+    def shortcuts(self, name: str, workload: str, points: Sequence[Point]) -> list[str]:
+        own = self._combinations.get(name) or Combination(name, {})
+        kinds = {
+            one.kind
+            for one in self._shortcuts.get((own.variant, workload), ())
+            if any(agree(one.point, {**point, **own.params}) for point in points)
+        }
+        return [text for kind, text in SHORTCUTS.items() if kind in kinds]
+
+    def objection(self, headlines: Sequence[Comparison]) -> str:
+        """Why not to recommend the variant that has these comparisons in one workload."""
+        name, workload, baseline = (
+            headlines[0].variant,
+            headlines[0].workload,
+            headlines[0].baseline,
+        )
+        points = [c.params for c in headlines]
+        # What the baseline does too is no advantage over it.
+        accepted = self.shortcuts(baseline, workload, points)
+        clauses = [one for one in self.shortcuts(name, workload, points) if one not in accepted]
+        if name == WINNER and self._info.has_rejected_winner:
+            clauses.append(REJECTED)
+        clauses += [failure.clause for failure in self._worse_failures(headlines[0])][:1]
+        clauses += self.tails(headlines, outweighing=True)
+        return ", and ".join(clauses)
+
+    def reservations(self, headlines: Sequence[Comparison]) -> Iterator[str]:
+        """What its user should know, though the gain outweighs it."""
+        yield from self.tails(headlines, outweighing=False)
+        tails = self._tails.get((headlines[0].variant, headlines[0].workload), ())
+        for c in [c for c in (*headlines, *tails) if c.outliers][:1]:
+            yield f"had an outlier in {_name(c)}: {c.left_out}"
+
+    def _worse_failures(self, c: Comparison) -> Iterator[Failure]:
+        theirs = self._failures.get((c.baseline, c.workload), ())
+        counts = {point_key(one.params): (one.failed, one.windows) for one in theirs}
+        for one in self._failures.get((c.variant, c.workload), ()):
+            other = counts.get(point_key(one.params))
+            if other is None or exceeds(one.failed, one.windows, *other):
+                yield one
+
+    def tails(self, headlines: Sequence[Comparison], outweighing: bool) -> list[str]:
+        """The worst tail that loses more than the headline gains at its point, or that doesn't."""
+        gains = grouped(headlines, lambda c: point_key(c.params))
+        own = self._tails.get((headlines[0].variant, headlines[0].workload), ())
+        for c in sorted(own, key=gain):
+            is_longer = c.verdict == "worse" or (c.better and -gain(c) >= math.log(ALARMING))
+            gained = max(map(gain, gains.get(point_key(c.params), ())), default=0.0)
+            if is_longer and (-gain(c) > gained) == outweighing:
+                return [_longer(c)]
+        return []
+
+
+def _name(c: Comparison) -> str:
+    name = f"{c.case} {c.metric}".strip()
+    return f"{name} at {describe_point(c.params)}" if c.params else name
+
+
+def _longer(c: Comparison) -> str:
+    own, theirs = (format_value(value, c.unit) for value in (c.value, c.baseline_value))
+    return f"has a longer tail, with {own} against {theirs} in {_name(c)}"

@@ -1,0 +1,1 @@
+"""Whether a run bears out what its scenario claims."""

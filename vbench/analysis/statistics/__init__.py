@@ -1,0 +1,1 @@
+"""Levels, changes and their intervals."""

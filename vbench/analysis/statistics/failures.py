@@ -1,0 +1,52 @@
+"""What invalid windows mean: a sample that is no longer fair, or a variant that keeps failing."""
+
+from collections.abc import Iterator
+
+from vbench.analysis.table import Attempts, Column, SampleTable
+from vbench.model.results.samples import PERCENTILES
+from vbench.model.results.summary import Failure
+
+# Failures matter once two sides' differ by more than this share of their iterations.
+TOLERATED = 0.1
+
+
+def exceeds(count: int, among: int, other_count: int = 0, other_among: int = 0) -> bool:
+    """Whether the first share is greater than the second, by more than is tolerated."""
+    return count / max(1, among) - other_count / max(1, other_among) > TOLERATED + 1e-9
+
+
+def lost_more(column: Column, other: Column | None = None) -> bool:
+    """What survives of a variant that gives a figure less often is no fair sample of it."""
+    if _lacks_its_worst(column):
+        return True
+    lost, other_lost = column.lost(), other.lost() if other else 0
+    other_among = other_lost + len(other.values) if other else 0
+    return exceeds(lost, lost + len(column.values), other_lost, other_among)
+
+
+def _lacks_its_worst(column: Column) -> bool:
+    """A valid window lacks a percentile that lay beyond its histogram, and so was the longest."""
+    attempts = column.attempts
+    is_percentile = any(column.quantity.metric == metric.name for metric in PERCENTILES)
+    return is_percentile and attempts.are_windows and bool(attempts.valid - column.values.keys())
+
+
+def is_unfair(one: Column, other: Column) -> bool:
+    return lost_more(one, other) or lost_more(other, one)
+
+
+def keeps_failing(own: Attempts, other: Attempts | None = None) -> bool:
+    """Repeats that succeeded don't excuse it, except after a single failure."""
+    other = other or Attempts()
+    failed, other_failed = own.failed.total(), other.failed.total()
+    if failed - other_failed <= 1 and own.failed.keys() <= own.valid:
+        return False
+    return exceeds(failed, len(own.iterations()), other_failed, len(other.iterations()))
+
+
+def failures(table: SampleTable) -> Iterator[Failure]:
+    for (variant, workload, point), own in table.attempts.items():
+        if keeps_failing(own) and workload not in table.info.background:
+            failed = own.failed.total()
+            params = dict(sorted(point))
+            yield Failure(variant, workload, params, failed, failed + len(own.valid), own.reason)

@@ -1,0 +1,1 @@
+"""Keeps a resumed run the experiment that it began as."""

@@ -1,0 +1,70 @@
+"""A resumed run must measure the same thing on the same hosts, or its pairs mean nothing."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+
+from vbench.campaign.resumed.images import files_input, files_of
+from vbench.model.errors import InputError
+from vbench.model.results.run import RunInfo
+from vbench.plan.planner import Plan
+from vbench.scenario.loader import Scenario
+
+# These tables only say how to present the results. A resumed run keeps those that it began with.
+UNMEASURED = ("origin", "compare", "title", "default_scale", "source", "claims", "report")
+SCENARIO, IMAGE = "the scenario's", "the image"
+ADVICE = "Put it back as it was, or start a new run."
+
+
+def inputs_of(plan: Plan) -> dict[str, str]:
+    """A digest of each thing that decides what is measured. Comments don't."""
+    things = _tables(plan.scenario.resolved())
+    things |= {f"the file {name}": text for name, text in plan.texts.items()}
+    things |= {f"{IMAGE} {label}": recipe.key() for label, recipe in plan.images.items()}
+    for label, recipe in plan.images.items():
+        if recipe.files:
+            things[files_input(label)] = files_of(recipe)
+    things |= {f"the CPU sets on {host}": sets for host, sets in plan.cpu_sets.items()}
+    for variant in plan.variants:
+        name = f"the variant {variant.name}"
+        things[f"what {name} does here"] = [variant.changes, bool(variant.skipped)]
+        if variant.omitted:
+            things[f"what {name} leaves out here"] = list(variant.omitted)
+    if any(table.fit for cell in plan.scenario.all_cells() for table in cell.file.guests.values()):
+        sizes = [[(g.vcpus, g.memory) for g in trial.guests.values()] for trial in plan.trials]
+        things["the size of the guests that fit these hosts"] = sizes
+    return _digests(things)
+
+
+def _tables(scenario: Mapping[str, object]) -> dict[str, object]:
+    return {
+        f"{SCENARIO} `{key}`": value for key, value in scenario.items() if key not in UNMEASURED
+    }
+
+
+def _digests(things: Mapping[str, object]) -> dict[str, str]:
+    return {
+        name: hashlib.sha256(json.dumps(thing, default=str).encode()).hexdigest()[:16]
+        for name, thing in things.items()
+    }
+
+
+def differ(one: Scenario, other: Scenario) -> bool:
+    """Whether two scenarios would measure different things."""
+    return _tables(one.resolved()) != _tables(other.resolved())
+
+
+def refuse_changed_inputs(earlier: RunInfo, plan: Plan) -> None:
+    # From the recorded scenario, since older runs have digests of the whole file, scales and all.
+    then = {
+        name: digest for name, digest in earlier.inputs.items() if not name.startswith(SCENARIO)
+    }
+    then, now = _digests(_tables(earlier.scenario)) | then, inputs_of(plan)
+    # Each of these tables is read only by its own command.
+    unread = [f"{SCENARIO} `{k}`" for k in ("search", "capacity") if not earlier.request.get(k)]
+    # An image is judged by what is in it, since each release may define it anew.
+    unread += [f"{IMAGE} {label}" for label in plan.images]
+    unread += [name for name in map(files_input, plan.images) if name not in then]
+    for name in {**then, **now}:
+        if then.get(name) != now.get(name) and name not in unread:
+            raise InputError(f"{name} has changed since the run began", ADVICE)

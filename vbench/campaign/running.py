@@ -1,0 +1,246 @@
+"""Takes a request through planning and running to its reports."""
+
+import contextlib
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from vbench import debug_log
+from vbench.campaign.description import describe_run
+from vbench.campaign.listeners import Recorder
+from vbench.campaign.request import Request
+from vbench.campaign.resumed import inputs, stored_request
+from vbench.campaign.resumed.as_begun import Beginning
+from vbench.campaign.resumed.extension import extended
+from vbench.campaign.resumed.images import images_for
+from vbench.campaign.stored_run import StoredRun
+from vbench.engine.events import Listener
+from vbench.engine.hosts.preflight import try_settings
+from vbench.engine.hosts.unchanged import refuse_changed_hosts
+from vbench.engine.interrupts import Interrupts
+from vbench.engine.runner import Runner
+from vbench.engine.schedule import RecordedWindows
+from vbench.engine.study import IterationStudy, Study
+from vbench.engine.window import profiling
+from vbench.image.cache import ImageCache
+from vbench.model.errors import InputError, Unavailable
+from vbench.model.facts import HostFacts
+from vbench.model.results.run import FLAGS, RunInfo
+from vbench.model.units import counted, format_duration
+from vbench.plan.planner import Plan, machines_for, make_plan
+from vbench.registry import Registry
+from vbench.results import derived
+from vbench.results.directory import DEBUG_LOG, INFO, RunDirectory, check_destination
+from vbench.results.earlier_scenarios import with_earlier_defaults
+from vbench.results.progress import is_running, read_progress
+from vbench.results.stored import damaged
+from vbench.scenario.loader import FULL, Scenario
+from vbench.scenario.site import Site
+from vbench.studies.capacity.study import CapacityStudy
+from vbench.studies.tune.policy_study import PolicyStudy
+from vbench.studies.tune.space import Space
+from vbench.studies.tune.study import TuneStudy
+from vbench.testbed.testbed import Testbed
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    path: Path
+    # None if the run failed, and what it left can't be read.
+    stored: StoredRun | None
+    # What cut the run short. The hosts are restored, unless this says that they aren't.
+    failure: BaseException | None
+    # Whether a signal arrived, even one that came too late to cut anything short.
+    was_interrupted: bool
+
+
+def new_campaign(
+    request: Request, out: Path | None, seed: int | None, say: Callable[[str], None]
+) -> "Campaign":
+    check_destination(out)
+    scenario = request.load_scenario(Registry.load(request.plugins, say))
+    _check_shard(request, scenario, seed)
+    seeds = (seed, scenario.header.run.seed, secrets.randbelow(10**6))
+    return Campaign(request, scenario, next(one for one in seeds if one is not None), out)
+
+
+def resumed_campaign(
+    path: Path, iterations: int | None, given: Request, say: Callable[[str], None]
+) -> "Campaign | None":
+    """None if the run is complete, and has no failed window to measure again.
+
+    `given` has the site, the plugins, the grants and the paths that the user names now.
+    """
+    directory = RunDirectory(path)
+    # Reading all of it refuses a damaged record before a window is added to it.
+    lost = directory.read().lost_windows()
+    info = directory.read_info()
+    if info.status == "done" and iterations is None and not (lost and info.can_be_extended):
+        more = " To add iterations, give --iterations." if info.can_be_extended else ""
+        say(f"{path} is complete, so there is nothing to resume.{more}")
+        return None
+    if "scenario" not in info.request:
+        raise InputError(
+            f"{path} is a merger of shards", "Resume each shard, and merge them again."
+        )
+    if info.seed is None:
+        raise damaged(path / INFO, ("seed",), "it is null, and the run's order depends on it")
+    if is_running(read_progress(path)):
+        raise InputError(f"{path} is still running", "See `vbench status`.")
+    seed, windows = info.seed, directory.read_windows()
+    request = stored_request.request_for(directory, info, given)
+    say(f"Resuming `{request.command(info.scale, seed)}`")
+    registry = Registry.load(request.plugins, say)
+    if directory.read_scenario() is None:
+        info = replace(info, scenario=with_earlier_defaults(info.scenario))
+    scenario = stored_request.scenario_of(directory, info, request, registry, say)
+    beginning = Beginning.of(directory, info, windows)
+    if iterations is not None:
+        info = extended(info, windows, iterations)
+    return Campaign(request, scenario, seed, path, info, beginning)
+
+
+def _check_shard(request: Request, scenario: Scenario, seed: int | None) -> None:
+    run = scenario.header.run
+    if request.shard and (run.iterations.adaptive or run.budget):
+        hint = "Give `run.iterations` as a number, and no `run.budget`."
+        raise InputError("--shard: shards can't agree among themselves on when to stop", hint)
+    if request.shard and request.shard[1] > run.iterations.max:
+        raise InputError(f"--shard: there are only {run.iterations.max} iterations", "Use fewer.")
+    if request.shard and seed is None and run.seed is None:
+        raise InputError("--shard: the shards need one seed", "Give each the same --seed.")
+
+
+@dataclass
+class Campaign:
+    request: Request
+    scenario: Scenario
+    seed: int
+    # The run's directory. None: a new one in results/.
+    out: Path | None
+    # The record so far of a run that is being resumed.
+    earlier: RunInfo | None = None
+    beginning: Beginning | None = None
+    _search: Study | None = None
+
+    def check(self, say: Callable[[str], None]) -> None:
+        """Refuses what can be refused without taking the hosts."""
+        self.request.dry_plan(self.scenario, say, planner=self._plan).refuse_obstacles()
+
+    def conduct(self, listener: Listener, keep_on_failure: bool = False) -> RunOutcome:
+        request, scenario, events = self.request, self.scenario, Recorder(listener)
+        registry = scenario.registry
+        if request.lab:
+            self.check(events.say)
+        with (
+            debug_log.recording() as log,
+            Interrupts().installed() as interrupts,
+            ImageCache() as cache,
+            request.open_site(registry, scenario, events.say) as (site, lab),
+            Testbed(site, machines_for(scenario, site), events.say) as testbed,
+            contextlib.closing(events),
+        ):
+            testbed.owner = lab.owner if lab else None
+            plan = self._settle(testbed)
+            if request.profile:
+                profiling.check_hosts(plan.trials, testbed)
+            _announce(plan, events, self._search, request.shard)
+            if self.earlier and self.out:
+                images, notes = images_for(self.earlier, plan, cache, events.say)
+                info = replace(self.earlier, notes=[*self.earlier.notes, *notes])
+                directory = RunDirectory(self.out)
+            else:
+                images = {n: cache.obtain(n, one, events.say) for n, one in plan.images.items()}
+                command = request.command(scenario.scale, self.seed)
+                machines = [host.ssh for host in site.hosts.values() if host.ssh]
+                asked = replace(request, machines=machines).stored()
+                info = describe_run(plan, self.seed, command, asked, images)
+                directory = RunDirectory.create(self.out, scenario.name)
+                directory.begin(info, scenario.source.text)
+            events.folder = directory.path
+            log.write_into(directory.folder.open_to_add(DEBUG_LOG))
+            scheduler = self._search or IterationStudy(plan, info)
+            runner = Runner(scheduler, testbed, registry, directory, info, events, keep_on_failure)
+            failure = runner.run(images, interrupts)
+            stored = None
+            try:
+                stored = _write_reports(directory, registry, events.say)
+            except Exception:
+                if not failure:
+                    raise
+            return RunOutcome(directory.path, stored, failure, interrupts.received)
+
+    def _plan(self, site: Site, facts: Mapping[str, HostFacts]) -> Plan:
+        def planner(scenario: Scenario, **options: Any) -> Plan:
+            plan = make_plan(scenario, site, facts, scenario.registry, **options)
+            return self.beginning.applied_to(plan) if self.beginning else plan
+
+        if self.request.capacity:
+            self._search = CapacityStudy(self.scenario, planner, self.request.only, self.seed)
+        elif self.request.search:
+            kind = PolicyStudy if self.scenario.header.search.per else TuneStudy
+            self._search = kind(Space(self.scenario, planner), self.seed)
+        else:
+            extended_to = self.earlier.extended_to if self.earlier else None
+            return planner(self.scenario, only=self.request.only, extended_to=extended_to)
+        return self._search.plan
+
+    def _settle(self, testbed: Testbed) -> Plan:
+        """Takes the hosts, and plans until the plan holds on them as they really are."""
+        # What an earlier run left behind may be the very obstacle, unless the plan is at fault.
+        plan = None
+        with contextlib.suppress(Unavailable):
+            plan = self._plan(testbed.site, testbed.facts)
+        if plan and any(obstacle.spoils_plan for obstacle in plan.obstacles):
+            plan.refuse_obstacles()
+        if undone := testbed.reserve(self.scenario.name):
+            testbed.say(f"Undid what an earlier run had left: {', '.join(undone)}")
+        if undone or plan is None:
+            plan = self._plan(testbed.site, testbed.facts)
+        if self.earlier:
+            now = {role: facts.environment for role, facts in testbed.facts.items()}
+            refuse_changed_hosts(self.earlier.hosts, now)
+        plan.refuse_obstacles()
+        while not try_settings(plan, testbed):
+            plan = self._plan(testbed.site, testbed.facts)
+            plan.refuse_obstacles()
+        if self.earlier:
+            inputs.refuse_changed_inputs(self.earlier, plan)
+        return plan
+
+
+def _announce(plan: Plan, listener: Listener, search: Study | None, shard: Sequence[int]) -> None:
+    scenario = plan.scenario
+    running = sum(not variant.skipped for variant in plan.variants)
+    share = len(range(shard[0], plan.iterations + 1, shard[1])) if shard else plan.iterations
+    windows = share * sum(len(trial.windows) for trial in plan.trials)
+    most = "up to " if plan.rule.adaptive else ""
+    what = f"{counted(running, 'variant')}, {most}"
+    seconds = plan.seconds * share / plan.iterations
+    if search:
+        what, (windows, seconds) = "a search of up to ", search.left(RecordedWindows())
+    listener.say(
+        f"{scenario.header.title or scenario.name}, scale {scenario.scale}:"
+        f" {what}{counted(windows, 'window')}, about {format_duration(seconds)}"
+    )
+    if scenario.scale != FULL and plan.full_seconds and not search:
+        listener.say(f"--scale full would take about {format_duration(plan.full_seconds)}")
+    if "emulated" in plan.flags:
+        listener.say(f"EMULATED: {FLAGS['emulated']}")
+    for variant in plan.variants:
+        if variant.skipped:
+            listener.say(f"Skipping {variant.name}: {variant.skipped}")
+    if forecast := plan.forecast_claims():
+        tested = sum(not lacks for lacks in forecast.values())
+        why = "; `vbench plan` says what the others lack" if tested < len(forecast) else ""
+        listener.say(f"It tests {tested} of {len(forecast)} claims{why}")
+
+
+def _write_reports(
+    directory: RunDirectory, registry: Registry, say: Callable[[str], None]
+) -> StoredRun:
+    stored = StoredRun(directory.path, directory.read())
+    derived.update_reports(directory, stored.record, stored.summary, registry, say)
+    return stored

@@ -1,0 +1,1 @@
+"""Gets the hosts ready for a run, and keeps them so."""

@@ -1,0 +1,82 @@
+"""Gets hosts ready for a plan, and again after each reboot."""
+
+from collections.abc import Mapping
+
+from vbench.engine.hosts.disk_state import refuse_unplanned_memory
+from vbench.image.cache import Image
+from vbench.model.plugins.hypervisor import Hypervisor
+from vbench.model.spec.trial import TrialSpec
+from vbench.plan.planner import Plan
+from vbench.registry import Registry
+from vbench.testbed.readiness import Readiness
+from vbench.testbed.testbed import Testbed
+from vbench.testbed.workspace import Workspace
+
+
+class Provisioner:
+    def __init__(self, plan: Plan, testbed: Testbed, registry: Registry) -> None:
+        self._plan = plan
+        self._testbed = testbed
+        self._registry = registry
+        self._backings = plan.backings()
+        self._written = {backing for trial in plan.trials for backing in trial.written()}
+        self._hypervisors = {
+            guest.host: registry.get(Hypervisor, trial.hosts[guest.host].hypervisor)
+            for trial in plan.trials
+            for guest in trial.placed_guests()
+        }
+
+    def start(self, images: Mapping[str, Image]) -> None:
+        testbed = self._testbed
+        for role, host in testbed.hosts.items():
+            self._connect_hypervisor(role)
+            shared = testbed.drivers[role].storage if role in testbed.drivers else None
+            testbed.workspaces[role] = Workspace(host, shared, testbed.say)
+        for role, label in sorted({need for trial in self._plan.trials for need in trial.images()}):
+            testbed.workspaces[role].add_image(label, images[label], self._plan.images[label])
+            if self._allows_fast_boot(role):
+                testbed.workspaces[role].prepare_fast_boot(label, self._plan.images[label])
+        for role in testbed.hosts:
+            self._attach(role)
+        for trial in self._plan.trials:
+            refuse_unplanned_memory(trial, testbed.disks)
+
+    def _allows_fast_boot(self, role: str) -> bool:
+        driver = self._testbed.drivers.get(role)
+        if not driver or not driver.allows_fast_boot or self._plan.facts[role].accelerated:
+            return False
+        # A guest must have booted as it would have on the host that it moves to.
+        return not any(trial.migration for trial in self._plan.trials)
+
+    def ready_for(self, trial: TrialSpec) -> None:
+        self._boot_for(trial)
+        # A search for capacity comes to more guests than its plan has, and so to more disks.
+        if new := [b for b in dict.fromkeys(trial.backings()) if b not in self._backings]:
+            self._backings += new
+            self._written |= trial.written()
+            self._testbed.disks.attach(new, self._written, self._registry)
+
+    def _boot_for(self, trial: TrialSpec) -> None:
+        """Variants without kernel arguments get a kexec too, so that all have booted alike."""
+        for role in self._plan.rebooted_hosts():
+            host, arguments = self._testbed.hosts[role], trial.boot_arguments(role)
+            if host.boot_arguments != arguments:
+                wanted = " ".join(arguments) or "its own kernel arguments"
+                self._testbed.say(f"Rebooting {role} with {wanted}")
+                readiness = Readiness(host, self._testbed.disks.paths_on(role))
+                host.reboot(arguments)
+                if missing := readiness.wait():
+                    self._testbed.say(f"{role} has come back without {', '.join(missing)}")
+                self._connect_hypervisor(role)
+                self._attach(role)
+
+    def _connect_hypervisor(self, role: str) -> None:
+        if role in self._hypervisors:
+            self._testbed.drivers[role] = self._hypervisors[role].connect(self._testbed.hosts[role])
+
+    def _attach(self, role: str) -> None:
+        for trial in self._plan.trials:
+            if any(role in task.machines for task in trial.tasks()):
+                self._testbed.workspaces[role].mount(trial.hosts[role].image)
+        backings = [backing for backing in self._backings if backing.host == role]
+        self._testbed.disks.attach(backings, self._written, self._registry)

@@ -1,0 +1,220 @@
+"""Chooses the next trial from what has been done. It is pure, so resuming is just running."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from vbench.model.results.run import WindowRecord
+from vbench.model.spec.trial import TrialSpec
+from vbench.model.spec.window import Point, WindowSpec
+
+# A window is tried this often in one iteration. One that has failed so often, and has never given
+# a figure, is not tried again at all.
+MOST_TRIES = 3
+# Repeats add this share to a run at most, to the nearest whole boot.
+REPEAT_SHARE = 0.25
+WindowKey = tuple[str, str, frozenset[tuple[str, str]]]
+
+
+def window_key(variant: str, window: str, point: Point) -> WindowKey:
+    return variant, window, frozenset(point.items())
+
+
+@dataclass(frozen=True)
+class ScheduledTrial:
+    iteration: int
+    trial: TrialSpec
+    # Those that are still missing, in the order to run them.
+    windows: Sequence[WindowSpec]
+    stage: str = ""
+    # Above 1, its windows have failed in this iteration and are measured again.
+    attempt: int = 1
+
+
+class RecordedWindows:
+    """The windows recorded so far, and which of them are worth another attempt.
+
+    Only what has failed since the run was started or resumed counts against a window. A disturbed
+    window counts as never run, so every scheduler asks for it again and none draws on it.
+    """
+
+    def __init__(self, records: Sequence[WindowRecord] = ()) -> None:
+        self.records: list[WindowRecord] = []
+        # The greatest iteration that has begun.
+        self.latest = 0
+        # How often each window was recorded, and repeated, in each iteration.
+        self._tries: Counter[tuple[int, WindowKey]] = Counter()
+        self.repeats: Counter[tuple[int, WindowKey]] = Counter()
+        self._invalid: set[tuple[int, WindowKey]] = set()
+        self._lost_earlier: set[tuple[int, WindowKey]] = set()
+        self._measured: set[WindowKey] = set()
+        # By how many each window's failures outnumber its successes.
+        self._failures: Counter[WindowKey] = Counter()
+        # The time of the latest disturbed windows. The next record is charged, for the budget.
+        self._wasted = 0.0
+        for record in records:
+            self.add(record)
+        self.repeats.clear()
+        self._failures.clear()
+        self._lost_earlier = set(self._invalid)
+        # How many of the records are from before the run was resumed.
+        self.inherited = len(self.records)
+
+    def add(self, record: WindowRecord) -> None:
+        if record.disturbed:
+            self._wasted += record.seconds
+            return
+        if self._wasted:
+            record, self._wasted = replace(record, seconds=record.seconds + self._wasted), 0.0
+        key = window_key(record.variant, record.window, record.params)
+        place = record.iteration, key
+        self.records.append(record)
+        self.latest = max(self.latest, record.iteration)
+        if place in self._tries:
+            self.repeats[place] += 1
+        self._tries[place] += 1
+        self._lost_earlier.discard(place)
+        self._failures[key] += -1 if record.valid else 1
+        if record.valid:
+            self._invalid.discard(place)
+        else:
+            self._invalid.add(place)
+        if record.samples:
+            self._measured.add(key)
+
+    def tries(self, iteration: int, trial: TrialSpec, window: WindowSpec) -> int:
+        return self._tries[iteration, _key(trial, window)]
+
+    def has(self, iteration: int, trial: TrialSpec, window: WindowSpec) -> bool:
+        return self.tries(iteration, trial, window) > 0
+
+    def is_hopeless(self, trial: TrialSpec, window: WindowSpec) -> bool:
+        """It has never given a figure, so further iterations would only fail the same way."""
+        key = _key(trial, window)
+        return key not in self._measured and self._failures[key] >= MOST_TRIES
+
+    def was_lost_earlier(self, step: ScheduledTrial) -> bool:
+        """Whether it has a window that was invalid when the run was resumed, and is untried."""
+        places = ((step.iteration, _key(step.trial, window)) for window in step.windows)
+        return not self._lost_earlier.isdisjoint(places)
+
+    def is_worth_repeating(self, iteration: int, trial: TrialSpec, window: WindowSpec) -> bool:
+        """One that mostly fails would use up the repeats of all the others."""
+        key = _key(trial, window)
+        if (iteration, key) not in self._invalid or self._failures[key] >= MOST_TRIES:
+            return False
+        return self.repeats[iteration, key] < MOST_TRIES - 1
+
+
+def _key(trial: TrialSpec, window: WindowSpec) -> WindowKey:
+    return window_key(trial.variant, window.name, window.point)
+
+
+def repeats(steps: Sequence[ScheduledTrial], history: RecordedWindows) -> Iterator[ScheduledTrial]:
+    """Those steps' failed windows, each in a fresh boot and under its iteration's own number."""
+    for step in steps:
+        windows = [
+            w for w in step.windows if history.is_worth_repeating(step.iteration, step.trial, w)
+        ]
+        if windows:
+            tries = max(history.tries(step.iteration, step.trial, window) for window in windows)
+            yield ScheduledTrial(step.iteration, step.trial, windows, attempt=tries + 1)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    trials: Sequence[TrialSpec]
+    # The most.
+    iterations: int
+    seed: int
+    budget: float | None = None
+    # Given the records of whole iterations, and how many those are: whether they are enough.
+    is_enough: Callable[[Sequence[WindowRecord], int], bool] | None = None
+    # This is shard I of N, and runs every Nth iteration from the Ith.
+    shard: tuple[int, int] = (1, 1)
+    # What one boot with these windows takes.
+    cost: Callable[[TrialSpec, Sequence[WindowSpec]], float] = lambda _, windows: len(windows)
+    # The iterations that an adaptive run has for certain.
+    fewest: int | None = None
+
+    def own(self, start: int = 1) -> Sequence[int]:
+        return [i for i in range(self.shard[0], self.iterations + 1, self.shard[1]) if i >= start]
+
+    def next(self, history: RecordedWindows, start: int = 1) -> ScheduledTrial | None:
+        step = next(self.remaining(history, start), None)
+        return None if step is None or self.stop_before(step.iteration, history) else step
+
+    def stop_before(
+        self, iteration: int, history: RecordedWindows
+    ) -> Literal["", "precision", "budget"]:
+        """Why an iteration isn't to be begun. One that has begun is always finished."""
+        if not history.records or history.latest >= iteration:
+            return ""
+        if self.is_enough and self.is_enough(history.records, iteration - 1):
+            return "precision"
+        spent = sum(record.seconds for record in history.records)
+        return "budget" if self.budget and spent / (iteration - 1) * iteration > self.budget else ""
+
+    def remaining(self, history: RecordedWindows, start: int = 1) -> Iterator[ScheduledTrial]:
+        """All that may still run. An iteration ends with the repeats of its failed windows."""
+        for iteration in self.own(start):
+            steps = self.steps(iteration)
+            for step in steps:
+                missing = [
+                    window
+                    for window in step.windows
+                    if not history.has(iteration, step.trial, window)
+                    and not history.is_hopeless(step.trial, window)
+                ]
+                if missing:
+                    yield ScheduledTrial(iteration, step.trial, missing)
+            # Each gets its first repeat before any gets its second.
+            again = sorted(repeats(steps, history), key=lambda step: step.attempt)
+            room = self._room_to_repeat(history) if again else 0.0
+            for step in again:
+                # Whoever resumes a run has asked for its lost windows.
+                if self.cost(step.trial, step.windows) / 2 < room or history.was_lost_earlier(step):
+                    yield step
+
+    def _room_to_repeat(self, history: RecordedWindows) -> float:
+        certain = max(self.fewest or self.iterations, history.latest)
+        each = sum(self.cost(trial, trial.windows) for trial in self.trials)
+        allowed = REPEAT_SHARE * each * sum(iteration <= certain for iteration in self.own())
+        spent = 0.0
+        for iteration in {iteration for iteration, _ in history.repeats}:
+            for trial in self.trials:
+                counts = [history.repeats[iteration, _key(trial, w)] for w in trial.windows]
+                for boot in range(max(counts, default=0)):
+                    windows = [w for w, n in zip(trial.windows, counts, strict=True) if n > boot]
+                    spent += self.cost(trial, windows)
+        return allowed - spent
+
+    def outcome(self, history: RecordedWindows) -> Literal["", "all", "precision", "budget"]:
+        """Why nothing is left to do. Empty if something is."""
+        last = history.latest
+        whole = all(
+            history.has(iteration, trial, window)
+            for iteration in self.own()
+            if iteration <= last
+            for trial in self.trials
+            for window in trial.windows
+        )
+        if not whole:
+            return ""
+        return "all" if last == self.own()[-1] else self.stop_before(last + 1, history)
+
+    def steps(self, iteration: int) -> list[ScheduledTrial]:
+        """Shuffled, so that drift over time falls on no variant in particular."""
+        shuffler = random.Random(f"{self.seed}:{iteration}")
+        trials = shuffler.sample(self.trials, len(self.trials))
+        # Trials that need the same boot go together, and an iteration starts as the last one ended.
+        trials.sort(key=_boot, reverse=iteration % 2 == 0)
+        return [
+            ScheduledTrial(iteration, t, shuffler.sample(t.windows, len(t.windows))) for t in trials
+        ]
+
+
+def _boot(trial: TrialSpec) -> list[tuple[str, tuple[str, ...]]]:
+    return [(host, words) for host in trial.hosts if (words := trial.boot_arguments(host))]

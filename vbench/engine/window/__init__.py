@@ -1,0 +1,1 @@
+"""One window: its tools, actions and monitors, and what may spoil it."""

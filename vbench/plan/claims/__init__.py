@@ -1,0 +1,1 @@
+"""What can be said of a scenario's claims before it runs."""

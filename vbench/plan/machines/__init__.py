@@ -1,0 +1,1 @@
+"""A trial's hosts and guests."""

@@ -1,0 +1,1 @@
+"""The tables of a scenario. Their docstrings are the schema's descriptions."""

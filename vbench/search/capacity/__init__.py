@@ -1,1 +1,0 @@
-"""`vbench capacity`: the most that each variant bears within the scenario's limits."""

@@ -1,0 +1,1 @@
+"""The search for the greatest load that keeps to the limits: `vbench capacity`."""

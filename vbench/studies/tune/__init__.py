@@ -1,0 +1,1 @@
+"""The search for the best combination of changes: `vbench tune`."""
