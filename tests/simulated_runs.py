@@ -11,6 +11,7 @@ from tests.helpers import builtin_plugins, machine
 from vbench import campaign
 from vbench.api import KNOWN_METRICS, WindowRecord
 from vbench.campaign import running
+from vbench.campaign.description import describe_run
 from vbench.campaign.request import Request
 from vbench.engine import runner
 from vbench.plan.planner import host_roles, make_plan
@@ -97,7 +98,7 @@ def simulate(scheduler, system, out, stop_after=None, **request):
         image = SimpleNamespace(key="0", built="2026-01-01", packages={})
         images = dict.fromkeys(scheduler.plan.images, image)
         stored = Request("simulated", **request).stored()
-        info = runner.describe_run(scheduler.plan, 1, "vbench", stored, images)
+        info = describe_run(scheduler.plan, 1, "vbench", stored, images)
         directory.begin(info, scheduler.plan.scenario.source.text)
     testbed = Mock(hosts={}, disks=SimpleNamespace(warnings=[]))
     with patch.multiple(runner, Trial=_trials(system, stop_after), Provisioner=Mock()):

@@ -15,7 +15,7 @@ from vbench.cli import app
 from vbench.model.units import format_size
 from vbench.registry import KINDS, Registry
 from vbench.scenario.site import SiteFile
-from vbench.scenario.tables.file import ScenarioFile
+from vbench.scenario.tables.file import file_model
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 STAMP = "<!-- Made from the code by `make docs`. -->"
@@ -96,7 +96,7 @@ def _commands(group: Any, prefix: str) -> Iterator[str]:
 
 def pages() -> dict[str, str]:
     parts = {
-        "scenario": ("Every key of a scenario", _table(ScenarioFile)),
+        "scenario": ("Every key of a scenario", _table(file_model(Registry.load()))),
         "site": ("Every key of a site", _table(SiteFile)),
         "plugins": ("The built-in plugins and their parameters", list(_plugins())),
         "api": ("The Python API", list(public_api.reference())),

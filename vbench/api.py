@@ -27,6 +27,15 @@ from vbench.model.params import (
     Size,
     Strings,
 )
+from vbench.model.plugins.action import (
+    Action,
+    ActionContext,
+    ActionOutcome,
+    ActionParams,
+    ActionPlanContext,
+    ActionResult,
+    ActionStep,
+)
 from vbench.model.plugins.check import Check, Finding
 from vbench.model.plugins.exporter import Export, ExportContext, Exporter, Origin, describe_setting
 from vbench.model.plugins.host import Completed, HostAccess, Tunnel
@@ -69,6 +78,8 @@ from vbench.model.results.samples import (
     AGGREGATE,
     BANDWIDTH,
     BOOT_TIME,
+    DIP,
+    DOWNTIME,
     ELAPSED,
     IOPS,
     JITTER,
@@ -78,7 +89,9 @@ from vbench.model.results.samples import (
     LATENCY_P50,
     LATENCY_P99,
     LATENCY_P999,
+    MIGRATION_BYTES,
     MIGRATION_METRICS,
+    MIGRATION_TIME,
     PACKETS,
     SAMPLE_COLUMNS,
     SYNC_LATENCY_MEAN,
@@ -142,7 +155,7 @@ from vbench.model.spec.guest import (
     PciDevice,
 )
 from vbench.model.spec.migration import MigrationSpec
-from vbench.model.spec.trial import ROOT_DISK, HostSpec, TrialSpec
+from vbench.model.spec.trial import ROOT_DISK, ActionSpec, HostSpec, TrialSpec
 from vbench.model.spec.window import Command, Endpoint, Job, Point, Task, WindowSpec, describe_point
 from vbench.model.units import (
     MAX_VALUE,
@@ -167,6 +180,8 @@ __all__ = [
     "ANY",
     "BANDWIDTH",
     "BOOT_TIME",
+    "DIP",
+    "DOWNTIME",
     "ELAPSED",
     "FLAGS",
     "HASTY_BOOT",
@@ -180,7 +195,9 @@ __all__ = [
     "LATENCY_P99",
     "LATENCY_P999",
     "MAX_VALUE",
+    "MIGRATION_BYTES",
     "MIGRATION_METRICS",
+    "MIGRATION_TIME",
     "PACKETS",
     "ROOT_DISK",
     "ROOT_SERIAL",
@@ -190,6 +207,14 @@ __all__ = [
     "THROUGHPUT",
     "TOOL_FOLDERS",
     "TRANSACTIONS",
+    "Action",
+    "ActionContext",
+    "ActionOutcome",
+    "ActionParams",
+    "ActionPlanContext",
+    "ActionResult",
+    "ActionSpec",
+    "ActionStep",
     "Advice",
     "AgentFailure",
     "AgentModule",

@@ -5,6 +5,7 @@ from typing import Any
 
 import pluggy
 
+from vbench.model.plugins.action import Action
 from vbench.model.plugins.check import Check
 from vbench.model.plugins.exporter import Exporter
 from vbench.model.plugins.hypervisor import Hypervisor
@@ -32,6 +33,12 @@ def vbench_tunings() -> Iterable[Tuning[Any]]:
 @hookspec
 def vbench_workloads() -> Iterable[Workload[Any]]:
     """Returns workloads, which a scenario names in a workload's `use`."""
+    return ()
+
+
+@hookspec
+def vbench_actions() -> Iterable[Action[Any]]:
+    """Returns actions, each of which a scenario asks for with a table of its name."""
     return ()
 
 

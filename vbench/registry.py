@@ -15,6 +15,7 @@ import tomli
 
 from vbench import hookspecs
 from vbench.model.errors import InputError, choose_from
+from vbench.model.plugins.action import Action
 from vbench.model.plugins.base import Plugin
 from vbench.model.plugins.check import Check
 from vbench.model.plugins.exporter import Exporter
@@ -28,13 +29,14 @@ from vbench.model.plugins.storage import Storage
 from vbench.model.plugins.topology import Topology
 from vbench.model.plugins.tuning import Tuning
 from vbench.model.plugins.workload import Workload
-from vbench.model.results.samples import MIGRATION_METRICS
+from vbench.model.results.samples import DIP
 from vbench.textfile import read_text
 
 KINDS: dict[str, type[Plugin[Any]]] = {
     "vbench_hypervisors": Hypervisor,
     "vbench_tunings": Tuning,
     "vbench_workloads": Workload,
+    "vbench_actions": Action,
     "vbench_topologies": Topology,
     "vbench_monitors": Monitor,
     "vbench_checks": Check,
@@ -45,6 +47,8 @@ KINDS: dict[str, type[Plugin[Any]]] = {
     "vbench_importers": Importer,
     "vbench_rules": Rule,
 }
+# The origin of vbench's own plugins, which is the name of their entry point.
+BUILT_IN = "builtin"
 T = TypeVar("T", bound=Plugin[Any])
 
 
@@ -93,18 +97,16 @@ class Registry:
             self._enter(entry)
 
     def _enter(self, entry: Entry) -> None:
+        """A user's plugin takes the place of a built-in one, and of no other."""
         key = entry.kind, entry.plugin.name
-        first = self.entries.setdefault(key, entry)
-        if first is entry:
-            return
+        first = self.entries.get(key)
         what = f"plugin {entry.origin}: the {entry.kind} `{entry.plugin.name}`"
-        if first.plugin.gives_way:
-            # Removed first, so that the entries stay in the order of their loading.
-            del self.entries[key]
-            self.entries[key] = entry
-            self.problems.append(f"{what} is used in place of the one from {first.origin}")
-        else:
+        if first and first.origin != BUILT_IN:
             self.problems.append(f"{what} is ignored, because {first.origin} has one of that name")
+            return
+        if first:
+            self.problems.append(f"{what} is used in place of the built-in one")
+        self.entries[key] = entry
 
     def _collect(self, module: object, origin: str) -> list[Entry]:
         found = []
@@ -139,8 +141,10 @@ class Registry:
     def monitored(self) -> list[str]:
         """The names of all that can be measured beside a workload's own metrics."""
         monitors: dict[str, Monitor[Any]] = self.all(Monitor)
+        actions: dict[str, Action[Any]] = self.all(Action)
         metrics = [metric for monitor in monitors.values() for metric in monitor.metrics]
-        return [metric.name for metric in (*metrics, *MIGRATION_METRICS)]
+        metrics += [metric for action in actions.values() for metric in action.metrics]
+        return [metric.name for metric in (*metrics, DIP)]
 
     def get(self, kind: Callable[..., T], name: str) -> T:
         label = kind.__name__.lower()

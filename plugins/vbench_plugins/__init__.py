@@ -3,6 +3,7 @@
 from typing import Any
 
 from vbench.api import (
+    Action,
     Check,
     Exporter,
     Hypervisor,
@@ -17,6 +18,7 @@ from vbench.api import (
     Workload,
     hookimpl,
 )
+from vbench_plugins.actions.migration import LiveMigration
 from vbench_plugins.checks.hardware import Cpus, Nics
 from vbench_plugins.checks.interference import Interference
 from vbench_plugins.checks.platform import Firmware, Pcie
@@ -154,6 +156,11 @@ def vbench_workloads() -> list[Workload[Any]]:
         Oslat(),
         StressNg(),
     ]
+
+
+@hookimpl
+def vbench_actions() -> list[Action[Any]]:
+    return [LiveMigration()]
 
 
 @hookimpl

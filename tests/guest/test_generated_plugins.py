@@ -45,6 +45,7 @@ def test_each_kind_installs_passes_its_test_and_is_used(tmp_path):
     assert samples(tmp_path / "workload", workload="my-workload", valid="true")
     assert list((tmp_path / "hypervisor").glob("raw/*/1/vm-0.json"))
     assert samples(tmp_path / "topology", machine="worker-0", valid="true")
+    assert samples(tmp_path / "action", metric="pause_time", valid="true")
     assert samples(tmp_path / "monitor", metric="context_switches")
     assert "triad bandwidth" in (tmp_path / "report/my-report.txt").read_text()
     run("vbench", "export", "exporter", "tuned", "--format", "my-exporter")

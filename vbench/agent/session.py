@@ -28,7 +28,7 @@ class Session:
         self.abandoned = False
         # Devices that are open exclusively.
         self.held: List[int] = []
-        # In a guest that migrates: until when its channel may have nobody at the other end.
+        # In a guest that changes host: until when its channel may have nobody at the other end.
         self.unattended_until: Optional[float] = None
         self.closing = threading.Event()
         self.channels: Dict[int, Any] = {}

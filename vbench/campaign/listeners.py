@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vbench.engine.events import Listener
 from vbench.model.results.run import WindowRecord
-from vbench.model.results.samples import AGGREGATE, DOWNTIME, MIGRATION_TIME
+from vbench.model.results.samples import AGGREGATE
 from vbench.model.spec.window import describe_point
 from vbench.model.units import format_value
 from vbench.results.progress import write_progress
@@ -70,8 +70,8 @@ class Recorder:
 
 def describe_window(record: WindowRecord) -> str:
     totals = [sample for sample in record.samples if sample["machine"] == AGGREGATE]
-    of_migration = [s for s in totals if s["metric"] in (MIGRATION_TIME.name, DOWNTIME.name)]
-    totals = of_migration or totals
+    of_actions = {name for names in record.actions.values() for name in names[:2]}
+    totals = [sample for sample in totals if sample["metric"] in of_actions] or totals
     figures = [f"{s['metric']} {format_value(s['value'], s['unit'])}" for s in totals[:2]]
     outcome = ", ".join(figures) if record.valid else f"INVALID: {record.reason}"
     what = f"{record.variant} {record.window} {describe_point(record.params)}".strip()

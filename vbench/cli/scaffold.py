@@ -1,6 +1,7 @@
 """Writes a new plugin's package from the templates."""
 
 import re
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 
@@ -48,6 +49,11 @@ def write_package(kind: str, given: str) -> Path:
     files["pyproject.toml"] = templates.joinpath("pyproject.txt").read_text()
     files["README.md"] = templates.joinpath("readme.txt").read_text()
     for path, text in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_text(re.sub(r"@@([A-Za-z]+)", lambda word: words[word[1]], text))
+        file = folder / _filled(path, words)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(_filled(text, words))
     return folder
+
+
+def _filled(template: str, words: Mapping[str, str]) -> str:
+    return re.sub(r"@@([A-Za-z]+)", lambda word: words[word[1]], template)

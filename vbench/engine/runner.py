@@ -103,8 +103,8 @@ class Runner:
         self._began, self._planned = time.monotonic(), self._scheduler.left(self._history)[1]
         self._report_progress()
         while step := self._scheduler.next(self._history):
-            if step.trial.migration:
-                # Afterwards the guests are on the wrong host. The scheduler gives the rest again.
+            if step.trial.actions:
+                # An action may leave its guests changed. The study gives the other windows again.
                 step = dataclasses.replace(step, windows=step.windows[:1])
             self._provisioner.ready_for(step.trial)
             Trial(step, self._bench).run()
@@ -120,7 +120,7 @@ class Runner:
         bench = dataclasses.replace(self._bench, record=windows.append)
         firsts: dict[str, TrialSpec] = {}
         for trial in self._scheduler.results():
-            firsts.setdefault(trial.variant, dataclasses.replace(trial, migration=None))
+            firsts.setdefault(trial.variant, trial.without_actions())
         for variant, trial in firsts.items():
             if trial.guests and not bench.directory.has_profile(variant):
                 self._provisioner.ready_for(trial)

@@ -11,8 +11,8 @@ from vbench.engine.events import Listener
 from vbench.engine.hosts.disk_state import DiskState
 from vbench.engine.keep_on_failure import keep
 from vbench.engine.schedule import ScheduledTrial
-from vbench.engine.window.actions import Moving
 from vbench.engine.window.collecting import LATE, Collected, collect, isolation_notes, raw_files
+from vbench.engine.window.context import WindowContext
 from vbench.engine.window.disturbances import Disturbances, Repeats, allows_busy
 from vbench.engine.window.execution import WindowRun
 from vbench.engine.window.monitoring import Monitoring
@@ -196,30 +196,19 @@ class Trial:
         return self._enforcer.prove()
 
     def _execute(self, window: WindowSpec) -> Collected:
-        moving = Moving(self._spec, window, self._machines) if self._spec.migration else None
-        running = {
-            name: guest.running
-            for name, guest in self._machines.guests.items()
-            if not (moving and name in moving.guests)
-        }
+        bench, registry = self._bench, self._bench.registry
+        context = WindowContext(self._spec, window, self._machines, bench.facts, registry)
+        running = {name: guest.running for name, guest in self._machines.guests.items()}
+        for guest in self._spec.arrivals():
+            del running[guest.name]
         # Filled once the window is over, which is before the monitors derive their figures.
         other_work: dict[str, float] = {}
-        context = MonitorContext(
-            self._spec, window, self._bench.facts, running, self._boot_times, other_work
+        monitoring = Monitoring(
+            MonitorContext(self._spec, window, bench.facts, running, self._boot_times, other_work),
+            registry,
         )
-        registry = self._bench.registry
-        monitoring = Monitoring(context, registry)
         profiler = Profiler(self._machines) if self._step.stage == PROFILE else None
-        execution = WindowRun(
-            window,
-            self._spec,
-            self._machines,
-            monitoring.counters,
-            monitoring.early_counters,
-            self._bench.facts,
-            profiler,
-            moving,
-        )
+        execution = WindowRun(context, monitoring, profiler)
         execution.run()
         found = collect(window, execution.attempts, registry)
         found.problems[:0] = execution.pauses
@@ -233,8 +222,7 @@ class Trial:
         if profiler and not found.problems:
             self._bench.directory.write_profile(self._spec.variant, profiler.stacks())
         elif not found.problems:
-            if moving:
-                moving.add_to(found, execution.attempts)
+            execution.actions.add_to(found, execution.attempts)
             own = len(found.samples)
             monitoring.add_to(found, execution.readings, execution.early)
             if LATE in found.notes and not is_rehearsal(self._bench.flags, self._spec):
@@ -301,6 +289,7 @@ class Trial:
             stage=self._step.stage,
             raw=self._window_folder(window, found) if found.samples else self._raw,
             disturbed=found.is_disturbed,
+            actions=found.actions,
         )
         self._bench.record(record)
         if problems and self._bench.keep_on_failure and not found.is_disturbed:

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from vbench.model.plugins.action import Action
 from vbench.model.settings.kinds import Passive, Resource
 from vbench.model.spec.trial import TrialSpec
-from vbench.model.units import format_cpu_list, format_size, format_value
+from vbench.model.units import format_cpu_list, format_size
+from vbench.registry import Registry
 
 MAX_LISTED = 4
 # The defaults that aren't listed for a disk or NIC that a variant adds. A run can be resumed only
@@ -45,17 +47,17 @@ def guest_writes(before: TrialSpec, after: TrialSpec) -> dict[tuple[str, str], A
     return writes
 
 
-def migration_writes(before: TrialSpec, after: TrialSpec) -> dict[str, str]:
-    """The new value of each of the migration's fields that changed, as text."""
-    old, new = before.migration, after.migration
-    if old is None or new is None:
-        return {} if old == new else {"to": new.to if new else "nowhere"}
-    units = {"bandwidth": "bit/s", "after": "s", "max_downtime": "s"}
+def action_writes(
+    before: TrialSpec, after: TrialSpec, registry: Registry
+) -> dict[tuple[str, str], str]:
+    """The new value of each of the actions' settings that changed, by action and key."""
     writes = {}
-    for key, value in vars(new).items():
-        if value != vars(old)[key] and key != "address":
-            has_unit = key in units and value is not None
-            writes[key] = format_value(value, units[key]) if has_unit else _show(key, value)
+    for name in {**before.actions, **after.actions}:
+        plugin: Action[Any] = registry.get(Action, name)
+        was = plugin.describe(before)
+        for key, text in plugin.describe(after).items():
+            if was.get(key, text) != text:
+                writes[name, key] = text
     return writes
 
 
@@ -64,7 +66,7 @@ def _goes_without_saying(path: str, value: Any) -> bool:
     return is_of_device and (path.rpartition(".")[2], value) in UNSAID
 
 
-def describe(before: TrialSpec, after: TrialSpec) -> list[str]:
+def describe(before: TrialSpec, after: TrialSpec, registry: Registry) -> list[str]:
     """One line for each change. Members of a group that change alike share a line."""
     groups = [{guest.group for guest in trial.guests.values()} for trial in (before, after)]
     lines = [f"no guests {group}" for group in sorted(groups[0] - groups[1])]
@@ -76,7 +78,8 @@ def describe(before: TrialSpec, after: TrialSpec) -> list[str]:
         if path.startswith("pins.vcpu:") and after.guests[name].vcpus > MAX_LISTED:
             path, value = "pins.vcpus", after.guests[name].vcpu_pins()
         changed.setdefault((after.guests[name].group, path), []).append(_show(path, value))
-    lines += [f"migration: {key} = {text}" for key, text in migration_writes(before, after).items()]
+    for place, text in action_writes(before, after, registry).items():
+        changed[place] = [text]
     known = set(map(repr, before.settings))
     for setting in after.settings:
         if repr(setting) not in known and not isinstance(setting, Passive):

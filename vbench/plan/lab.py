@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from vbench.model.plugins.action import Action, ActionParams
 from vbench.model.plugins.network import Network
 from vbench.plan.machines import layout
 from vbench.scenario.loader import Scenario
-from vbench.scenario.tables.file import ScenarioFile
 from vbench.scenario.tables.machines import GuestTable
 from vbench.testbed.lab.site import LabHost
 
@@ -18,9 +18,9 @@ def _memory(group: GuestTable) -> int:
     return min(memory, FITTED_MEMORY // group.count) if "memory" in group.fit else memory
 
 
-def _members_on(role: str, group: GuestTable, file: ScenarioFile) -> int:
-    """Where guests migrate, any host may come to have all of them."""
-    if file.migration or not group.host:
+def _members_on(role: str, group: GuestTable, do_guests_move: bool) -> int:
+    """Where guests move, any host may come to have all of them."""
+    if do_guests_move or not group.host:
         return group.count
     return group.host.count(role) * (1 if group.host[1:] else group.count)
 
@@ -30,7 +30,13 @@ def lab_hosts(scenario: Scenario) -> dict[str, LabHost]:
     tables = {role: table for file in files for role, table in layout.hosts_of(file).items()}
     nics = frozenset(t.near.removeprefix("nics.") for f in files for t in f.cpus.values() if t.near)
     nics |= {network.uplink for file in files for network in file.networks.values()}
-    nics |= {file.migration.nic for file in files if file.migration}
+    actions: list[tuple[Action[Any], ActionParams]] = [
+        (scenario.registry.get(Action, name), table)
+        for file in files
+        for name, table in file.actions().items()
+    ]
+    nics |= {nic for action, table in actions for nic in action.lab_nics(table)}
+    do_guests_move = any(action.moves_guests for action, _ in actions)
     kinds: dict[str, Network[Any]] = scenario.registry.all(Network)
     names = {network.kind for file in files for network in file.networks.values()}
     used = [kind for name, kind in kinds.items() if name in names]
@@ -40,7 +46,7 @@ def lab_hosts(scenario: Scenario) -> dict[str, LabHost]:
     for role, table in tables.items():
         memory = max(
             sum(
-                (_memory(group) + layout.GUEST_OVERHEAD) * _members_on(role, group, file)
+                (_memory(group) + layout.GUEST_OVERHEAD) * _members_on(role, group, do_guests_move)
                 for group in layout.groups_of(file).values()
             )
             for file in files

@@ -89,7 +89,7 @@ class Plan:
     def cost(self, trial: TrialSpec, windows: Iterable[WindowSpec]) -> float:
         """Roughly how many seconds a trial takes with these windows."""
         lengths = [w.expected_seconds + estimate.WINDOW_OVERHEAD for w in windows]
-        boots = len(lengths) if trial.migration else 1
+        boots = len(lengths) if trial.actions else 1
         return boots * (estimate.boot_seconds(trial, self.facts) + trial.cooldown) + sum(lengths)
 
     def memory(self, host: str) -> int:

@@ -9,7 +9,7 @@ from vbench.model.facts import Core
 from vbench.model.plugins.monitor import Monitor
 from vbench.model.spec.trial import MonitorSpec, TrialSpec
 from vbench.model.spec.window import describe_point
-from vbench.plan.actions import add_migration, check_metric_names, check_migration
+from vbench.plan.actions import add_actions, check_metric_names, complete_actions
 from vbench.plan.context import Obstacle, Resolution
 from vbench.plan.cpu.capacity import shortfalls
 from vbench.plan.cpu.placement import Placement
@@ -52,14 +52,14 @@ def _set_up(resolution: Resolution) -> TrialSpec:
     cell = resolution.cell
     with located(cell.document):
         trial = layout.lay_out(cell, resolution.images, resolution.facts)
-        trial = add_migration(replace(trial, notes=sized.notes), resolution)
+        trial = add_actions(replace(trial, notes=sized.notes), resolution)
         resolution.placements = _place(trial, resolution)
         trial = existing.name_members(networks.connect(trial, resolution), resolution)
         trial = supply_firmware(attach_devices(trial, resolution), resolution)
         trial = use_stacks(mount_disks(trial, resolution), resolution)
         trial = apply_tunings(trial, resolution)
         trial = check_guests(trial, resolution)
-        check_migration(trial, resolution)
+        trial = complete_actions(trial, resolution)
         monitors = _monitors(resolution)
     run = cell.file.run
     return replace(

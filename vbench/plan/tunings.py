@@ -17,9 +17,10 @@ from vbench.model.settings.kinds import (
     Value,
 )
 from vbench.model.spec.trial import TrialSpec
-from vbench.plan.changes import guest_writes, migration_writes
+from vbench.plan.changes import action_writes, guest_writes
 from vbench.plan.context import Resolution
 from vbench.plan.machines import layout
+from vbench.registry import Registry
 from vbench.scenario.plugins import configure
 from vbench.scenario.tables.file import ScenarioFile
 from vbench.scenario.tables.machines import GuestTable, HostTable
@@ -60,7 +61,7 @@ def apply_tunings(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
                 continue
         except InputError as error:
             raise error.under(*use.key) from None
-        _refuse_conflicts(use, _writes(trial, tuned), written)
+        _refuse_conflicts(use, _writes(trial, tuned, resolution.registry), written)
         trial = tuned
     return replace(trial, settings=_distinct(trial.settings))
 
@@ -178,9 +179,9 @@ def _hindrance(setting: Setting, facts: HostFacts) -> str:
 _SKIP_HINT = 'Do without it, or set `run.unavailable = "skip"`.'
 
 
-def _writes(before: TrialSpec, after: TrialSpec) -> dict[tuple[str, str], Any]:
+def _writes(before: TrialSpec, after: TrialSpec, registry: Registry) -> dict[tuple[str, str], Any]:
     writes = {key: v for key, v in guest_writes(before, after).items() if "native" not in key[1]}
-    writes |= {("the migration", key): v for key, v in migration_writes(before, after).items()}
+    writes |= action_writes(before, after, registry)
     for setting in after.settings[len(before.settings) :]:
         if isinstance(setting, Resource):
             writes[setting.on, setting.name] = setting

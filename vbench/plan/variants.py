@@ -38,7 +38,7 @@ def judge(
     )
     notes += _already_so(before, own, facts)
     edits = own_edits(name, table)
-    described = changes.describe(before, own)
+    described = changes.describe(before, own, scenario.registry)
     described += [
         f"{'.'.join(edit.path[1:])} = {changes.plain(edit.value)}"
         for edit in edits

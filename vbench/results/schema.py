@@ -76,6 +76,7 @@ class StoredWindow(TypedDict):
     raw: str
     stage: str
     disturbed: NotRequired[bool]
+    actions: NotRequired[dict[str, list[str]]]
 
 
 @with_config(KEEP_OTHER_KEYS)

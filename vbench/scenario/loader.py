@@ -11,6 +11,7 @@ from pathlib import Path
 from vbench.locations import bundled
 from vbench.model.errors import InputError, choose_from, under
 from vbench.model.params import validate
+from vbench.model.plugins.action import Action
 from vbench.model.plugins.topology import Topology
 from vbench.model.spec.window import Point
 from vbench.registry import Registry
@@ -19,7 +20,7 @@ from vbench.scenario.edits import UNSET, Document, Edit, flatten, merged, parse_
 from vbench.scenario.plugins import check_as_written, configure
 from vbench.scenario.source import Source, Table, contains
 from vbench.scenario.sweeps import Axis, axes_of, points_of
-from vbench.scenario.tables.file import ScenarioFile
+from vbench.scenario.tables.file import ScenarioFile, file_model
 from vbench.scenario.tables.reporting import ReportTable
 from vbench.scenario.tables.variations import VariantTable
 from vbench.scenario.targets import Targets
@@ -74,6 +75,7 @@ class Scenario:
     ) -> None:
         self.source = source
         self.registry = registry
+        self._model = file_model(registry)
         self.name = source.path.stem
         # The files that it names are relative to this folder. A received run only claims to know
         # the folder, so then the user must allow each path.
@@ -94,7 +96,7 @@ class Scenario:
         document = Document(source, source.data)
         with located(document):
             check_as_written(source.data, registry)
-        unscaled = _read_header(document)
+        unscaled = self._read_header(document)
         self.scale = scale or unscaled.default_scale
         self.scales = [FULL, *unscaled.scales]
         if FULL in unscaled.scales:
@@ -109,7 +111,7 @@ class Scenario:
         of_file = [edit for edit in overrides if variants.belongs_to_file(edit.path)]
         self.document = document.edited([*scaling, *of_file])
         self._overrides = [edit for edit in overrides if edit not in of_file]
-        self.header = _read_header(self.document)
+        self.header = self._read_header(self.document)
         self.variants = self.header.variants or {"default": VariantTable()}
         with located(self.document):
             if len(self.variants) > MAX_VARIANTS:
@@ -212,6 +214,17 @@ class Scenario:
     def declares(self, section: str, name: str) -> bool:
         return contains(self.source.data, (section, name)) or (section, name) in self._supplied
 
+    def _read_header(self, document: Document) -> ScenarioFile:
+        """Checks all but the sections that a variant or a sweep may still complete."""
+        open_ended = (*NAMED_SECTIONS, "topology", *self.registry.all(Action))
+        data = {
+            key: value
+            for key, value in document.data.items()
+            if key not in open_ended or not isinstance(value, dict)
+        }
+        with located(document):
+            return validate(self._model, data)
+
     def _axes(self, variant: str) -> list[Axis]:
         return [axis for axis in self.axes if variant in (axis.variants or self.variants)]
 
@@ -220,7 +233,7 @@ class Scenario:
         document = start.edited(reaching)
         data = {k: v for k, v in document.data.items() if k not in variants.FILE_SECTIONS}
         with located(document):
-            file = validate(ScenarioFile, self._expand(data))
+            file = validate(self._model, self._expand(data))
             place, count = (variant, *point.items()), sum(t.count for t in file.guests.values())
             self._guest_total += count - self._guests.get(place, 0)
             self._guests[place] = count
@@ -299,14 +312,3 @@ class Scenario:
         with located(document):
             file = validate(ScenarioFile, {"guests": document.data.get("guests", {})})
         return replace(cell, document=document, file=file)
-
-
-def _read_header(document: Document) -> ScenarioFile:
-    """Checks all but the sections that a variant or a sweep may still complete."""
-    data = {
-        key: value
-        for key, value in document.data.items()
-        if key not in (*NAMED_SECTIONS, "topology") or not isinstance(value, dict)
-    }
-    with located(document):
-        return validate(ScenarioFile, data)

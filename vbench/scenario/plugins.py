@@ -8,7 +8,7 @@ from vbench.model.params import MISSING, validate
 from vbench.model.plugins.network import Network
 from vbench.model.plugins.workload import Workload
 from vbench.registry import Registry
-from vbench.scenario.tables.file import ScenarioFile
+from vbench.scenario.tables.file import file_model
 from vbench.scenario.tables.plugins import NetworkTable, PluginTable
 
 
@@ -25,7 +25,7 @@ def check_as_written(data: Mapping[str, Any], registry: Registry) -> None:
     """Refuses a bad value even where a scale or a sweep hides it. They may supply missing ones."""
     faults: list[InputError] = []
     try:
-        file = validate(ScenarioFile, data)
+        file = validate(file_model(registry), data)
     except InputError as error:
         faults.append(error)
     else:

@@ -47,12 +47,12 @@ class Guest:
     compiled_agent: bytes = b""
     # Why vbench has given up on a guest that still exists.
     given_up: str = ""
-    # That reason is all there is to say, since the fault wasn't the guest's.
-    is_blameless: bool = False
+    # False if the fault wasn't the guest's, so that its console explains nothing.
+    quote_console: bool = True
 
-    def give_up(self, reason: str) -> None:
+    def give_up(self, reason: str, quote_console: bool = True) -> None:
         assert self.agent
-        self.given_up = reason
+        self.given_up, self.quote_console = reason, quote_console
         self.agent.end(f"the guest {self.spec.name} {reason}")
 
     def expect_answer(self, timeout: float) -> None:
@@ -88,7 +88,7 @@ class Guest:
 
     def cause_of_death(self) -> str:
         cause = f"the guest {self.spec.name} {self.given_up or 'has stopped'}"
-        return cause if self.is_blameless else f"{cause}; {self.last_words()}"
+        return f"{cause}; {self.last_words()}" if self.quote_console else cause
 
     def last_words(self) -> str:
         lines = [line.strip() for line in self.console().splitlines() if line.strip()]

@@ -12,7 +12,6 @@ class Interference(Check):
     """The kernel's lockdown, a firewall on bridges, and an active tuned profile."""
 
     name = "interference"
-    gives_way = True
 
     def examine(self, host: HostAccess) -> Iterator[Finding]:
         environment = host.facts.environment

@@ -116,6 +116,9 @@ class XenDomain(RunningGuest):
         self.channel, self.console = f"{folder}/agent", f"{folder}/console"
         self.definition = definition
 
+    def command(self, verb: str, *arguments: str) -> list[str]:
+        return virsh(URI, verb, self._uuid, *arguments)
+
     def trouble(self) -> str:
         return self._lifecycle.trouble(self._uuid)
 
@@ -127,7 +130,7 @@ class XenDomain(RunningGuest):
         if not asked:
             raise VbenchError(f"Xen can't be asked `{question}`")
         # The binding's calls for affinity all need virNodeGetCPUMap, which Xen's driver lacks.
-        listing = self._lifecycle.connection.host.run(*virsh(URI, "vcpuinfo", self._uuid)).stdout
+        listing = self._lifecycle.connection.host.run(*self.command("vcpuinfo")).stdout
         masks = re.findall(r"CPU Affinity:\s*([y-]+)", listing)
         own = [masks[int(asked[1])]] if asked[1] else masks
         lists = (cpu_value(cpu for cpu, mark in enumerate(mask) if mark == "y") for mask in own)

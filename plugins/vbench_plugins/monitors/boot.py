@@ -18,7 +18,6 @@ class BootTime(Monitor[Params]):
     """When each guest was ready, and when the last was, from the start of the trial's booting."""
 
     name = "boot"
-    gives_way = True
     metrics = (BOOT_TIME,)
 
     def counters(self, params: Params, context: MonitorContext) -> Mapping[str, Sequence[str]]:

@@ -41,7 +41,6 @@ class Scheduling(Monitor[Params]):
     """vCPUs' wait for a CPU, context switches, and interrupts on the CPUs of their pins."""
 
     name = "scheduling"
-    gives_way = True
     metrics = (WAIT, SWITCHES, HOST_SWITCHES, INTERRUPTS)
 
     def counters(self, params: Params, context: MonitorContext) -> Mapping[str, Sequence[str]]:

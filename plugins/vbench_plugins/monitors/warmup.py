@@ -49,8 +49,8 @@ class WarmUp(Monitor[WarmUpParams]):
     def counters(
         self, params: WarmUpParams, context: MonitorContext
     ) -> Mapping[str, Sequence[str]]:
-        # A migration changes the activity by design.
-        tasks = () if context.trial.migration else context.window.workloads[0].tasks
+        # An action changes the activity by design.
+        tasks = () if context.trial.actions else context.window.workloads[0].tasks
         return {_witness(task, context.trial): (DISKS, NICS) for task in tasks}
 
     def derive(

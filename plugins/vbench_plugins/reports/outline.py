@@ -14,7 +14,7 @@ from vbench.api import (
     format_interval,
     grouped,
 )
-from vbench_plugins.reports import capacity, cost, cpu_map, findings, gate, migration, reasons
+from vbench_plugins.reports import actions, capacity, cost, cpu_map, findings, gate, reasons
 from vbench_plugins.reports.blocks import (
     Block,
     Chart,
@@ -36,7 +36,7 @@ def outline(run: Run, summary: Summary) -> list[Section]:
         "The answer": findings.answer,
         "The search": _search,
         "Capacity": capacity.capacity,
-        "Migration": migration.migration,
+        actions.title(run): actions.actions,
         "Results": findings.results,
         "Normalised": findings.normalised,
         "Claims": findings.claims,
@@ -53,7 +53,13 @@ def outline(run: Run, summary: Summary) -> list[Section]:
     }
     if run.info.seeks_capacity:
         # These set variants side by side at each point, and such a search has few in common.
-        for title in ("Results", "Across guests", "Latency distributions", "Cost", "Migration"):
+        for title in (
+            "Results",
+            "Across guests",
+            "Latency distributions",
+            "Cost",
+            actions.title(run),
+        ):
             del writers[title]
     sections = (Section(title, list(write(run, summary))) for title, write in writers.items())
     return [section for section in sections if section.blocks]

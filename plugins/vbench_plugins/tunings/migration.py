@@ -23,7 +23,6 @@ class Multifd(Tuning[MultifdParams]):
     """Sends a migrating guest's memory over several connections at once."""
 
     name = "multifd"
-    gives_way = True
     params = MultifdParams
 
     def apply(self, trial: TrialSpec, params: MultifdParams, context: TuningContext) -> TrialSpec:
@@ -40,7 +39,6 @@ class Compression(Tuning[CompressionParams]):
     """Compresses a migrating guest's memory, which spends CPU time to save bandwidth."""
 
     name = "compression"
-    gives_way = True
     params = CompressionParams
     order = 60
 
@@ -61,7 +59,6 @@ class AutoConverge(Tuning[AutoConvergeParams]):
     """Slows a migrating guest's vCPUs until its memory is sent faster than it changes."""
 
     name = "auto-converge"
-    gives_way = True
     params = AutoConvergeParams
 
     def apply(
@@ -74,7 +71,6 @@ class PostCopy(Tuning[Params]):
     """Resumes a migrating guest on the destination after one pass, where it fetches the rest."""
 
     name = "post-copy"
-    gives_way = True
 
     def apply(self, trial: TrialSpec, params: Params, context: TuningContext) -> TrialSpec:
         return _migrating_with(trial, post_copy=True)
@@ -89,7 +85,6 @@ class Bandwidth(Tuning[BandwidthParams]):
     """Limits the rate at which a migrating guest is sent."""
 
     name = "bandwidth"
-    gives_way = True
     params = BandwidthParams
 
     def apply(self, trial: TrialSpec, params: BandwidthParams, context: TuningContext) -> TrialSpec:

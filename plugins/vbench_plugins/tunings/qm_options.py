@@ -32,7 +32,6 @@ class QmOptions(Tuning[QmOptionsParams]):
     """Gives a Proxmox VM raw options. They can reach all of the node, so it needs the grant."""
 
     name = "qm-options"
-    gives_way = True
     params = QmOptionsParams
     order = 90
     reaches_host = True

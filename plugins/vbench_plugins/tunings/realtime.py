@@ -57,7 +57,6 @@ class Fifo(Tuning[FifoParams]):
     """Runs a guest's vCPUs under SCHED_FIFO on the host. They must be pinned."""
 
     name = "fifo"
-    gives_way = True
     params = FifoParams
     order = 85
     # A vCPU that never sleeps keeps the host's own work off its CPU.
@@ -102,7 +101,6 @@ class Unthrottle(Tuning[Params]):
     """Keeps the host's kernel from stopping real-time vCPUs for the sake of its other threads."""
 
     name = "unthrottle"
-    gives_way = True
     order = Fifo.order + 1
 
     def apply(self, trial: TrialSpec, params: Params, context: TuningContext) -> TrialSpec:
@@ -148,7 +146,6 @@ class Isolate(Tuning[IsolateParams]):
     """Keeps the scheduler and interrupts off some CPUs of a guest, or of a host by a reboot."""
 
     name = "isolate"
-    gives_way = True
     params = IsolateParams
     order = 75
 

@@ -63,7 +63,6 @@ class StressNg(Workload[StressParams]):
     """Load on the CPUs, the caches or the memory with stress-ng, usually in the background."""
 
     name = "stress-ng"
-    gives_way = True
     params = StressParams
     metrics = (OPERATIONS,)
 

@@ -20,6 +20,7 @@ from vbench.engine import trial
 from vbench.engine.schedule import RecordedWindows, Schedule
 from vbench.engine.window import disturbances, host_activity
 from vbench.engine.window.collecting import LATE, Collected, sample_row
+from vbench.engine.window.context import WindowContext
 from vbench.engine.window.disturbances import Disturbances, Lookout
 from vbench.engine.window.host_activity import Activity, HostSnapshot
 from vbench.model.results.run import Run, WindowRecord, samples_of
@@ -69,7 +70,7 @@ def look(monkeypatch, text, facts, loads, stolen=0):
     for name, guest in guests.items():
         guest.spec, guest.running = spec.guests[name], SimpleNamespace(pid=QEMU)
     machines = SimpleNamespace(testbed=SimpleNamespace(hosts={"hv": host}), guests=guests)
-    lookout = Lookout(spec, spec.windows[0], machines, {"hv": facts})
+    lookout = Lookout(WindowContext(spec, spec.windows[0], machines, {"hv": facts}, None))
     lookout.begin()
     return lookout.end([])
 

@@ -8,8 +8,8 @@ import pytest
 
 from tests.helpers import MINIMAL, plan
 from vbench.agent.calls import files, window
-from vbench.api import Figure, Measurement, Metric, Monitor, MonitorContext
-from vbench.engine.window.collecting import Collected
+from vbench.api import BOOT_TIME, Figure, Measurement, Metric, Monitor, MonitorContext
+from vbench.engine.window.collecting import Collected, sample_row
 from vbench.engine.window.monitoring import Monitoring
 from vbench.testing.planning import registry_with
 from vbench_plugins.monitors.scheduling import interrupts_on
@@ -97,3 +97,39 @@ def test_a_monitor_s_fault_costs_only_its_own_figures(monkeypatch, fault, measur
     (said,) = found.notes
     assert said.startswith("The monitor faulty gave") and said.endswith(note)
     assert not found.problems
+
+
+OWN_BOOT_TIME = Measurement(Metric("boot_time", "ms", "lower"), 1234.0)
+
+
+class OwnMonitor(Monitor):
+    name = "own"
+
+    def counters(self, params, context):
+        return {}
+
+    def derive(self, params, context, spans, totals):
+        yield Figure("all", OWN_BOOT_TIME)
+
+
+def boot_times_beside(of_workload, *monitors):
+    """What is recorded as `boot_time` for a guest that took 3 s, and the window's notes."""
+    registry = registry_with(*monitors)
+    made = plan(MINIMAL, registry=registry)
+    trial = made.trials[0]
+    trial = replace(trial, monitors=[m for m in trial.monitors if m.plugin in ("boot", "own")])
+    window = trial.windows[0]
+    found = Collected([sample_row(window.name, "all", of_workload)], totals=[of_workload])
+    context = MonitorContext(trial, window, made.facts, {}, {"vm-0": 3.0})
+    Monitoring(context, registry).add_to(found, {}, {})
+    rows = [row for row in found.samples if row["metric"] == BOOT_TIME.name]
+    return [(row["machine"], row["value"]) for row in rows], " ".join(found.notes)
+
+
+def test_a_user_s_metric_with_a_monitor_s_name():
+    other = Measurement(Metric("other", "", "higher"), 1.0)
+    assert boot_times_beside(other) == ([("vm-0", 3.0), ("all", 3.0)], "")
+    times, notes = boot_times_beside(OWN_BOOT_TIME)
+    assert times == [("all", 1234.0)] and "The monitor boot leaves out its `boot_time`" in notes
+    times, notes = boot_times_beside(other, OwnMonitor())
+    assert len(times) == 2 and "The monitor own leaves out its `boot_time`" in notes

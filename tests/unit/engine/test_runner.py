@@ -7,6 +7,7 @@ import pytest
 
 from tests.helpers import MINIMAL, builtin_plugins, plan
 from vbench.api import ConnectionLost, WindowRecord
+from vbench.campaign.description import describe_run
 from vbench.engine import runner
 from vbench.engine.study import IterationStudy
 from vbench.model.errors import RestoreError
@@ -36,7 +37,7 @@ def bench(tmp_path, monkeypatch):
         return SimpleNamespace(run=run)
 
     def run():
-        info = runner.describe_run(made, 7, "vbench run", {}, {})
+        info = describe_run(made, 7, "vbench run", {}, {})
         scheduler = IterationStudy(made, info)
         whole = runner.Runner(
             scheduler, testbed, builtin_plugins(), directory, info, state.listener

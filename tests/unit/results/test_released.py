@@ -6,17 +6,10 @@ import shutil
 import pytest
 
 from tests.helpers import FIXTURES, samples, vbench
-from tests.unit.cli.test_scaffold import pytest_in
 from vbench import campaign
 from vbench.agent.system.files import boot_id
 
 RELEASED = FIXTURES / "released"
-
-
-def test_its_generated_plugins_pass_their_tests(tmp_path):
-    folders = list(shutil.copytree(RELEASED / "plugins", tmp_path / "plugins").iterdir())
-    assert len(folders) == 8
-    pytest_in(tmp_path, *folders)
 
 
 def test_its_run_directory_opens_whole(tmp_path):

@@ -35,7 +35,8 @@ ARCHITECTURES = {"qeth": "s390x"}
 MIGRATING = {"hosts": {"hv": {}, "peer": {}}, "guests": {"vm": {"host": "hv"}}, "migration": {}}
 SCENARIOS = {
     **dict.fromkeys(
-        ("auto-converge", "bandwidth", "compression", "multifd", "post-copy"), MIGRATING
+        ("auto-converge", "bandwidth", "compression", "migration", "multifd", "post-copy"),
+        MIGRATING,
     ),
     "fifo": {"guests": {"vm": {"tune": {"pin": {"vcpus": "1"}}}}},
     "qm-options": {"hosts": {"hv": {"hypervisor": "proxmox"}}},

@@ -51,7 +51,7 @@ def set_up(
 
 
 def expect_move(session: Session, until: float) -> None:
-    """A migration closes the guest's channel, and the controller comes back after the window."""
+    """Moving closes the guest's channel, and the controller comes back after the window."""
     session.unattended_until = until
 
 

@@ -15,6 +15,7 @@ from vbench.agent.errors import RESTORING, AgentError, explain
 from vbench.agent.message import Message, Spec
 from vbench.agent.session import Session
 from vbench.agent.system import processes
+from vbench.agent.undo import operations
 
 # Where commands find their disks and files, in guests and on hosts alike.
 DISKS = "/run/vbench/disks"
@@ -171,11 +172,11 @@ def run(session: Session, name: str, steps: Sequence[Message], quiet_until: floa
 
 
 def perform(session: Session, operation: Spec, at: float, quiet_until: float) -> Message:
-    """Calls a function of a plugin's module at its time. Only a failure answers in the window."""
+    """Takes an action's step at its time. Only a failure answers in the window."""
     if session.closing.wait(at - time.monotonic()):
         raise AgentError("the agent is restoring the machine", RESTORING)
     started = time.monotonic()
-    outcome = modules.call(operation, "op")
+    outcome = operations.perform(operation)
     ended = time.monotonic()
     session.closing.wait(quiet_until - ended)
     return {"started": started, "ended": ended, "outcome": outcome}

@@ -10,14 +10,14 @@ from vbench.agent.message import Message, Spec
 
 # Each is imported when it is first used, which in most guests is never.
 BUILT_IN = {
-    "file": ("basic", "File"),
-    "command": ("basic", "CommandValue"),
-    "daemon": ("basic", "Daemon"),
-    "thread": ("threads", "Thread"),
-    "coalesce": ("nics", "Coalesce"),
-    "irq": ("nics", "Irq"),
-    "nic-setup": ("nic_setup", "NicSetup"),
-    "pci": ("pci", "PciDriver"),
+    "file": ("basic", "FileKnob"),
+    "command": ("basic", "CommandKnob"),
+    "daemon": ("basic", "DaemonKnob"),
+    "thread": ("threads", "ThreadKnob"),
+    "coalesce": ("nics", "CoalesceKnob"),
+    "irq": ("nics", "IrqKnob"),
+    "nic-setup": ("nic_setup", "NicSetupKnob"),
+    "pci": ("pci", "PciDriverKnob"),
 }
 _made: Dict[str, Kind] = {}
 

@@ -15,7 +15,6 @@ from vbench.agent.message import Message, Spec
 from vbench.agent.system.files import boot_id, sync_directory, sync_write
 from vbench.agent.undo import entries, presence
 
-# An entry is of version 2 only if it needs a plugin's module, or may still be being made.
 FORMAT = 2
 KEYS = {"format", "id", "boot", "name", "scope", "undo", "exists", "durable"}
 # How an entry ends. A line that a crash or a full disk has torn lacks this.
@@ -61,7 +60,7 @@ class Journal:
         with self._lock:
             self._last += 1
             entry: Message = {
-                "format": FORMAT if needed or expected_within else 1,
+                "format": FORMAT,
                 "id": self._last,
                 "boot": boot_id(),
                 "name": name,

@@ -20,14 +20,13 @@ from vbench.agent.message import Message, Spec
 from vbench.agent.system import mounts, processes
 
 
-def perform(operation: Spec) -> None:
+def perform(operation: Spec) -> Any:
     if "module" in operation:
-        modules.call(operation, "op")
-        return
+        return modules.call(operation, "op")
     arguments = dict(operation)
     if arguments["op"] in ("run", "spawn"):
         processes.use_cpus()  # a guest that the step starts must not inherit the agent's few
-    OPERATIONS[arguments.pop("op")](**arguments)
+    return OPERATIONS[arguments.pop("op")](**arguments)
 
 
 def holds(test: Spec) -> bool:

@@ -26,10 +26,10 @@ def schema(plugins: options.Plugins = None) -> None:
     from vbench.cli.plugins import load_plugins
     from vbench.model.plugins.tuning import Tuning
     from vbench.model.plugins.workload import Workload
-    from vbench.scenario.tables.file import ScenarioFile
+    from vbench.scenario.tables.file import file_model
 
     registry = load_plugins(plugins)
-    document = ScenarioFile.model_json_schema()
+    document = file_model(registry).model_json_schema()
     definitions = document["$defs"]
     kinds: dict[str, dict[str, Any]] = {
         "WorkloadTable": registry.all(Workload),

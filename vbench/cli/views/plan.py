@@ -42,7 +42,7 @@ def as_text(plan: Plan) -> str:
             for axis in scenario.axes
         ),
         *_workloads(plan),
-        *_migrations(plan),
+        *_actions(plan),
         *_hosts(plan),
         *(
             [f"Image {label}", " ".join([recipe.key(), *(f"+{p}" for p in recipe.packages)])]
@@ -78,11 +78,16 @@ def _workloads(plan: Plan) -> Iterator[list[str]]:
         yield [f"Workload {name}", f"{plugin}, {length} after {format_duration(warmup)} of warm-up"]
 
 
-def _migrations(plan: Plan) -> Iterator[list[str]]:
-    specs = (trial.migration for trial in plan.trials if trial.migration)
-    for guests, to, after in dict.fromkeys((s.guests, s.to, s.after) for s in specs):
-        who = guests[0] if len(guests) == 1 else f"{len(guests)} guests"
-        yield ["Migration", f"{who} to {to}, {format_duration(after)} into each measurement"]
+def _actions(plan: Plan) -> Iterator[list[str]]:
+    rows = []
+    for trial in plan.trials:
+        for name, spec in trial.actions.items():
+            who = spec.guests[0] if len(spec.guests) == 1 else f"{len(spec.guests)} guests"
+            for guest in trial.arrivals():
+                if guest.name == spec.guests[0]:
+                    who += f" to {guest.host}"
+            rows.append((name, f"{who}, {format_duration(spec.after)} into each measurement"))
+    yield from ([name.capitalize(), text] for name, text in dict.fromkeys(rows))
 
 
 def _hosts(plan: Plan) -> Iterator[list[str]]:

@@ -11,7 +11,7 @@ from vbench.model.grouping import grouped
 from vbench.model.results.claims import EMULATED
 from vbench.model.results.result_rows import result_rows
 from vbench.model.results.run import FLAGS, Run, latest_attempts
-from vbench.model.results.samples import AGGREGATE, MIGRATION_METRICS, is_cost
+from vbench.model.results.samples import AGGREGATE, is_cost
 from vbench.model.results.summary import TOO_FEW, ClaimResult, Comparison, Summary
 from vbench.model.spec.window import describe_point
 from vbench.model.units import (
@@ -76,13 +76,13 @@ def closing_text(run: Run, summary: Summary) -> str:
 def _tables(run: Run, summary: Summary) -> Iterator[str]:
     changes = grouped(summary.comparisons, lambda c: c.title)
     steps = {(c.title, c.variant, describe_point(c.params)): c for c in summary.steps}
+    of_actions = {name for names in run.actions().values() for name in names}
     for title, estimates in grouped(summary.estimates, lambda e: e.title).items():
         first, compared = estimates[0], changes.get(title, [])
         if first.machine != AGGREGATE and not compared:
             continue
         is_headline = first.metric == summary.headlines[first.workload]
-        is_of_migration = any(first.metric == metric.name for metric in MIGRATION_METRICS)
-        is_shown = is_headline or is_of_migration or (compared and is_cost(first.unit))
+        is_shown = is_headline or first.metric in of_actions or (compared and is_cost(first.unit))
         if run.windows and not is_shown:
             continue
         rows = [["", "variant", "value", "n", "change", "95% interval", ""]]

@@ -46,7 +46,7 @@ class Provisioner:
         if not driver or not driver.allows_fast_boot or self._plan.facts[role].accelerated:
             return False
         # A guest must have booted as it would have on the host that it moves to.
-        return not any(trial.migration for trial in self._plan.trials)
+        return not any(trial.arrivals() for trial in self._plan.trials)
 
     def ready_for(self, trial: TrialSpec) -> None:
         self._boot_for(trial)

@@ -1,215 +1,178 @@
-"""A window's live migration: the source's agent starts it, and it is read afterwards."""
+"""Carries out a window's actions: each host's agent takes a step, which is read afterwards."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from vbench.engine.window.attempt import Attempt
 from vbench.engine.window.collecting import Collected, sample_row
+from vbench.engine.window.context import WindowContext
+from vbench.engine.window.dip import add_dip
 from vbench.model.errors import AgentFailure, VbenchError
-from vbench.model.plugins.migration import Arrival, Migration
-from vbench.model.results.samples import (
-    AGGREGATE,
-    DIP,
-    DOWNTIME,
-    MIGRATION_BYTES,
-    MIGRATION_TIME,
-    Measurement,
-    Timeline,
-    ToolResult,
-    combine,
+from vbench.model.grouping import grouped
+from vbench.model.plugins.action import (
+    Action,
+    ActionContext,
+    ActionOutcome,
+    ActionResult,
+    ActionStep,
 )
-from vbench.model.spec.guest import GuestSpec
-from vbench.model.spec.trial import TrialSpec
-from vbench.model.spec.window import WindowSpec
+from vbench.model.results.samples import AGGREGATE, DIP, ToolResult, combine
 from vbench.testbed.guests import Guest
-from vbench.testbed.machines import Machines, in_parallel
+from vbench.testbed.machines import in_parallel
 from vbench.testbed.transport import calls
 from vbench.testbed.transport.client import ClockReading
 
-# The least seconds before a migration from which a workload's undisturbed rate is taken.
-LEAST_BEFORE = 1.0
 # The seconds that a step may take beyond its limit, to find out why and to abort.
 GRACE = 90.0
 OWN_CLOCK = (
-    "A tool in a migrating guest may not count the time for which that guest stood still, so its"
-    " figures can leave the downtime out. A client on another machine sees all of it."
+    "A tool in a guest that is acted on may not count the time for which that guest stood still,"
+    " so its figures can leave that time out. A client on another machine sees all of it."
 )
 
 
 @dataclass
-class Move:
-    """One guest's part in it."""
+class GuestAction:
+    """One action on one guest."""
 
+    plugin: Action[Any]
     guest: Guest
-    # As it will be on the destination.
-    there: GuestSpec
-    migration: Migration
-    order: Future[Any] | None = None
-    # The source's clock, less the controller's.
+    step: ActionStep
+    order: Future[Any] = field(default_factory=Future)
+    # The host's clock, less the controller's.
     offset: float = 0.0
-    arrival: Arrival | None = None
+    result: ActionResult = field(default_factory=ActionResult)
+
+    def time_of(self, moment: str) -> float:
+        """When the step `started` or `ended`, on the controller's clock."""
+        return float(self.order.result()[moment] - self.offset)
+
+    def give_up(self, cause: str) -> None:
+        failure = self.step.failure or f"failed in the action `{self.plugin.name}`"
+        self.guest.give_up(f"{failure}: {cause}", quote_console=False)
 
 
-class Moving:
-    """Making one readies both hosts."""
+class WindowActions:
+    """A window's actions, of which there may be none. Their hosts are readied at once."""
 
-    def __init__(self, trial: TrialSpec, window: WindowSpec, machines: Machines) -> None:
-        assert trial.migration
-        self._spec = trial.migration
-        self._window = window
-        self._machines = machines
-        self._length = window.workloads[0].measure or 0.0
-        self._moves = in_parallel(self._prepare, trial.arrivals())
-        self.guests = self._spec.guests
-        self.sources = {move.guest.host.name for move in self._moves}
+    def __init__(self, context: WindowContext) -> None:
+        self._context = context
+        actions = context.trial.actions
+        pairs = [(name, guest) for name, spec in actions.items() for guest in spec.guests]
+        self._parts = in_parallel(lambda pair: self._prepare(*pair), pairs)
+        # The guests that change host, as they will be there.
+        self.arrivals = {guest.name: guest for guest in context.trial.arrivals()}
+        self._end = 0.0
 
-    def _prepare(self, there: GuestSpec) -> Move:
-        testbed, guest = self._machines.testbed, self._machines.guests[there.name]
+    def _prepare(self, action: str, name: str) -> GuestAction:
+        context, testbed = self._context, self._context.machines.testbed
+        plugin: Action[Any] = context.registry.get(Action, action)
+        spec, guest = context.trial.actions[action], context.machines.guests[name]
+        own = ActionContext(
+            trial=context.trial,
+            guest=guest.spec,
+            running=guest.running,
+            host=guest.host,
+            limit=context.length - spec.after,
+            drivers=testbed.drivers,
+            files=testbed.guest_files,
+        )
         try:
-            migration = testbed.drivers[guest.spec.host].prepare_migration(
-                guest.running,
-                testbed.drivers[there.host],
-                testbed.guest_files(there),
-                self._spec,
-                self._length - self._spec.after,
-            )
+            return GuestAction(plugin, guest, plugin.prepare(spec.params, own))
         except AgentFailure as error:
-            message = f"the migration of {there.name} could not be set up: {error.message}"
+            message = f"the {action} of {name} could not be set up: {error.message}"
             raise VbenchError(message) from None
-        return Move(guest, there, migration)
+
+    def machines(self) -> set[str]:
+        """Those whose clocks `arm` needs."""
+        return {*self.arrivals, *(part.guest.host.name for part in self._parts)}
 
     def arm(self, begin: float, end: float, clocks: Mapping[str, ClockReading]) -> None:
-        for move in self._moves:
-            guest = move.guest
-            assert guest.agent
-            guest.agent.submit(calls.guest.expect_move, until=end + clocks[guest.spec.name].offset)
-            guest.host.link.let_leave(guest.agent)
-            move.offset = clocks[guest.host.name].offset
-            move.order = guest.host.agent.submit(
+        self._end = end
+        for part in self._parts:
+            guest, name = part.guest, part.guest.spec.name
+            if name in self.arrivals:
+                assert guest.agent
+                guest.agent.submit(calls.guest.expect_move, until=end + clocks[name].offset)
+                guest.host.link.let_leave(guest.agent)
+            part.offset = clocks[guest.host.name].offset
+            part.order = guest.host.agent.submit(
                 calls.window.perform,
-                operation=move.migration.step,
-                at=begin + self._spec.after + move.offset,
-                quiet_until=end + move.offset,
+                operation=part.step.operation,
+                at=begin + self._context.trial.actions[part.plugin.name].after + part.offset,
+                quiet_until=end + part.offset,
             )
 
     def wait(self, seconds: float) -> bool:
-        """Until the window's end, or the first failure. Returns whether all have moved."""
-        orders = {move.order: move for move in self._moves if move.order}
-        done, pending = wait(orders, seconds + GRACE, FIRST_EXCEPTION)
+        """Until the window's end, or the first failure. Returns whether every step succeeded."""
+        done, pending = wait([part.order for part in self._parts], seconds + GRACE, FIRST_EXCEPTION)
         errors = {order: error for order in done if (error := order.exception())}
-        if not errors and not pending:
-            return True
-        for order, move in orders.items():
-            if error := errors.get(order):
-                cause = error.cause if isinstance(error, AgentFailure) else str(error)
-            else:
-                cause = "another's migration failed" if errors else "its host gave no answer"
-            self._give_up(move, cause)
-        return False
+        for part in self._parts:
+            if error := errors.get(part.order):
+                part.give_up(error.cause if isinstance(error, AgentFailure) else str(error))
+            elif errors and part.guest.spec.name in self.arrivals:
+                part.give_up("another guest's action failed, so it may be on either host")
+            elif not errors and part.order in pending:
+                part.give_up("its host gave no answer")
+        return not errors and not pending
 
-    def _give_up(self, move: Move, cause: str) -> None:
-        move.guest.is_blameless = True
-        move.guest.give_up(f"did not migrate to {self._spec.to}: {cause}")
-
-    def reconnect(self) -> None:
-        """From here on, each guest is its destination's."""
-        for move in self._moves:
-            guest, destination = move.guest, self._machines.testbed.hosts[self._spec.to]
-            assert move.order
-            assert guest.agent
+    def finish(self) -> bool:
+        """Reads the outcomes, and follows the guests that have moved. Returns whether it could."""
+        for part in self._parts:
+            seconds = part.time_of("ended") - part.time_of("started")
             try:
-                move.arrival = move.migration.arrival(move.order.result()["outcome"])
-                guest.spec, guest.host, guest.running = move.there, destination, move.arrival.guest
-                destination.link.take_in(guest.agent, guest.running.channel)
+                part.result = part.step.read(ActionOutcome(seconds, part.order.result()["outcome"]))
+                if part.guest.spec.name in self.arrivals:
+                    self._follow(part)
             except VbenchError as error:
-                self._give_up(move, error.message)
+                part.give_up(error.message)
+        return not any(part.guest.given_up for part in self._parts)
+
+    def _follow(self, part: GuestAction) -> None:
+        guest = part.guest
+        if part.result.moved is None:
+            raise VbenchError("the action did not say where it is now")
+        assert guest.agent
+        guest.spec, guest.running = self.arrivals[guest.spec.name], part.result.moved
+        guest.host = self._context.machines.testbed.hosts[guest.spec.host]
+        guest.host.link.take_in(guest.agent, guest.running.channel)
 
     def add_to(self, found: Collected, attempts: Sequence[Attempt]) -> None:
-        results = {}
-        for move in self._moves:
-            arrival = move.arrival
-            assert arrival
-            figures = [Measurement(MIGRATION_TIME, arrival.seconds)]
-            if arrival.downtime is not None:
-                figures.append(Measurement(DOWNTIME, arrival.downtime))
-            figures.append(Measurement(MIGRATION_BYTES, arrival.bytes_sent))
-            results[move.there.name] = ToolResult([*figures, *arrival.figures])
-            found.problems += [f"the migration of {move.there.name}: {p}" for p in arrival.problems]
-            found.notes += arrival.notes
-        has_every_downtime = all(m.arrival and m.arrival.downtime is not None for m in self._moves)
-        for machine, result in {**results, AGGREGATE: combine(list(results.values()))}.items():
-            found.samples += [
-                sample_row(self._window.name, machine, one)
-                for one in result.measurements
-                if one.metric != DOWNTIME or has_every_downtime
-            ]
+        if not self._parts:
+            return
         measured = [attempt for attempt in attempts if not attempt.workload.background]
-        if any(attempt.task.machine in self.guests for attempt in measured):
-            found.notes.append(OWN_CLOCK)
-        start, end = self._span()
-        found.timing |= {"migration_start": start - measured[0].due}
-        found.timing |= {"migration_end": end - measured[0].due}
-        for name in dict.fromkeys(attempt.workload.name for attempt in measured):
-            self._add_dip(found, [a for a in measured if a.workload.name == name])
-
-    def _span(self) -> tuple[float, float]:
-        """From the first start to the last end, on the controller's clock."""
-        times = [
-            move.order.result()[moment] - move.offset
-            for move in self._moves
-            if move.order
-            for moment in ("started", "ended")
-        ]
-        return min(times), max(times)
-
-    def _add_dip(self, found: Collected, attempts: Sequence[Attempt]) -> None:
-        """The work that was lost or late, as a share of what the migration's time would hold."""
-        name, (start, end) = attempts[0].workload.name, self._span()
-        undisturbed = lost = 0.0
-        for attempt in attempts:
-            timeline = found.timelines.get((name, attempt.task.machine))
-            if timeline is None:
-                found.notes.append(f"`{name}` gives no rate over time, so it has no dip.")
-                return
-            # The tool began to measure between these two, so the stretch covers both cases.
-            output = attempt.outputs[-1]
-            earliest, latest = sorted(
-                (output.started + attempt.own_warmup, output.ended - self._length)
-            )
-            first, last = start - latest, end - earliest
-            before, meanwhile = timeline.mean(0, first), timeline.mean(first, last)
-            if first < LEAST_BEFORE or not before or meanwhile is None:
-                found.notes.append(
-                    f"`{name}` did too little before the migration to have a dip."
-                    " Raise `migration.after`."
+        for name, parts in grouped(self._parts, lambda part: part.plugin.name).items():
+            self._add_figures(found, parts)
+            found.actions[name] = [metric.name for metric in (*parts[0].plugin.metrics, DIP)]
+            start, end = _span(parts)
+            found.timing[f"{name}_start"] = start - measured[0].due
+            found.timing[f"{name}_end"] = end - measured[0].due
+            if end > self._end:
+                found.problems.append(
+                    f"the {name} ended {end - self._end:.1f} s after the measurement."
+                    " Start it earlier, or measure for longer"
                 )
-                return
-            undisturbed += before * (end - start)
-            lost += greatest_backlog(timeline, before, first, last)
-            delay = (earliest + latest) / 2 - attempt.due
-            found.series.append(
-                {
-                    "machine": attempt.task.machine,
-                    "case": name,
-                    "metric": timeline.metric.name,
-                    "unit": timeline.metric.unit,
-                    "points": [(at + delay, rate) for at, rate in timeline.points],
-                }
-            )
-        dip = Measurement(DIP, min(1.0, lost / undisturbed))
-        found.samples.append(sample_row(name, AGGREGATE, dip))
+        if any(a.task.machine in self._context.guests_acted_on() for a in measured):
+            found.notes.append(OWN_CLOCK)
+        first = min(self._parts, key=lambda part: part.time_of("started")).plugin.name
+        for own in grouped(measured, lambda attempt: attempt.workload.name).values():
+            add_dip(found, own, first, *_span(self._parts))
+
+    def _add_figures(self, found: Collected, parts: Sequence[GuestAction]) -> None:
+        """A metric that some guest lacks is left out for all, since its total would be wrong."""
+        common = set.intersection(*({m.metric for m in part.result.measurements} for part in parts))
+        results = {}
+        for part in parts:
+            guest, result = part.guest.spec.name, part.result
+            results[guest] = ToolResult([m for m in result.measurements if m.metric in common])
+            found.problems += [f"the {part.plugin.name} of {guest}: {p}" for p in result.problems]
+            found.notes += result.notes
+        window = self._context.window.name
+        for machine, own in {**results, AGGREGATE: combine(list(results.values()))}.items():
+            found.samples += [sample_row(window, machine, one) for one in own.measurements]
 
 
-def greatest_backlog(timeline: Timeline, usual: float, start: float, end: float) -> float:
-    """The most work by which a tool fell behind its usual rate between those seconds.
-
-    A paced client makes up for a stall with a burst, so its mean rate would show nothing.
-    """
-    greatest = backlog = began = 0.0
-    for ended, rate in timeline.points:
-        seconds = max(0.0, min(ended, end) - max(began, start))
-        backlog = max(0.0, backlog + (usual - rate) * seconds)
-        greatest, began = max(greatest, backlog), ended
-    return greatest
+def _span(parts: Sequence[GuestAction]) -> tuple[float, float]:
+    """From the first start to the last end."""
+    return min(p.time_of("started") for p in parts), max(p.time_of("ended") for p in parts)

@@ -46,6 +46,8 @@ class Collected:
     totals: list[Measurement] = field(default_factory=list)
     # By workload and machine.
     timelines: dict[tuple[str, str], Timeline] = field(default_factory=dict)
+    # For each action that was carried out, the names of its metrics.
+    actions: dict[str, list[str]] = field(default_factory=dict)
     # The flags that this window has beyond the run's.
     flags: list[str] = field(default_factory=list)
     # Its problems are no fault of the variant.

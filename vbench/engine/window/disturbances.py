@@ -2,19 +2,18 @@
 
 import os
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from vbench.agent.system.processes import OWNER
 from vbench.engine.schedule import MOST_TRIES
 from vbench.engine.window import host_activity
 from vbench.engine.window.attempt import Attempt
+from vbench.engine.window.context import WindowContext
 from vbench.engine.window.host_activity import Activity, HostSnapshot, Need
 from vbench.model.errors import VbenchError
-from vbench.model.facts import HostFacts
 from vbench.model.grouping import grouped
 from vbench.model.spec.trial import TrialSpec
-from vbench.model.spec.window import WindowSpec
 from vbench.model.units import format_duration
 from vbench.testbed.machines import Machines, in_parallel
 
@@ -39,16 +38,16 @@ class Disturbances:
 class Lookout:
     """Reads a window's hosts before its warm-up and after its end, and never in between."""
 
-    def __init__(
-        self,
-        trial: TrialSpec,
-        window: WindowSpec,
-        machines: Machines,
-        facts: Mapping[str, HostFacts],
-    ) -> None:
-        self._trial, self._window, self._machines, self._facts = trial, window, machines, facts
-        routers = (name for task in window.tasks() if task.server for name in task.server.via)
-        self._working = {*window.machines(), *routers}
+    def __init__(self, context: WindowContext) -> None:
+        trial, window, facts = context.trial, context.window, context.facts
+        self._trial, self._window, self._machines, self._facts = (
+            trial,
+            window,
+            context.machines,
+            facts,
+        )
+        self._working = context.working_machines()
+        self._acted_on = context.guests_acted_on()
         # A scenario's own programs on a host may stop a guest, or drive a service that is there.
         self._scripted = {
             machine
@@ -58,8 +57,8 @@ class Lookout:
             for machine in task.machines
             if machine in trial.hosts
         }
-        # Roles that share a kernel are read once. A migration ends and starts processes by design.
-        roles = () if trial.migration else trial.hosts
+        # Roles that share a kernel are read once. A guest that moves ends and starts processes.
+        roles = () if trial.arrivals() else trial.hosts
         self._roles = list(grouped(roles, lambda role: facts[role].machine or role).values())
         self._before: list[HostSnapshot] = []
 
@@ -74,7 +73,8 @@ class Lookout:
             activity = Activity(before, after, self._own_processes(roles, attempts))
             if self._scripted.isdisjoint(roles):
                 watched = self._working_pids(roles)
-                found.stopped += [name for name in watched if activity.was_stopped(watched[name])]
+                steady = sorted(watched.keys() - self._acted_on)
+                found.stopped += [name for name in steady if activity.was_stopped(watched[name])]
             if not self._can_tell_other_work(roles):
                 continue
             found.other_work[host] = activity.other_work

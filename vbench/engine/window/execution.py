@@ -5,21 +5,19 @@ import secrets
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field
 from typing import Any
 
 from vbench import debug_log
-from vbench.engine.window.actions import Moving
+from vbench.engine.window.actions import WindowActions
 from vbench.engine.window.attempt import Attempt, Output
+from vbench.engine.window.context import WindowContext
 from vbench.engine.window.disturbances import Disturbances, Lookout
-from vbench.engine.window.monitoring import Watched
+from vbench.engine.window.monitoring import Monitoring, Watched
 from vbench.engine.window.pauses import Timekeeping, slack_of
 from vbench.engine.window.profiling import Profiler
 from vbench.model.errors import VbenchError
-from vbench.model.facts import HostFacts
-from vbench.model.spec.trial import TrialSpec
-from vbench.model.spec.window import BACKGROUND_MARGIN, Command, Task, WindowSpec
-from vbench.testbed.machines import Machines, in_parallel
+from vbench.model.spec.window import BACKGROUND_MARGIN, Command, Task
+from vbench.testbed.machines import in_parallel
 from vbench.testbed.transport import calls
 from vbench.testbed.transport.client import ClockReading
 from vbench.testbed.transport.link import LEASE
@@ -30,26 +28,21 @@ MAX_READINGS = 3600
 EARLY_FROM = 10.0
 
 
-@dataclass
 class WindowRun:
-    window: WindowSpec
-    trial: TrialSpec
-    machines: Machines
-    # What to read at the interval's edges, by machine.
-    counters: Mapping[str, Watched]
-    # Those of them to read once more, early in the interval.
-    early_counters: Mapping[str, Watched]
-    facts: Mapping[str, HostFacts]
-    profiler: Profiler | None = None
-    moving: Moving | None = None
-    attempts: list[Attempt] = field(default_factory=list)
-    # For each machine, its readings in order: each a `time`, `files` and `failures`.
-    readings: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    early: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    # The machines that stood still, and for how long.
-    pauses: list[str] = field(default_factory=list)
-    disturbances: Disturbances = field(default_factory=Disturbances)
-    _clocks: dict[str, ClockReading] = field(default_factory=dict)
+    def __init__(
+        self, context: WindowContext, monitoring: Monitoring, profiler: Profiler | None
+    ) -> None:
+        self._context, self._monitoring, self._profiler = context, monitoring, profiler
+        self._trial, self._window, self._machines = context.trial, context.window, context.machines
+        self.actions = WindowActions(context)
+        self.attempts: list[Attempt] = []
+        # For each machine, its readings in order: each a `time`, `files` and `failures`.
+        self.readings: dict[str, list[dict[str, Any]]] = {}
+        self.early: dict[str, list[dict[str, Any]]] = {}
+        # The machines that stood still, and for how long.
+        self.pauses: list[str] = []
+        self.disturbances = Disturbances()
+        self._clocks: dict[str, ClockReading] = {}
 
     def run(self) -> None:
         self.attempts = [
@@ -59,59 +52,60 @@ class WindowRun:
                 f"{workload.name}-{secrets.token_hex(6)}",
                 slack=self._slack(task.machine),
             )
-            for workload in self.window.workloads
+            for workload in self._window.workloads
             for task in workload.tasks
         ]
         in_parallel(self._prepare, self.attempts)
-        self.machines.testbed.fall_silent()
-        routers = (name for task in self.window.tasks() if task.server for name in task.server.via)
-        profiled = self.profiler.hosts() if self.profiler else ()
-        movers = [*self.moving.guests, *self.moving.sources] if self.moving else []
-        timed = sorted({*self.counters, *self.window.machines(), *routers, *profiled, *movers})
-        clocks = in_parallel(lambda name: self.machines.agent(name).read_clock(), timed, 4)
+        self._machines.testbed.fall_silent()
+        profiled = self._profiler.hosts() if self._profiler else ()
+        working, watched = self._context.working_machines(), self._monitoring.counters
+        timed = sorted({*working, *watched, *profiled, *self.actions.machines()})
+        clocks = in_parallel(lambda name: self._machines.agent(name).read_clock(), timed, 4)
         self._clocks = dict(zip(timed, clocks, strict=True))
-        lookout = Lookout(self.trial, self.window, self.machines, self.facts)
+        lookout = Lookout(self._context)
         lookout.begin()
         if self._measure():
             self.disturbances = lookout.end(self.attempts)
         in_parallel(self._stop_server, [a for a in self.attempts if a.task.job.server])
 
     def _slack(self, machine: str) -> float:
-        return slack_of(self.facts[self.trial.host_of(machine)], machine in self.trial.guests)
+        return slack_of(
+            self._context.facts[self._trial.host_of(machine)], machine in self._trial.guests
+        )
 
     def _measure(self) -> bool:
         """Returns whether every tool ended well."""
-        workloads = self.window.workloads
+        workloads = self._window.workloads
         lead = max(attempt.lead for attempt in self.attempts)
         if any(workload.background for workload in workloads):
             lead = max(workload.warmup for workload in workloads) + BACKGROUND_MARGIN
         limit = lead + max(workload.timeout for workload in workloads)
         with contextlib.ExitStack() as silence:
             silence.enter_context(debug_log.held())
-            for link in self.machines.links():
+            for link in self._machines.links():
                 silence.enter_context(link.silence(limit))
             first = time.monotonic() + self._time_for_orders()
             begin = first + lead
             end = begin + (workloads[0].measure or 0)
             orders = {self._arm(attempt, first, begin, end): attempt for attempt in self.attempts}
-            watches = self._watch(self.counters, self._moments(begin, end), end)
-            wanted = self.early_counters if end - begin >= EARLY_FROM - 1e-6 else {}
+            watches = self._watch(self._monitoring.counters, self._moments(begin, end), end)
+            wanted = self._monitoring.early_counters if end - begin >= EARLY_FROM - 1e-6 else {}
             early = self._watch(wanted, [begin + (end - begin) / 5], end)
             nothing = {name: Watched() for name in self._clocks}
             timers = self._watch(nothing, [end], end) if end > begin else {}
-            if self.profiler:
-                self.profiler.arm(begin, end, self._clocks)
+            if self._profiler:
+                self._profiler.arm(begin, end, self._clocks)
             deadline = time.monotonic() + limit + LEASE / 2
-            if self.moving:
-                self.moving.arm(begin, end, self._clocks)
-                succeeded = self._follow(self.moving, orders, end, first + limit, deadline)
-            else:
-                succeeded = self._collect(orders, first + limit, deadline)
+            self.actions.arm(begin, end, self._clocks)
+            succeeded = self.actions.wait(end - time.monotonic())
+            succeeded = succeeded and self._collect_all(orders, first + limit, deadline)
         if succeeded:
             self._gather(watches, self.readings)
             self._gather(early, self.early)
             if workloads[0].measure is None:
-                self._gather(self._watch(self.counters, [time.monotonic()], 0), self.readings)
+                self._gather(
+                    self._watch(self._monitoring.counters, [time.monotonic()], 0), self.readings
+                )
             self._find_pauses(timers, begin, end)
         return succeeded
 
@@ -120,22 +114,14 @@ class WindowRun:
         slowest_round_trip = 2 * max(clock.error for clock in self._clocks.values())
         return 0.05 + 0.02 * len(self._clocks) + 10 * slowest_round_trip
 
-    def _follow(
-        self,
-        moving: Moving,
-        orders: Mapping[Future[Any], Attempt],
-        end: float,
-        overdue: float,
-        deadline: float,
+    def _collect_all(
+        self, orders: Mapping[Future[Any], Attempt], overdue: float, deadline: float
     ) -> bool:
         """The guests that have moved are heard last, since finding them keeps their host busy."""
-        if not moving.wait(end - time.monotonic()):
-            return False
-        moved = {f: a for f, a in orders.items() if a.task.machine in moving.guests}
+        moved = {f: a for f, a in orders.items() if a.task.machine in self.actions.arrivals}
         stayed = {f: a for f, a in orders.items() if f not in moved}
         all_well = self._collect(stayed, overdue, deadline)
-        moving.reconnect()
-        return all_well and self._collect(moved, overdue, deadline)
+        return self.actions.finish() and all_well and self._collect(moved, overdue, deadline)
 
     def _find_pauses(self, timers: Mapping[str, Future[Any]], begin: float, end: float) -> None:
         woken: dict[str, list[Any]] = {}
@@ -144,15 +130,14 @@ class WindowRun:
         def examine(name: str) -> str | None:
             before = self._clocks[name]
             try:
-                after = self.machines.agent(name).read_clock(exchanges=2)
+                after = self._machines.agent(name).read_clock(exchanges=2)
             except VbenchError:
                 return None  # the trial names what has died
             lateness = woken[name][0]["time"] - before.offset - end if woken.get(name) else 0.0
             slack = self._slack(name)
             return Timekeeping(name, slack, before, after, lateness, end - begin).problem()
 
-        # A migration pauses its guests by design.
-        steady = [name for name in self._clocks if not (self.moving and name in self.moving.guests)]
+        steady = sorted(self._clocks.keys() - self._context.guests_acted_on())
         self.pauses = [problem for problem in in_parallel(examine, steady) if problem]
 
     def _prepare(self, attempt: Attempt) -> None:
@@ -164,7 +149,7 @@ class WindowRun:
             far, name = task.server.machine, f"{attempt.job}-server"
             self._open_job(far, name, Task(far, job), is_trusted)
             self._set_up(attempt, far, name, job.server_setup, "the server's set-up")
-            self.machines.agent(far).call(
+            self._machines.agent(far).call(
                 calls.window.serve,
                 name=name,
                 command=attempt.order(job.server),
@@ -185,7 +170,7 @@ class WindowRun:
     ) -> None:
         if command is None:
             return
-        agent, limit = self.machines.agent(machine), attempt.task.job.setup_timeout
+        agent, limit = self._machines.agent(machine), attempt.task.job.setup_timeout
         deadline = time.monotonic() + limit
         while True:
             step = {**attempt.order(command), "at": 0, "timeout": deadline - time.monotonic()}
@@ -208,29 +193,29 @@ class WindowRun:
         server = attempt.task.job.server and attempt.task.server
         return bool(
             server
-            and self.machines.agent(server.machine).call(
+            and self._machines.agent(server.machine).call(
                 calls.window.failed, name=f"{attempt.job}-server"
             )
         )
 
     def _open_job(self, machine: str, name: str, task: Task, is_trusted: bool) -> None:
         place: dict[str, Any] = {"parent": None, "image": None, "disks": {}}
-        if machine in self.trial.hosts:
-            testbed = self.machines.testbed
+        if machine in self._trial.hosts:
+            testbed = self._machines.testbed
             place = {
                 "parent": testbed.workspaces[machine].scratch,
-                "image": testbed.workspaces[machine].tree(self.trial.hosts[machine].image),
+                "image": testbed.workspaces[machine].tree(self._trial.hosts[machine].image),
                 "disks": {disk: testbed.disks.files[b].path for disk, b in task.disks.items()},
                 "trusted": is_trusted,
             }
-        agent = self.machines.agent(machine)
+        agent = self._machines.agent(machine)
         agent.call(calls.window.prepare, name=name, cpus=task.cpus, texts=task.job.files, **place)
 
     def _stop_server(self, attempt: Attempt) -> None:
         assert attempt.task.server
         # A server that has died is named by the trial, along with any other guest.
         with contextlib.suppress(VbenchError):
-            agent = self.machines.agent(attempt.task.server.machine)
+            agent = self._machines.agent(attempt.task.server.machine)
             said = agent.call(
                 calls.window.stop, name=f"{attempt.job}-server", grace=attempt.task.job.stop_timeout
             )
@@ -244,7 +229,7 @@ class WindowRun:
             {**attempt.order(command), "at": at + offset, "timeout": workload.timeout}
             for command, at in zip(attempt.commands, starts, strict=False)
         ]
-        agent = self.machines.agent(machine)
+        agent = self._machines.agent(machine)
         return agent.submit(
             calls.window.run, name=attempt.job, steps=steps, quiet_until=end + offset
         )
@@ -252,14 +237,16 @@ class WindowRun:
     def _moments(self, begin: float, end: float) -> list[float]:
         if end == begin:
             return [begin]
-        steps = min(MAX_READINGS, max(1, round((end - begin) / (self.trial.series or end - begin))))
+        steps = min(
+            MAX_READINGS, max(1, round((end - begin) / (self._trial.series or end - begin)))
+        )
         return [begin + (end - begin) * step / steps for step in range(steps + 1)]
 
     def _watch(
         self, counters: Mapping[str, Watched], moments: Sequence[float], quiet_until: float
     ) -> dict[str, Future[Any]]:
         return {
-            name: self.machines.agent(name).submit(
+            name: self._machines.agent(name).submit(
                 calls.window.watch,
                 patterns=watched.patterns,
                 probes=watched.sources,
@@ -272,14 +259,14 @@ class WindowRun:
     def _gather(self, watches: Mapping[str, Future[Any]], into: dict[str, list[Any]]) -> None:
         for name, future in watches.items():
             with contextlib.suppress(VbenchError):  # the trial names what has died
-                into.setdefault(name, []).extend(self.machines.agent(name).wait(future))
+                into.setdefault(name, []).extend(self._machines.agent(name).wait(future))
 
     def _collect(
         self, orders: Mapping[Future[Any], Attempt], overdue: float, deadline: float
     ) -> bool:
         """Waits for every task, or for the first failure, after which the others mean nothing."""
         pending = set(orders)
-        deaths = {self.machines.agent(name).ended for name in self.machines.guests}
+        deaths = {self._machines.agent(name).ended for name in self._machines.guests}
         while pending:
             done, _ = wait(pending | deaths, overdue - time.monotonic(), FIRST_COMPLETED)
             if not done:
@@ -296,7 +283,7 @@ class WindowRun:
         return True
 
     def _expect_answer(self, machine: str) -> None:
-        if guest := self.machines.guests.get(machine):
+        if guest := self._machines.guests.get(machine):
             guest.expect_answer(min(4 * self._slack(machine), LEASE / 2))
 
     def _settle(self, orders: Mapping[Future[Any], Attempt], done: Iterable[Future[Any]]) -> bool:

@@ -48,8 +48,6 @@ class ActiveMonitor:
     plugin: Monitor[Any]
     params: Any
     counters: Mapping[str, Sequence[str | CounterSource]]
-    # The names of its metrics that something else gives in this window.
-    left_out: set[str] = field(default_factory=set)
 
     def sources_on(self, machine: str) -> dict[str, str]:
         """The name of each of its sources, by its key in that machine's readings."""
@@ -78,13 +76,6 @@ class ActiveMonitor:
                     if cause := reading["failures"].get(key):
                         return f"`{name}` could not be read on {machine}: {cause}"
         return ""
-
-    def figures_among(self, results: Iterable[Figure | Remark]) -> list[Figure]:
-        figures = (result for result in results if isinstance(result, Figure))
-        return [one for one in figures if one.measurement.metric.name not in self.left_out]
-
-
-Derived = tuple[ActiveMonitor, list[Figure | Remark]]
 
 
 class Monitoring:
@@ -128,47 +119,34 @@ class Monitoring:
         count = min((len(readings.get(machine, ())) for machine in self.counters), default=2)
         if count < 2:
             return
-        derived: list[Derived] = []
         for monitor in self._monitors:
             with self._guarding(monitor.plugin):
                 if failure := monitor.failure_in(readings) or monitor.failure_in(early):
                     raise VbenchError(failure)
-                results = self._derive(monitor, readings, 0, count - 1, found.totals)
-                derived.append((monitor, results))
-        self._settle_clashes(found, derived)
-        for monitor, results in derived:
-            for result in results:
-                if isinstance(result, Remark):
-                    (found.problems if result.invalidates else found.notes).append(result.text)
-            found.samples += [
-                sample_row(self._context.window.name, figure.machine, figure.measurement)
-                for figure in monitor.figures_among(results)
-            ]
-        if count > 2:
-            for monitor, _ in derived:
-                with self._guarding(monitor.plugin, "time series"):
-                    found.series += self._series(monitor, readings, count)
+                left_out = self._add_results(monitor, found, readings, count)
+                if count > 2:
+                    with self._guarding(monitor.plugin, "time series"):
+                        series = self._series(monitor, readings, count)
+                        found.series += [one for one in series if one["metric"] not in left_out]
         found.notes += self._failures
 
-    def _settle_clashes(self, found: Collected, derived: Sequence[Derived]) -> None:
-        """Two samples of one name would be averaged, so the user's own keeps the name.
-
-        That is the workload's, or else the later monitor's, since vbench's own come first.
-        """
-        rows = (row for row in found.samples if row["workload"] == self._context.window.name)
-        taken = {(row["machine"], row["case"], row["metric"]) for row in rows}
-        for monitor, results in reversed(derived):
-            own = {
-                (figure.machine, figure.measurement.case, figure.measurement.metric.name)
-                for figure in monitor.figures_among(results)
-            }
-            monitor.left_out.update(metric for _, _, metric in own & taken)
-            taken |= own
-            found.notes += [
-                f"The monitor {monitor.plugin.name} leaves out its `{metric}`, because the"
-                " workload or another monitor has a metric of that name."
-                for metric in sorted(monitor.left_out)
-            ]
+    def _add_results(
+        self, monitor: ActiveMonitor, found: Collected, readings: Readings, count: int
+    ) -> set[str]:
+        """Returns the metrics that are left out, since two of one name would be averaged."""
+        window = self._context.window.name
+        results = self._derive(monitor, readings, 0, count - 1, found.totals)
+        for remark in (result for result in results if isinstance(result, Remark)):
+            (found.problems if remark.invalidates else found.notes).append(remark.text)
+        rows = [sample_row(window, one.machine, one.measurement) for one in _figures(results)]
+        taken = set(map(_place_of, found.samples))
+        left_out = {row["metric"] for row in rows if _place_of(row) in taken}
+        found.samples += [row for row in rows if row["metric"] not in left_out]
+        found.notes += [
+            f"The monitor {monitor.plugin.name} leaves out its `{metric}`, as that name is taken."
+            for metric in sorted(left_out)
+        ]
+        return left_out
 
     def _series(
         self, monitor: ActiveMonitor, readings: Readings, count: int
@@ -176,7 +154,7 @@ class Monitoring:
         clock = [reading["time"] for reading in next(iter(readings.values()))]
         lines: dict[tuple[str, str, str, str], list[tuple[float, float]]] = {}
         for start, end in itertools.pairwise(range(count)):
-            for figure in monitor.figures_among(self._derive(monitor, readings, start, end, ())):
+            for figure in _figures(self._derive(monitor, readings, start, end, ())):
                 one = figure.measurement
                 key = (figure.machine, one.case, one.metric.name, one.metric.unit)
                 lines.setdefault(key, []).append((clock[end] - clock[0], one.value))
@@ -200,3 +178,11 @@ class Monitoring:
                 span = replace(span, early=(early["time"] - first["time"], early["files"]))
             spans[machine] = monitor.own_view(machine, span)
         return list(monitor.plugin.derive(monitor.params, self._context, spans, totals))
+
+
+def _figures(results: Iterable[Figure | Remark]) -> list[Figure]:
+    return [result for result in results if isinstance(result, Figure)]
+
+
+def _place_of(row: Mapping[str, Any]) -> tuple[str, ...]:
+    return row["workload"], row["machine"], row["case"], row["metric"]

@@ -13,6 +13,3 @@ class Plugin(ABC, Generic[P]):
 
     name: ClassVar[str]
     params: ClassVar[type[Any]] = Params
-    # Whether a plugin of the same name that is loaded later takes its place. vbench's newer plugins
-    # give way, since a user's plugin may have had the name before them.
-    gives_way: ClassVar[bool] = False

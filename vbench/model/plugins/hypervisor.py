@@ -107,6 +107,14 @@ class RunningGuest(ABC):
         """A command for its host that prints QMP's answer to `query-stats` of the vCPUs, if any."""
         return ()
 
+    def command(self, verb: str, *arguments: str) -> Sequence[str]:
+        """A command for its host that has its manager do something to it, such as `suspend`.
+
+        The words are those of the manager's own program: virsh's under libvirt, and qm's under
+        Proxmox. It is empty if the guest has no manager.
+        """
+        return ()
+
     def trouble(self) -> str:
         """Why the guest has stopped or is paused, as a clause. Empty if it runs, or if unknown."""
         return ""

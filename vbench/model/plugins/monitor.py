@@ -21,7 +21,7 @@ class MonitorContext:
     trial: TrialSpec
     window: WindowSpec
     facts: Mapping[str, HostFacts]
-    # Without those that migrate in the window.
+    # Without those that change host in the window.
     guests: Mapping[str, RunningGuest]
     # For each guest, the seconds from the start of the trial's booting until it was ready. Empty
     # if a guest had to be booted again.

@@ -54,6 +54,9 @@ class WindowRecord:
     stage: str = ""
     # It is invalid through no fault of its variant, such as other work on the host.
     disturbed: bool = False
+    # For each action that was carried out, the names of its metrics. `timing` has the seconds into
+    # the measurement at which it began and ended, as `NAME_start` and `NAME_end`.
+    actions: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def rows(self) -> Iterator[Sample]:
         """Its samples, as rows of samples.csv."""
@@ -223,6 +226,10 @@ class Run:
         if self.info.seeks_capacity and any(window.valid for window in self.windows):
             return []
         return [window for window in latest_attempts(self.windows) if not window.valid]
+
+    def actions(self) -> dict[str, Sequence[str]]:
+        """For each action that was carried out, the names of its metrics."""
+        return {name: own for window in self.windows for name, own in window.actions.items()}
 
     def software(self) -> list[str]:
         """What each variant ran on, where the site has stacks to choose from."""

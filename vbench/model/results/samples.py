@@ -73,7 +73,7 @@ DOWNTIME = Metric("downtime", "s", "lower", "max")
 MIGRATION_BYTES = Metric("migration_bytes", "B", "lower", "sum")
 """The bytes that a migration sent."""
 DIP = Metric("dip", "fraction", "lower")
-"""The share by which a workload's rate during a migration fell short of its rate before."""
+"""The most work by which a workload fell behind in an action, as a share of that time's work."""
 MIGRATION_METRICS = (MIGRATION_TIME, DOWNTIME, MIGRATION_BYTES, DIP)
 """What a window with a migration measures, beside its workloads' own metrics."""
 KNOWN_METRICS = (

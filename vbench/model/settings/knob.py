@@ -1,7 +1,6 @@
 """Things on a machine that can be read and perhaps written, and their readings."""
 
 import json
-import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -60,16 +59,6 @@ class Knob:
     def pci_driver(cls, addresses: Sequence[str] = (), functions_of: str = "") -> "Knob":
         """The driver of PCI devices, or of each virtual function of an interface."""
         return cls({"kind": "pci", "addresses": list(addresses), "functions_of": functions_of})
-
-    @classmethod
-    def smc(cls, field: str) -> "Knob":
-        """SMC's `receive` or `send` buffer in bytes, or whether our `eid` is `present`.
-
-        Or one of the kernel's counters: `connections`, `bytes` or `fallbacks`.
-        """
-        # The plugin `smc` owns this kind. The name is here because it was released here.
-        made: Knob = pkgutil.resolve_name("vbench_plugins.tunings.smc:knob")(field)
-        return made
 
     @classmethod
     def daemon(cls, name: str) -> "Knob":

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from vbench.model.settings.kinds import Boot, Setting
 from vbench.model.spec.guest import Backing, DiskSpec, GuestSpec, NicSpec
@@ -33,6 +34,16 @@ class MonitorSpec:
 
 
 @dataclass(frozen=True)
+class ActionSpec:
+    """One action's part in each window of a trial."""
+
+    params: Any
+    guests: tuple[str, ...]
+    # The seconds into the measurement at which it starts.
+    after: float
+
+
+@dataclass(frozen=True)
 class TrialSpec:
     """One variant at one point of the sweep: its guests, settings and windows."""
 
@@ -51,7 +62,7 @@ class TrialSpec:
     notes: Sequence[str] = ()
     # For each machine, the words to put before its workloads' commands.
     wrappers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    # With one, each window has a boot of its own.
+    # The guests that an action takes to another host, and how they are to be sent.
     migration: MigrationSpec | None = None
     # How many guests boot at the same time. None: as many as their host has CPUs.
     boot_at_once: int | None = None
@@ -61,6 +72,8 @@ class TrialSpec:
     patched_caches: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # By host and the site's name for a disk: why its figures are not those of storage, as a clause.
     in_memory: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # By the names of their plugins. With any, each window has a boot of its own.
+    actions: Mapping[str, ActionSpec] = field(default_factory=dict)
 
     def cache_of(self, guest: str, disk: str) -> str:
         """The mode in which the host really caches one of a guest's test disks."""
@@ -91,8 +104,12 @@ class TrialSpec:
         """A copy with one more fact for the reader of the results."""
         return replace(self, notes=(*self.notes, note))
 
+    def without_actions(self) -> "TrialSpec":
+        """A copy in which nothing is done to the guests."""
+        return replace(self, actions={}, migration=None)
+
     def arrivals(self) -> list[GuestSpec]:
-        """The guests that migrate, as they will be on their destination."""
+        """The guests that change host, as they will be on their destination."""
         if not self.migration:
             return []
         to, arrivals = self.migration.to, []
@@ -148,7 +165,7 @@ class TrialSpec:
         return of_guests + [backing for task in self.tasks() for backing in task.disks.values()]
 
     def written(self) -> set[Backing]:
-        """What a workload, a filesystem, preconditioning or a migration may write to."""
+        """What a workload, a filesystem, preconditioning or an arriving guest may write to."""
         prepared = {disk.backing for disk in self.disks() if disk.mount or disk.preconditioning}
         prepared |= {disk.backing for guest in self.arrivals() for disk in guest.disks.values()}
         writers = (task for task in self.tasks() if not task.job.read_only)

@@ -125,8 +125,8 @@ def refuse_strays(scenario: Scenario, file: ScenarioFile) -> None:
     """A misspelt name in a dotted key would otherwise add a guest, a host or an image."""
     used = {value for table in file.workloads.values() for value in table.machines()}
     used |= {name for table in file.guests.values() for name in (*table.host, table.image)}
-    if file.migration and file.migration.to:
-        used.add(file.migration.to)
+    for action in file.actions().values():
+        used |= {value for value in vars(action).values() if isinstance(value, str)}
     used |= {DEFAULT_HOST, "guest", *(table.extends for table in file.images.values())}
     if len(file.guests) == 1:
         used |= set(file.guests)

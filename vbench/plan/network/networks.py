@@ -42,8 +42,7 @@ def connect(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
     for name in file.networks:
         on_it = [guest for guest, _, network in wanted if network == name]
         members = [trial.guests[guest].host for guest in on_it]
-        if trial.migration and set(on_it) & set(trial.migration.guests):
-            members.append(trial.migration.to)
+        members += [guest.host for guest in trial.arrivals() if guest.name in on_it]
         planned.append(_plan_network(name, members, resolution))
     # One for all networks, so that no router has to fragment.
     default_mtu = min([STANDARD_MTU, *(network.largest_mtu for network in planned)])

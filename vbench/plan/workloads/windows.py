@@ -155,7 +155,7 @@ def _workload(
                 background=table.background,
                 host=resolution.facts[trial.host_of(machine)],
                 guest=trial.guests.get(machine),
-                timeline_step=TIMELINE_STEP if trial.migration and not table.background else None,
+                timeline_step=TIMELINE_STEP if trial.actions and not table.background else None,
                 tool_files=resolution.site.tool_files,
                 common=common
                 and replace(common, parts=resolution.whole_size(machine, trial).parts),

@@ -73,11 +73,11 @@ class Link:
         return agent
 
     def let_leave(self, agent: AgentClient) -> None:
-        """For a guest that is to migrate. Its calls stay open when its channel here closes."""
+        """For a guest that is to change host. Its calls stay open when its channel here closes."""
         self._leaving.add(agent)
 
     def take_in(self, agent: AgentClient, path: str) -> None:
-        """Connects to the channel of a guest that has migrated here, whose agent runs already."""
+        """Connects to the channel of a guest that has moved here, whose agent runs already."""
         number = next(self._channels)
         self._guests[number] = agent
         self.host.call(calls.relay.attach, number=number, path=path, speaks_first=False)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from vbench.model.params import Params
+from vbench.model.plugins.action import Action
 from vbench.model.plugins.base import Plugin
 from vbench.model.plugins.check import Check
 from vbench.model.plugins.exporter import Exporter
@@ -19,7 +20,7 @@ from vbench.model.plugins.topology import Topology
 from vbench.model.plugins.tuning import Tuning
 from vbench.model.plugins.workload import Workload
 from vbench.registry import KINDS
-from vbench.testing.contracts import files, hosts, planned
+from vbench.testing.contracts import actions, files, hosts, planned
 from vbench.testing.contracts.case import Case, need
 from vbench.testing.host import RecordedHost
 
@@ -35,7 +36,8 @@ def check_plugin(
     """Raises AssertionError unless the plugin keeps the contract of its kind.
 
     `params` is its table in a scenario. For a workload, `output` is what its tool printed, and
-    for an importer it is a file's text. On a `StandInHost`, a tuning is also applied and undone.
+    for an importer it is a file's text. An action's step returns the host's entry in `answers`, or
+    else `output`. On a `StandInHost`, a tuning is also applied and undone.
     `scenario` holds any other tables that it needs, as `plan_trial` takes them.
     """
     kinds = [kind for kind in KINDS.values() if isinstance(plugin, kind)]
@@ -54,6 +56,7 @@ def check_plugin(
 CONTRACTS: dict[type, Callable[[Any, Case], None]] = {
     Tuning: planned.tuning,
     Workload: planned.workload,
+    Action: actions.action,
     Topology: planned.topology,
     Monitor: planned.monitor,
     Network: planned.network,

@@ -50,10 +50,7 @@ def need_usable(setting: Setting, is_on_guest: bool = False) -> None:
         is_only_a_step = is_on_guest and setting.exists is None
         need(setting.remove or is_only_a_step, f"`{setting.name}` has no way to be removed")
         for step in (*setting.create, *setting.remove):
-            if "module" in step:
-                need_usable_module(step, step["op"])
-            elif step.get("op") not in OPERATIONS:
-                faults.append(f"there is no operation `{step.get('op')}`")
+            need_usable_step(step, f"`{setting.name}`")
         if setting.exists and "module" in setting.exists:
             need_usable_module(setting.exists, setting.exists["test"])
     else:
@@ -68,6 +65,13 @@ def need_usable(setting: Setting, is_on_guest: bool = False) -> None:
         faults.append(fault_in_pattern(setting.fine))
     for fault in faults:
         need(not fault, f"`{setting.name}`: {fault}")
+
+
+def need_usable_step(step: Mapping[str, Any], owner: str) -> None:
+    if "module" in step:
+        need_usable_module(step, step["op"])
+    else:
+        need(step.get("op") in OPERATIONS, f"{owner}: there is no operation `{step.get('op')}`")
 
 
 def need_usable_module(spec: Mapping[str, Any], name: str) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import json
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from vbench.model.errors import ToolError
@@ -29,9 +28,9 @@ def tuning(plugin: Tuning[Any], case: Case) -> None:
         all(s in after.settings for s in before.settings), "it must keep the trial's other settings"
     )
     need(after != before, "it changes nothing")
-    # A migration that its hypervisor can't make as it is asked to fails, which is proof enough.
-    is_of_migration = replace(after, migration=before.migration) == before
-    need(added or is_of_migration, "it changes a guest, and adds no Observation to prove that")
+    # An action that can't be carried out as it is asked to fails, which is proof enough.
+    is_of_action = after.without_actions() == before.without_actions()
+    need(added or is_of_action, "it changes a guest, and adds no Observation to prove that")
     for setting in added:
         need(setting.on in (*after.hosts, *after.guests), f"`{setting.name}` is on no machine")
         if isinstance(setting, Value) and setting.knob.kind == "command":

@@ -50,7 +50,10 @@ class Domain(RunningGuest):
         return thread_pattern(role)
 
     def kvm_statistics_command(self) -> list[str]:
-        return virsh(self._daemon.uri, "qemu-monitor-command", self.uuid, KVM_STATISTICS)
+        return self.command("qemu-monitor-command", KVM_STATISTICS)
+
+    def command(self, verb: str, *arguments: str) -> list[str]:
+        return virsh(self._daemon.uri, verb, self.uuid, *arguments)
 
     def trouble(self) -> str:
         state = self._lifecycle.trouble(self.uuid)

@@ -91,6 +91,9 @@ class Vm(RunningGuest):
     def thread_pattern(self, role: str) -> str:
         return thread_pattern(role, self._iothreads)
 
+    def command(self, verb: str, *arguments: str) -> list[str]:
+        return ["qm", verb, self._vmid, *arguments]
+
     def kvm_statistics_command(self) -> list[str]:
         return ["perl", "-e", ASK_QMP, f"{RUNNING}/{self._vmid}.qmp", KVM_STATISTICS]
 

@@ -53,7 +53,6 @@ class Steady(Tuning[SteadyParams]):
     """Writes a guest's disks at random until fio finds the rate steady, before the windows."""
 
     name = "steady"
-    gives_way = True
     params = SteadyParams
 
     def apply(self, trial: TrialSpec, params: SteadyParams, context: TuningContext) -> TrialSpec:

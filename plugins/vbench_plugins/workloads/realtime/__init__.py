@@ -47,7 +47,6 @@ class Cyclictest(Workload[CyclictestParams]):
     """How late a sleeping real-time thread wakes: the longest, the mean and a histogram."""
 
     name = "cyclictest"
-    gives_way = True
     params = CyclictestParams
     metrics = latencies.METRICS
     # On a host it needs root's privileges, and so the same grant as any program.
@@ -90,7 +89,6 @@ class Oslat(Workload[OslatParams]):
     """How long a thread that never sleeps is interrupted: the longest time, and a histogram."""
 
     name = "oslat"
-    gives_way = True
     params = OslatParams
     metrics = latencies.METRICS
     runs_anything = True

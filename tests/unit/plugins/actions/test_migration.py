@@ -5,7 +5,6 @@ import socket
 import subprocess
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -22,9 +21,6 @@ from vbench.api import (
     Resource,
     Timeline,
 )
-from vbench.engine.window.actions import Moving
-from vbench.engine.window.attempt import Output
-from vbench.engine.window.collecting import Collected
 from vbench.model.params import validate
 from vbench.plan.lab import lab_hosts
 from vbench.scenario.site import Site, SiteHost
@@ -113,7 +109,7 @@ def test_a_workload_may_not_have_a_metric_of_the_migration_s():
 def test_it_needs_the_grant_and_room_on_both_hosts():
     site = Site(default=SiteHost.model_validate({"nics": {"data": "eth1"}}))
     said = [obstacle.error.message for obstacle in plan(TEXT, site=site).obstacles]
-    assert "a migration on hv needs the grant `tune`" in said[0]
+    assert "the action `migration` on hv needs the grant `tune`" in said[0]
     small = plan(TEXT, site=GRANTED, facts=machine(memory=1 << 30, machine="one"))
     assert "the guests on hv and peer need 1.188 GiB" in small.obstacles[0].error.message
 
@@ -223,37 +219,6 @@ def test_the_exported_script_gives_a_domain_that_stays_its_own_pause_back(tmp_pa
     env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
     done = subprocess.run(["sh", script, "db", "uri"], env=env, capture_output=True, text=True)
     assert (done.returncode, done.stdout.split()) == (status, ["1", "300"] if status else ["1"])
-
-
-@pytest.mark.parametrize(
-    ("during", "slack", "dip"),
-    [
-        ([[100, 100, 100, 100]], 0, 0),
-        ([[100, 0, 100, 100]], 0, 0.25),
-        # A paced client catches up, as iperf3 does after post-copy's stalls.
-        ([[100, 0, 200, 100]], 0, 0.25),
-        ([[50, 50, 50, 50]], 0, 0.5),
-        ([[0, 0, 0, 0]], 0, 1),
-        ([[50, 50, 50, 50], [100, 100, 100, 100]], 0, 0.25),
-        # The tool's start is known only to within a second. The lost work is still the same.
-        ([[50, 50, 50, 50]], 1, 0.5),
-    ],
-)
-def test_the_dip_is_the_share_of_the_work_that_was_lost_or_late(during, slack, dip):
-    """Each machine does 100 a second, but for the migration, from 3 s to 7 s into a 10 s window."""
-    moving, found, attempts = Moving.__new__(Moving), Collected(), []
-    moving._length, moving._span = 10, lambda: (1003, 1007)
-    for machine_name, rates in enumerate(during):
-        points = list(enumerate([100] * 3 + rates + [100] * 3, 1))
-        found.timelines["io", machine_name] = Timeline(IOPS, points)
-        output = Output(0, False, 1000, 1010 + slack, "", "")
-        where = {
-            "workload": SimpleNamespace(name="io"),
-            "task": SimpleNamespace(machine=machine_name),
-        }
-        attempts.append(SimpleNamespace(outputs=[output], own_warmup=0, due=1000, **where))
-    moving._add_dip(found, attempts)
-    assert [(row["metric"], row["value"]) for row in found.samples] == [("dip", pytest.approx(dip))]
 
 
 def test_a_rate_over_time_counts_the_steps_without_work():

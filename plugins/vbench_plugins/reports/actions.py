@@ -1,4 +1,4 @@
-"""A report's section on live migration: its figures side by side, and the workload meanwhile."""
+"""A report's section on actions: their figures side by side, and the workload meanwhile."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from vbench.api import (
     AGGREGATE,
-    MIGRATION_METRICS,
     Run,
     Summary,
     WindowRecord,
@@ -17,7 +16,7 @@ from vbench.api import (
 from vbench_plugins.reports import charts
 from vbench_plugins.reports.blocks import Block, Chart, Heading, Table, Text
 from vbench_plugins.reports.findings import MAX_PANELS
-from vbench_plugins.reports.wording import METRICS
+from vbench_plugins.reports.wording import METRICS, capitalised
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,9 +25,13 @@ if TYPE_CHECKING:
 Line = tuple[WindowRecord, Mapping[str, Any]]
 
 
-def migration(run: Run, summary: Summary) -> Iterator[Block]:
-    names = [metric.name for metric in MIGRATION_METRICS]
-    windows = [window for window in run.windows if "migration_start" in window.timing]
+def title(run: Run) -> str:
+    return capitalised(" and ".join(run.actions()))
+
+
+def actions(run: Run, summary: Summary) -> Iterator[Block]:
+    names = list(dict.fromkeys(name for own in run.actions().values() for name in own))
+    windows = [window for window in run.windows if window.actions]
     if not windows:
         return
     totals = (e for e in summary.estimates if e.metric in names and e.machine == AGGREGATE)
@@ -38,8 +41,14 @@ def migration(run: Run, summary: Summary) -> Iterator[Block]:
     ).items():
         figures = {e.metric: format_value(e.value, e.unit) for e in own}
         rows.append([*place, *(figures.get(name, "") for name in names)])
-    yield Table(["workload", "variant", *(METRICS[name] for name in names)], rows, (2, 3, 4, 5))
+    header = [
+        "workload",
+        "variant",
+        *(METRICS.get(name, name).replace("{} ", "") for name in names),
+    ]
+    yield Table(header, rows, tuple(range(2, len(header))))
 
+    what = " and ".join(run.actions())
     order = {variant.name: place for place, variant in enumerate(run.info.variants)}
     lines = (
         (window, series)
@@ -49,12 +58,12 @@ def migration(run: Run, summary: Summary) -> Iterator[Block]:
     )
     places = grouped(lines, lambda line: f"{line[0].window} {describe_point(line[0].params)}")
     for where, own_lines in list(places.items())[:MAX_PANELS]:
-        name = f"The rate of {where.strip()} during the migration"
+        name = f"The rate of {where.strip()} during the {what}"
         by_variant = grouped(own_lines, lambda line: line[0].variant)
         yield Heading(name)
         yield Chart(name, partial(draw, dict(list(by_variant.items())[:MAX_PANELS])))
     if places:
-        yield Text("Each line is one window, and the shading is the time of its migration.")
+        yield Text(f"Each line is one window, and the shading is the time of its {what}.")
 
 
 def draw(variants: Mapping[str, Sequence[Line]]) -> "Figure":
@@ -63,8 +72,10 @@ def draw(variants: Mapping[str, Sequence[Line]]) -> "Figure":
     top = max(rate for series in every for _, rate in series["points"])
     for axes, lines in zip(all_axes, variants.values(), strict=True):
         for window, series in lines:
-            start, end = (window.timing.get(f"migration_{x}", 0.0) for x in ("start", "end"))
-            axes.axvspan(start, end, color=charts.PALETTE[1], alpha=0.25 / len(lines), linewidth=0)
+            for name in window.actions:
+                start, end = (window.timing.get(f"{name}_{x}", 0.0) for x in ("start", "end"))
+                shade = {"color": charts.PALETTE[1], "alpha": 0.25 / len(lines), "linewidth": 0}
+                axes.axvspan(start, end, **shade)
             seconds, rates = zip(*series["points"], strict=True)
             axes.step(seconds, rates, color=charts.PALETTE[0], linewidth=0.9)
         axes.set_ylim(0, 1.05 * top or 1)

@@ -1,0 +1,1 @@
+"""Things that are done to guests while the workloads run."""
