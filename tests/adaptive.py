@@ -80,4 +80,4 @@ def search_lenovo(out, system=throughput, counts=(2, 8, 16), **options):
         return {"throughput": figure * dice.gauss(1, 0.005)}
 
     search = PolicyStudy(Space(scenario, planner), seed=1)
-    return simulate(search, figures, out, search=True, **options)
+    return simulate(search, figures, out, study="tune", **options)

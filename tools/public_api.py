@@ -2,10 +2,15 @@
 
 import functools
 import itertools
+import pkgutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import griffe
+
+from tools.api_sections import KIND_SECTIONS, SHARED_SECTIONS
+from vbench.model.grouping import grouped
+from vbench.model.spec.options import options_of
 
 MODULES = ("vbench.api", "vbench.testing", "vbench.campaign", "vbench.agent.api")
 
@@ -31,9 +36,13 @@ def members(thing: griffe.Object) -> Iterator[griffe.Function | griffe.Attribute
 
 
 def description(thing: griffe.Object) -> str:
-    """Its docstring, or for a field the comment above it."""
+    """Its docstring, or for a field its declaration or the comment above it."""
     if thing.docstring:
         return thing.docstring.value
+    if isinstance(thing, griffe.Attribute) and str(thing.value).startswith("option("):
+        owner = pkgutil.resolve_name(thing.path.rpartition(".")[0])
+        if declared := options_of(owner)[thing.name].description:
+            return declared
     above = reversed(thing.module.lines[: (thing.lineno or 1) - 1])
     comment = itertools.takewhile(lambda line: line.startswith("# "), map(str.strip, above))
     return " ".join(line.removeprefix("# ") for line in reversed(list(comment)))
@@ -68,8 +77,40 @@ def _entry(thing: griffe.Object) -> Iterator[str]:
     yield ""
 
 
+def _link(title: str) -> str:
+    return f"[{title}](#{title.lower().replace(' ', '-').replace('.', '')})"
+
+
+def _by_kind() -> Iterator[str]:
+    by_module = grouped(
+        exported("vbench.api"),
+        lambda thing: thing.module.path.removeprefix("vbench.").removeprefix("model."),
+    )
+    for section in (SHARED_SECTIONS[0], *KIND_SECTIONS, *SHARED_SECTIONS[1:]):
+        yield f"## {section.title}\n\n{section.text}\n"
+        if section.also:
+            yield f"Its author also needs {', '.join(map(_link, section.also))}.\n"
+        for module in section.modules:
+            for thing in sorted(by_module.pop(module), key=_place):
+                yield from _entry(thing)
+    assert not by_module, f"tools/api_sections.py has no section for {', '.join(by_module)}"
+
+
+def _place(thing: griffe.Object) -> tuple[bool, bool, int]:
+    """The plugin's own class first, then the other classes and functions, and constants last."""
+    bases = map(str, thing.bases) if isinstance(thing, griffe.Class) else ()
+    is_plugin = any(base.startswith("Plugin") for base in bases)
+    return not is_plugin, thing.is_attribute, thing.lineno or 0
+
+
 def reference() -> Iterator[str]:
-    for module in MODULES:
+    kinds, shared = ([_link(one.title) for one in own] for own in (KIND_SECTIONS, SHARED_SECTIONS))
+    yield "A plugin imports only from `vbench.api`. Start with the section for its kind.\n"
+    yield f"- The kinds of plugin are {', '.join(kinds)}."
+    yield f"- They share {', '.join(shared)}."
+    yield f"- The other modules are {', '.join(map(_link, MODULES[1:]))}.\n"
+    yield from _by_kind()
+    for module in MODULES[1:]:
         docstring = _package()[module.removeprefix("vbench.")].docstring.value
         yield f"## {module}\n\n{docstring}\n"
         for thing in sorted(exported(module), key=lambda one: one.name.lower()):

@@ -27,6 +27,7 @@ from vbench.model.params import (
     Size,
     Strings,
 )
+from vbench.model.passthrough import passed_device, vfio_settings
 from vbench.model.plugins.action import (
     Action,
     ActionContext,
@@ -62,7 +63,7 @@ from vbench.model.plugins.monitor import (
     Remark,
     Span,
 )
-from vbench.model.plugins.network import Network, NetworkContext, Uplink
+from vbench.model.plugins.network import AttachContext, Attachment, Network, NetworkContext, Uplink
 from vbench.model.plugins.report import Report
 from vbench.model.plugins.rule import Advice, Rule, RuleContext
 from vbench.model.plugins.storage import Server, Storage, StorageContext, Volume, VolumeNeed
@@ -144,16 +145,8 @@ from vbench.model.settings.kinds import (
 )
 from vbench.model.settings.knob import Knob, Reading, cpu_value
 from vbench.model.settings.operations import Exists, Op, Operation, owned_by
-from vbench.model.spec.guest import (
-    Backing,
-    CpuSpec,
-    DiskSpec,
-    GuestNode,
-    GuestSpec,
-    MemorySpec,
-    NicSpec,
-    PciDevice,
-)
+from vbench.model.spec.devices import Backing, DiskSpec, NicSpec, PciDevice
+from vbench.model.spec.guest import CpuSpec, GuestNode, GuestSpec, MemorySpec
 from vbench.model.spec.migration import MigrationSpec
 from vbench.model.spec.trial import ROOT_DISK, ActionSpec, HostSpec, TrialSpec
 from vbench.model.spec.window import Command, Endpoint, Job, Point, Task, WindowSpec, describe_point
@@ -220,6 +213,8 @@ __all__ = [
     "AgentModule",
     "Answer",
     "Arrival",
+    "AttachContext",
+    "Attachment",
     "Backing",
     "Best",
     "BitRate",
@@ -378,9 +373,11 @@ __all__ = [
     "parse_cpu_list",
     "parse_duration",
     "parse_size",
+    "passed_device",
     "percentile",
     "read_text",
     "result_rows",
     "stand_in_files",
     "under",
+    "vfio_settings",
 ]

@@ -25,7 +25,7 @@ def exported():
         (folders[-1] / "values.py").write_text(text)
 
         def call(action):
-            run = f"import sys; sys.argv[1:] = [{action!r}]; exec(open('{PLACE}/values.py').read())"
+            run = f"import sys; sys.argv[1:] = [{action!r}]; exec(open('{PLACE}/values.py').read(), {{'__name__': '__main__'}})"
             enter = [PYTHON, "-BIS", HERE / "enter.py", host.root, run, *_lent()]
             return subprocess.run([*UNSHARE, *enter], capture_output=True, text=True)
 

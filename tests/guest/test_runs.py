@@ -37,7 +37,7 @@ def test_the_qd1_ladder(tmp_path):
         assert 0.5 < iops * float(row["value"]) <= 1.01
     pinned = next(window for window in windows(tmp_path) if window["variant"] == "pinned")
     observed = {setting["name"]: setting["observed"] for setting in pinned["settings"]}
-    assert (observed["aio of disk test"], observed["iothread of disk test"]) == ("native", "on")
+    assert (observed["aio of disk test"], observed["iothreads of disk test"]) == ("native", "1")
     assert observed["affinity of vcpu 0"].isdigit()
     spent = {
         row["case"]: float(row["value"])

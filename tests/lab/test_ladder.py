@@ -29,7 +29,7 @@ def test_the_ladder_over_nvme_tcp(lab, tmp_path):
     assert seen["untuned"] == {"bus of disk test": "scsi"}
     assert seen["mitigations-off"] == {
         "bus of disk test": "scsi",
-        "iothread of disk test": "on",
+        "iothreads of disk test": "1",
         "aio of disk test": "native",
         "adaptive-rx of data0": "0",
         # To an e1000e, the 1 that was asked for would mean an adaptive mode.

@@ -22,6 +22,8 @@ def main(arguments: Sequence[str], settings: Sequence[Message], path: str) -> in
         return 2
     os.environ["PATH"] = os.environ.get("PATH", "/usr/bin:/bin") + ":/usr/sbin:/sbin"
     os.environ["LC_ALL"] = "C"
+    if len(arguments) > 1 and arguments[1].isdigit():
+        settings = [_for_process(setting, int(arguments[1])) for setting in settings]
     try:
         failures = _act(action, settings, path)
     except (AgentError, OSError) as error:
@@ -29,6 +31,25 @@ def main(arguments: Sequence[str], settings: Sequence[Message], path: str) -> in
     for failure in failures:
         print(failure, file=sys.stderr)
     return 1 if failures else 0
+
+
+def read(knob: Message) -> str:
+    """For a program that imports the script: the value at a knob's first target."""
+    return values.read(targets_of(knob, None)[0][1])
+
+
+def write(knob: Message, value: str) -> None:
+    """For such a program too, which must itself remember how to put the value back."""
+    setting = {"name": knob["kind"], "knob": knob, "value": value}
+    refusals = list(_set(Journal(), setting))
+    if refusals:
+        raise AgentError(refusals[0])
+
+
+def _for_process(setting: Message, pid: int) -> Message:
+    if setting.get("knob", {}).get("kind") != "thread":
+        return setting
+    return dict(setting, knob=dict(setting["knob"], pid=pid))
 
 
 def _act(action: str, settings: Sequence[Message], path: str) -> List[str]:
@@ -63,6 +84,8 @@ def _set(journal: Journal, setting: Message) -> Iterator[str]:
         name = "{} ({})".format(setting["name"], label)
         try:
             values.write(journal, name, SCOPE, setting["knob"], target, wanted)
+        except ProcessLookupError:
+            continue  # a worker thread that has just ended
         except (AgentError, OSError) as error:
             yield f"{label} refuses {wanted}: {explain(error)}"
 
@@ -77,6 +100,9 @@ def _differences(setting: Message) -> Iterator[str]:
             if wanted not in (None, values.read(target)):
                 kind_of(target).write(target, values.read(target))
     for label, target, wanted in targets_of(knob, setting["value"]):
-        found = values.read(target)
+        try:
+            found = values.read(target)
+        except ProcessLookupError:
+            continue
         if wanted not in (None, found):
             yield f"{label} is {found}, and not {wanted}"

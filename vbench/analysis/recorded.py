@@ -69,6 +69,6 @@ def variants(info: RunInfo) -> dict[str, VariantTable]:
 
 def compared_axes(info: RunInfo) -> list[str]:
     """A search has one winner for all of a sweep's points, so it ranks none of them."""
-    if info.request.get("search") or info.seeks_capacity:
+    if info.is_search:
         return []
     return [name for name, table in sweeps(info).items() if table.compare]

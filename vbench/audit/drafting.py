@@ -1,46 +1,47 @@
 """Writes the scenario that `vbench init --from` prints."""
 
 import hashlib
-import json
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import tomlkit
+from tomlkit import items
+
 from vbench.audit.shape import Shape, Table
 from vbench.audit.subject import Subject
 from vbench.model.plugins.rule import Advice
 from vbench.model.printable import printable
-from vbench.model.spec.guest import DIRECT_CACHES
+from vbench.model.spec.devices import DIRECT_CACHES
 
+Owner = tomlkit.TOMLDocument | items.Table
 BASELINE, EVERYTHING = "as-it-is", "all-remedies"
 HEAD = """\
 A copy of your VM's shape, on vbench's own image and scratch disks, and a variant for each remedy. \
 Nothing of your VM is used or changed."""
-USAGE = """\
-#
-#   vbench run THIS-FILE                 a first look, in minutes
-#   vbench run THIS-FILE --scale full    long enough for an answer
-#   vbench export RESULTS VARIANT        that variant, as a change to your own definition"""
-RUN = """\
-[run]
-iterations = { min = 5, max = 10 }
-warmup = "3s"
-measure = "10s"
-# A remedy that needs hardware or a grant that is lacking is left out, and named.
-unavailable = "skip"
-"""
+USAGE = (
+    "  vbench run THIS-FILE                 a first look, in minutes",
+    "  vbench run THIS-FILE --scale full    long enough for an answer",
+    "  vbench tune THIS-FILE --scale full   the best combination of the remedies",
+    "  vbench export RESULTS VARIANT        that variant, as a change to your own definition",
+)
+RUN = {"unavailable": "skip", "iterations": {"min": 5, "max": 10}, "warmup": "3s", "measure": "10s"}
+SKIPPING = "A remedy that needs hardware or a grant that is lacking is left out, and named."
+DISKS = "Test disks are scratch files. To measure your own storage, give a site `disks.test`."
 CIPHER = {
     "use": "command",
     "packages": ["openssl"],
     "run": "openssl speed -elapsed -seconds ${VBENCH_SECONDS%.*} -bytes 16384 -evp aes-256-gcm",
-    "metrics.bandwidth": {
-        "pattern": r"([\d.]+)k",
-        "pick": "last",
-        "scale": 1000,
-        "unit": "B/s",
-        "better": "higher",
+    "metrics": {
+        "bandwidth": {
+            "pattern": r"([\d.]+)k",
+            "pick": "last",
+            "scale": 1000,
+            "unit": "B/s",
+            "better": "higher",
+        }
     },
 }
 
@@ -56,32 +57,37 @@ def draft(subject: Subject, shape: Shape, findings: Sequence[Advice], role: str)
     origin = {"source": subject.source, "sha256": digest(subject.text)}
     changes_cpu = any("tune.cpu" in advice.change for advice in remedies)
     workloads = dict(_workloads(shape, role, with_cipher=changes_cpu))
-    parts = [
-        "\n".join(
-            [
-                _comment(HEAD),
-                USAGE,
-                *_list("Substituted:", shape.substituted),
-                *_list("Left out:", shape.left_out),
-                *_list("Found by the audit, and not measured here:", unmeasured),
-                *_lines({"format": 1, "title": title, "default_scale": "quick"}),
-                "",
-            ]
-        ),
-        _table("origin", origin, "Only `vbench export` reads this definition."),
-        RUN,
-        _table(f"hosts.{role}", {}),
-        *(_table(f"networks.{name}", table) for name, table in shape.networks.items()),
-        _table("guests.vm", shape.guest),
-        *_disks(shape),
-        *(_table(f"guests.vm.nics.{name}", table) for name, table in shape.nics.items()),
-        *(_table(f"tune.{name}", table) for name, table in shape.tunings.items()),
-        *(_table(f"workloads.{name}", table) for name, table in workloads.items()),
-        _table(f"variants.{BASELINE}", {"description": "As your VM is now"}),
-        *(_variant(advice, shape, role) for advice in remedies),
-        _table("scales.quick", _quick(shape)),
-    ]
-    return "\n".join(parts)
+    document = tomlkit.document()
+    _comment(document, HEAD)
+    for line in ("", *USAGE):
+        document.add(tomlkit.comment(line))
+    _list(document, "Substituted:", shape.substituted)
+    _list(document, "Left out:", shape.left_out)
+    _list(document, "Found by the audit, and not measured here:", unmeasured)
+    document.update({"format": 1, "title": title, "default_scale": "quick"})
+    disks = {
+        name: _table({"size": "1GiB", "from": "test", **disk}, "" if number else DISKS)
+        for number, (name, disk) in enumerate(shape.disks.items())
+    }
+    guest = _table(shape.guest)
+    guest.update(
+        {key: _tables(own) for key, own in (("disks", disks), ("nics", shape.nics)) if own}
+    )
+    variants = _tables({BASELINE: {"description": "As your VM is now"}})
+    variants.update({advice.id: _variant(advice, shape, role) for advice in remedies})
+    sections = {
+        "origin": _table(origin, "Only `vbench export` reads this definition."),
+        "run": _table(RUN, SKIPPING),
+        "hosts": _tables({role: {}}),
+        "networks": _tables(shape.networks),
+        "guests": _tables({"vm": guest}),
+        "tune": _tables(shape.tunings),
+        "workloads": _tables(workloads),
+        "variants": variants,
+        "scales": _tables({"quick": _quick(shape)}),
+    }
+    document.update({name: section for name, section in sections.items() if section})
+    return tomlkit.dumps(document)
 
 
 def _uncached(shape: Shape) -> Shape:
@@ -129,26 +135,20 @@ def _applies(key: str, value: object, shape: Shape) -> bool:
     return True
 
 
-def _variant(advice: Advice, shape: Shape, role: str) -> str:
+def _variant(advice: Advice, shape: Shape, role: str) -> items.Table:
     table: Table = {"description": re.split(r"(?<=\.) ", advice.remedy)[0].removesuffix(".")}
     replaced = [f"tune.{name}" for name in shape.tunings if f"tune.{name}" in advice.change]
     if replaced:
         table["unset"] = replaced
     has_iothread = any("iothreads" in disk for disk in shape.disks.values())
+    made = _table(table, advice.text)
     for key, value in advice.change.items():
         if key == "tune.pin" and not has_iothread:
             value = {name: cpus for name, cpus in value.items() if name != "iothread"}
         if isinstance(value, Mapping) and value.get("on") == "hv":
             value = {**value, "on": role}
-        table[f"set.{_value(key)}"] = value
-    return _table(f"variants.{_key(advice.id)}", table, advice.text)
-
-
-def _disks(shape: Shape) -> Iterator[str]:
-    comment = "Test disks are scratch files. To measure your own storage, give a site `disks.test`."
-    for name, table in shape.disks.items():
-        yield _table(f"guests.vm.disks.{name}", {"size": "1GiB", "from": "test", **table}, comment)
-        comment = ""
+        made.append(tomlkit.key(["set", key]), _inline(value))
+    return made
 
 
 def _workloads(shape: Shape, role: str, with_cipher: bool) -> Iterator[tuple[str, Table]]:
@@ -165,45 +165,51 @@ def _workloads(shape: Shape, role: str, with_cipher: bool) -> Iterator[tuple[str
 
 
 def _quick(shape: Shape) -> Table:
-    edits = {
+    return {
         "run.iterations": 3,
         "run.warmup": "1s",
         "run.measure": "2s",
         "workloads.memory.array": "16MiB",
         **{f"guests.vm.disks.{name}.size": "64MiB" for name in shape.disks},
     }
-    return {_value(key): value for key, value in edits.items()}
 
 
-def _comment(text: str, first: str = "# ", rest: str = "# ") -> str:
+def _comment(owner: Owner, text: str, first: str = "", rest: str = "") -> None:
     plain = " ".join(printable(text).split())
-    return textwrap.fill(plain, 100, initial_indent=first, subsequent_indent=rest)
+    for line in textwrap.wrap(plain, 98, initial_indent=first, subsequent_indent=rest):
+        owner.add(tomlkit.comment(line))
 
 
-def _list(heading: str, items: Sequence[str]) -> list[str]:
-    lines = [_comment(item, "# - ", "#   ") for item in items]
-    return ["#", f"# {heading}", *lines] if lines else []
+def _list(document: Owner, heading: str, entries: Sequence[str]) -> None:
+    if entries:
+        document.add(tomlkit.comment("")).add(tomlkit.comment(heading))
+    for entry in entries:
+        _comment(document, entry, "- ", "  ")
 
 
-def _table(name: str, table: Mapping[str, Any], comment: str = "") -> str:
-    lines = [_comment(comment)] if comment else []
-    return "\n".join([*lines, f"[{name}]", *_lines(table), ""])
+def _tables(tables: Mapping[str, Mapping[str, Any]]) -> items.Table:
+    """A section such as `workloads`, which has no heading of its own."""
+    section = tomlkit.table(is_super_table=True)
+    for name, table in tables.items():
+        section[name] = table if isinstance(table, items.Table) else _table(table)
+    return section
 
 
-def _lines(table: Mapping[str, Any]) -> list[str]:
-    """The keys are TOML already."""
-    return [f"{key} = {_value(value)}" for key, value in table.items()]
+def _table(values: Mapping[str, Any], comment: str = "") -> items.Table:
+    table = tomlkit.table(is_super_table=False)
+    _comment(table, comment)
+    table.update({key: _inline(value) for key, value in values.items()})
+    return table
 
 
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
-
-
-def _value(value: object) -> str:
+def _inline(value: Any) -> Any:
+    """The value, with each table in it on one line."""
     if isinstance(value, Mapping):
-        pairs = ", ".join(f"{_key(key)} = {_value(inner)}" for key, inner in value.items())
-        return f"{{ {pairs} }}" if pairs else "{}"
+        table = tomlkit.inline_table()
+        table.update({key: _inline(inner) for key, inner in value.items()})
+        return table
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    # TOML's text is JSON's, but that it also forbids a bare DEL.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
+    return value

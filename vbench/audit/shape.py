@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_args
 
 from vbench.model.definition import DefinedDisk, DefinedNic, Definition
+from vbench.model.errors import InputError
 from vbench.model.facts import HostFacts
-from vbench.model.spec.guest import Aio, Bus, Cache, DiskFormat, NicModel
+from vbench.model.params import validate
+from vbench.model.spec.devices import Aio, Bus, Cache, DiskFormat, NicModel
 from vbench.model.units import format_cpu_list, format_size
+from vbench.scenario.tables.devices import GuestDisk
 
 Device = TypeVar("Device", DefinedDisk, DefinedNic)
 Table = dict[str, Any]
@@ -199,6 +202,11 @@ def _disk(disk: DefinedDisk, vm: Definition, shape: Shape) -> Table:
             table["queues"] = queues
         if disk.iothreads:
             table["iothreads"] = min(disk.iothreads, queues, 64)
+    for key, value in disk.other_options:
+        try:
+            table[key] = getattr(validate(GuestDisk, {key: value}), key)
+        except InputError:
+            shape.left_out.append(f"the {key} of {disk.name}, which is {value}")
     return table
 
 

@@ -77,7 +77,7 @@ def run(
     request = _request(scenario, scale, sets, only, site, lab, tune_host, allow_paths, plugins)
     lines = Lines(say)
     request = replace(request, profile=profile)
-    return _conduct(new_campaign(request, _path(out), seed, lines.say), lines)
+    return _carry_out(new_campaign(request, _path(out), seed, lines.say), lines)
 
 
 def resume(
@@ -98,7 +98,7 @@ def resume(
     lines = Lines(say)
     given = _request("", None, (), (), site, lab, tune_host, allow_paths, plugins)
     campaign = resumed_campaign(Path(directory), iterations, given, lines.say)
-    return _conduct(campaign, lines) if campaign else load(directory)
+    return _carry_out(campaign, lines) if campaign else load(directory)
 
 
 def load(path: PathName, *, plugins: Paths = ()) -> StoredRun:
@@ -106,8 +106,8 @@ def load(path: PathName, *, plugins: Paths = ()) -> StoredRun:
     return StoredRun(Path(path), read_run(Path(path), Registry.load(_paths(plugins))))
 
 
-def _conduct(campaign: Campaign, listener: Lines) -> StoredRun:
-    outcome = campaign.conduct(listener)
+def _carry_out(campaign: Campaign, listener: Lines) -> StoredRun:
+    outcome = campaign.run(listener)
     if outcome.failure:
         outcome.failure.add_note(f"The finished windows are kept in {outcome.path}.")
         raise outcome.failure

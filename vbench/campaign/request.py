@@ -36,12 +36,10 @@ class Request:
     tune_host: bool = False
     allow_paths: Sequence[Path] = ()
     plugins: Sequence[Path] = ()
-    # Search for the best combination, in place of running the variants.
-    search: bool = False
+    # The command whose study chooses the trials.
+    study: str = "run"
     shard: Sequence[int] = ()
     profile: bool = False
-    # Search for the most that each variant bears.
-    capacity: bool = False
     # What the site calls its hosts, for `--redact` to hide.
     machines: Sequence[str] = ()
 
@@ -122,12 +120,7 @@ class Request:
 
     def command(self, scale: str, seed: int) -> str:
         """The command line that repeats the run."""
-        verb = "run"
-        if self.search:
-            verb = "tune"
-        elif self.capacity:
-            verb = "capacity"
-        words = ["vbench", verb, self.scenario, "--scale", scale, "--seed", str(seed)]
+        words = ["vbench", self.study, self.scenario, "--scale", scale, "--seed", str(seed)]
         if self.shard:
             words += ["--shard", "/".join(map(str, self.shard))]
         words += [*_repeated("--set", self.sets), *_repeated("--only", self.only)]

@@ -2,7 +2,7 @@
 
 import contextlib
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,27 +21,21 @@ from vbench.engine.hosts.preflight import try_settings
 from vbench.engine.hosts.unchanged import refuse_changed_hosts
 from vbench.engine.interrupts import Interrupts
 from vbench.engine.runner import Runner
-from vbench.engine.schedule import RecordedWindows
-from vbench.engine.study import IterationStudy, Study
+from vbench.engine.study import Study
 from vbench.engine.window import profiling
 from vbench.image.cache import ImageCache
 from vbench.model.errors import InputError, Unavailable
 from vbench.model.facts import HostFacts
 from vbench.model.results.run import FLAGS, RunInfo
-from vbench.model.units import counted, format_duration
 from vbench.plan.planner import Plan, machines_for, make_plan
 from vbench.registry import Registry
 from vbench.results import derived
 from vbench.results.directory import DEBUG_LOG, INFO, RunDirectory, check_destination
-from vbench.results.earlier_scenarios import with_earlier_defaults
 from vbench.results.progress import is_running, read_progress
 from vbench.results.stored import damaged
-from vbench.scenario.loader import FULL, Scenario
+from vbench.scenario.loader import Scenario
 from vbench.scenario.site import Site
-from vbench.studies.capacity.study import CapacityStudy
-from vbench.studies.tune.policy_study import PolicyStudy
-from vbench.studies.tune.space import Space
-from vbench.studies.tune.study import TuneStudy
+from vbench.studies.catalogue import STUDIES, StudyInputs
 from vbench.testbed.testbed import Testbed
 
 
@@ -90,11 +84,11 @@ def resumed_campaign(
     if is_running(read_progress(path)):
         raise InputError(f"{path} is still running", "See `vbench status`.")
     seed, windows = info.seed, directory.read_windows()
+    if info.study not in STUDIES:
+        raise damaged(path / INFO, ("request", "study"), f"there is no study `{info.study}`")
     request = stored_request.request_for(directory, info, given)
     say(f"Resuming `{request.command(info.scale, seed)}`")
     registry = Registry.load(request.plugins, say)
-    if directory.read_scenario() is None:
-        info = replace(info, scenario=with_earlier_defaults(info.scenario))
     scenario = stored_request.scenario_of(directory, info, request, registry, say)
     beginning = Beginning.of(directory, info, windows)
     if iterations is not None:
@@ -123,13 +117,13 @@ class Campaign:
     # The record so far of a run that is being resumed.
     earlier: RunInfo | None = None
     beginning: Beginning | None = None
-    _search: Study | None = None
 
     def check(self, say: Callable[[str], None]) -> None:
         """Refuses what can be refused without taking the hosts."""
-        self.request.dry_plan(self.scenario, say, planner=self._plan).refuse_obstacles()
+        plan = self.request.dry_plan(self.scenario, say, planner=lambda *at: self._study(*at).plan)
+        plan.refuse_obstacles()
 
-    def conduct(self, listener: Listener, keep_on_failure: bool = False) -> RunOutcome:
+    def run(self, listener: Listener, keep_on_failure: bool = False) -> RunOutcome:
         request, scenario, events = self.request, self.scenario, Recorder(listener)
         registry = scenario.registry
         if request.lab:
@@ -143,10 +137,11 @@ class Campaign:
             contextlib.closing(events),
         ):
             testbed.owner = lab.owner if lab else None
-            plan = self._settle(testbed)
+            study = self._settle(testbed)
+            plan = study.plan
             if request.profile:
                 profiling.check_hosts(plan.trials, testbed)
-            _announce(plan, events, self._search, request.shard)
+            _announce(study, events)
             if self.earlier and self.out:
                 images, notes = images_for(self.earlier, plan, cache, events.say)
                 info = replace(self.earlier, notes=[*self.earlier.notes, *notes])
@@ -161,8 +156,7 @@ class Campaign:
                 directory.begin(info, scenario.source.text)
             events.folder = directory.path
             log.write_into(directory.folder.open_to_add(DEBUG_LOG))
-            scheduler = self._search or IterationStudy(plan, info)
-            runner = Runner(scheduler, testbed, registry, directory, info, events, keep_on_failure)
+            runner = Runner(study, testbed, registry, directory, info, events, keep_on_failure)
             failure = runner.run(images, interrupts)
             stored = None
             try:
@@ -172,61 +166,45 @@ class Campaign:
                     raise
             return RunOutcome(directory.path, stored, failure, interrupts.received)
 
-    def _plan(self, site: Site, facts: Mapping[str, HostFacts]) -> Plan:
+    def _study(self, site: Site, facts: Mapping[str, HostFacts]) -> Study:
         def planner(scenario: Scenario, **options: Any) -> Plan:
             plan = make_plan(scenario, site, facts, scenario.registry, **options)
             return self.beginning.applied_to(plan) if self.beginning else plan
 
-        if self.request.capacity:
-            self._search = CapacityStudy(self.scenario, planner, self.request.only, self.seed)
-        elif self.request.search:
-            kind = PolicyStudy if self.scenario.header.search.per else TuneStudy
-            self._search = kind(Space(self.scenario, planner), self.seed)
-        else:
-            extended_to = self.earlier.extended_to if self.earlier else None
-            return planner(self.scenario, only=self.request.only, extended_to=extended_to)
-        return self._search.plan
+        request, extended_to = self.request, self.earlier.extended_to if self.earlier else None
+        given = StudyInputs(
+            self.scenario, planner, self.seed, request.only, request.shard, extended_to
+        )
+        return STUDIES[request.study](given)
 
-    def _settle(self, testbed: Testbed) -> Plan:
+    def _settle(self, testbed: Testbed) -> Study:
         """Takes the hosts, and plans until the plan holds on them as they really are."""
         # What an earlier run left behind may be the very obstacle, unless the plan is at fault.
-        plan = None
+        study = None
         with contextlib.suppress(Unavailable):
-            plan = self._plan(testbed.site, testbed.facts)
-        if plan and any(obstacle.spoils_plan for obstacle in plan.obstacles):
-            plan.refuse_obstacles()
+            study = self._study(testbed.site, testbed.facts)
+        if study and any(obstacle.spoils_plan for obstacle in study.plan.obstacles):
+            study.plan.refuse_obstacles()
         if undone := testbed.reserve(self.scenario.name):
             testbed.say(f"Undid what an earlier run had left: {', '.join(undone)}")
-        if undone or plan is None:
-            plan = self._plan(testbed.site, testbed.facts)
+        if undone or study is None:
+            study = self._study(testbed.site, testbed.facts)
         if self.earlier:
             now = {role: facts.environment for role, facts in testbed.facts.items()}
             refuse_changed_hosts(self.earlier.hosts, now)
-        plan.refuse_obstacles()
-        while not try_settings(plan, testbed):
-            plan = self._plan(testbed.site, testbed.facts)
-            plan.refuse_obstacles()
-        if self.earlier:
-            inputs.refuse_changed_inputs(self.earlier, plan)
-        return plan
+        study.plan.refuse_obstacles()
+        while not try_settings(study.plan, testbed):
+            study = self._study(testbed.site, testbed.facts)
+            study.plan.refuse_obstacles()
+        if self.earlier and self.beginning:
+            inputs.refuse_changed_inputs(self.earlier, self.beginning.inputs, study.plan)
+        return study
 
 
-def _announce(plan: Plan, listener: Listener, search: Study | None, shard: Sequence[int]) -> None:
-    scenario = plan.scenario
-    running = sum(not variant.skipped for variant in plan.variants)
-    share = len(range(shard[0], plan.iterations + 1, shard[1])) if shard else plan.iterations
-    windows = share * sum(len(trial.windows) for trial in plan.trials)
-    most = "up to " if plan.rule.adaptive else ""
-    what = f"{counted(running, 'variant')}, {most}"
-    seconds = plan.seconds * share / plan.iterations
-    if search:
-        what, (windows, seconds) = "a search of up to ", search.left(RecordedWindows())
-    listener.say(
-        f"{scenario.header.title or scenario.name}, scale {scenario.scale}:"
-        f" {what}{counted(windows, 'window')}, about {format_duration(seconds)}"
-    )
-    if scenario.scale != FULL and plan.full_seconds and not search:
-        listener.say(f"--scale full would take about {format_duration(plan.full_seconds)}")
+def _announce(study: Study, listener: Listener) -> None:
+    plan, scenario = study.plan, study.plan.scenario
+    title = scenario.header.title or scenario.name
+    listener.say(f"{title}, scale {scenario.scale}: {study.extent()}")
     if "emulated" in plan.flags:
         listener.say(f"EMULATED: {FLAGS['emulated']}")
     for variant in plan.variants:

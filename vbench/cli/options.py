@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -45,11 +44,6 @@ Sets = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a value, by its dotted key."),
 ]
-Only = Annotated[list[str] | None, typer.Option(metavar="VARIANT", help="Run just this variant.")]
-Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="An empty directory for the results.")
-]
-Seed = Annotated[int | None, typer.Option(metavar="N", min=0, help="Fixes the shuffled order.")]
 TuneHost = Annotated[
     bool, typer.Option("--tune-host", help="Allow host-wide settings and commands on the host.")
 ]
@@ -69,19 +63,6 @@ SiteFile = Annotated[
     Path | None, typer.Option("--site", metavar="FILE", help="Use the hosts of a site file.")
 ]
 Lab = Annotated[bool, typer.Option("--lab", help="Use disposable VMs as hosts, with every grant.")]
-Keep = Annotated[
-    bool,
-    typer.Option("--keep-on-failure", help="Stop at an invalid window, and leave all running."),
-]
-Shard = Annotated[
-    str | None, typer.Option(metavar="I/N", help="Run every Nth iteration, from the Ith.")
-]
-Detach = Annotated[
-    bool, typer.Option("--detach", help="Go on in the background. Follow it with `vbench status`.")
-]
-Profile = Annotated[
-    bool, typer.Option("--profile", help="Also profile QEMU, in one more window of each variant.")
-]
 Formats = Annotated[
     list[str] | None,
     typer.Option("--format", metavar="F", help="html (the default), markdown, junit, svg or png."),
@@ -111,10 +92,3 @@ def parse_tolerance(text: str | None) -> float | None:
     if limit < 0 or (limit >= 1 and "%" not in text):
         raise InputError(f"--fail-over {text}: not a tolerance", "Write it like 5%.")
     return limit
-
-
-def parse_shard(text: str | None) -> tuple[int, ...]:
-    match = re.fullmatch(r"\s*(\d{1,5})\s*/\s*(\d{1,5})\s*", text or "")
-    if text is not None and not (match and 1 <= int(match[1]) <= int(match[2])):
-        raise InputError(f"--shard {text}: not a part of a whole", "Write it like 1/4, from 1.")
-    return tuple(map(int, match.groups())) if match else ()

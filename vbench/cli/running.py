@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from vbench.campaign.request import Request
 from vbench.campaign.running import Campaign, new_campaign, resumed_campaign
 from vbench.campaign.stored_run import StoredRun
 from vbench.cli import background, options
+from vbench.cli.run_options import RunOptions
 from vbench.cli.views import terminal
 from vbench.cli.views.progress import ProgressLine
 from vbench.cli.views.summary import closing_text, extension_advice
@@ -13,28 +13,28 @@ from vbench.model.units import counted
 from vbench.results.directory import RunDirectory, default_destination
 
 
-def start(request: Request, out: Path | None, seed: int | None, keep: bool, detach: bool) -> int:
-    campaign = new_campaign(request, out, seed, terminal.say)
-    if detach:
-        campaign.out = out or default_destination(campaign.scenario.name)
+def start(study: str, given: RunOptions) -> int:
+    campaign = new_campaign(given.request(study), given.out, given.seed, terminal.say)
+    if given.detach:
+        campaign.out = given.out or default_destination(campaign.scenario.name)
         campaign.check(terminal.say)
         background.leave(campaign.out)
-    return _conduct(campaign, keep)
+    return _carry_out(campaign, given.keep_on_failure)
 
 
-def resume(path: Path, iterations: int | None, given: Request, keep: bool, detach: bool) -> int:
-    campaign = resumed_campaign(path, iterations, given, terminal.say)
+def resume(path: Path, iterations: int | None, given: RunOptions) -> int:
+    campaign = resumed_campaign(path, iterations, given.request(), terminal.say)
     if campaign is None:
         return _status(StoredRun(path, RunDirectory(path).read()))
-    if detach:
+    if given.detach:
         background.leave(path)
-    return _conduct(campaign, keep)
+    return _carry_out(campaign, given.keep_on_failure)
 
 
-def _conduct(campaign: Campaign, keep_on_failure: bool) -> int:
+def _carry_out(campaign: Campaign, keep_on_failure: bool) -> int:
     progress = ProgressLine()
     try:
-        outcome = campaign.conduct(progress, keep_on_failure)
+        outcome = campaign.run(progress, keep_on_failure)
     finally:
         progress.clear()
     stored = outcome.stored

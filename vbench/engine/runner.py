@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 class Runner:
     def __init__(
         self,
-        scheduler: Study,
+        study: Study,
         testbed: Testbed,
         registry: Registry,
         directory: RunDirectory,
@@ -39,10 +39,10 @@ class Runner:
         listener: Listener,
         keep_on_failure: bool = False,
     ) -> None:
-        plan = scheduler.plan
-        self._scheduler = scheduler
+        plan = study.plan
+        self._study = study
         self._info = info
-        self._history = RecordedWindows(directory.read_windows())
+        self._recorded = RecordedWindows(directory.read_windows())
         self._bench = Workbench(
             testbed,
             registry,
@@ -95,20 +95,18 @@ class Runner:
         self._save_trials()
 
     def _save_trials(self) -> None:
-        write_trials(
-            self._bench.directory.path, self._scheduler.results(), self._scheduler.plan.facts
-        )
+        write_trials(self._bench.directory.path, self._study.results(), self._study.plan.facts)
 
     def _run_trials(self) -> None:
-        self._began, self._planned = time.monotonic(), self._scheduler.left(self._history)[1]
+        self._began, self._planned = time.monotonic(), self._study.left(self._recorded)[1]
         self._report_progress()
-        while step := self._scheduler.next(self._history):
+        while step := self._study.next(self._recorded):
             if step.trial.actions:
                 # An action may leave its guests changed. The study gives the other windows again.
                 step = dataclasses.replace(step, windows=step.windows[:1])
             self._provisioner.ready_for(step.trial)
             Trial(step, self._bench).run()
-            if step.trial.cooldown and self._scheduler.next(self._history):
+            if step.trial.cooldown and self._study.next(self._recorded):
                 self._bench.listener.doing(
                     f"cooling down for {format_duration(step.trial.cooldown)}"
                 )
@@ -119,7 +117,7 @@ class Runner:
         windows: list[WindowRecord] = []
         bench = dataclasses.replace(self._bench, record=windows.append)
         firsts: dict[str, TrialSpec] = {}
-        for trial in self._scheduler.results():
+        for trial in self._study.results():
             firsts.setdefault(trial.variant, trial.without_actions())
         for variant, trial in firsts.items():
             if trial.guests and not bench.directory.has_profile(variant):
@@ -132,40 +130,40 @@ class Runner:
         before, self._charged = self._charged, time.monotonic()
         record = dataclasses.replace(record, seconds=self._charged - before)
         self._bench.directory.append(record)
-        self._history.add(record)
+        self._recorded.add(record)
         if not set(record.flags) <= set(self._info.flags):
             self._save(flags=list(dict.fromkeys([*self._info.flags, *record.flags])))
         self._report_progress()
         self._bench.listener.recorded(record)
 
     def _report_progress(self) -> None:
-        windows, seconds = self._scheduler.left(self._history)
+        windows, seconds = self._study.left(self._recorded)
         # The plan's estimate, corrected by how it has fared. A minute of trust damps the start.
         pace = (time.monotonic() - self._began + 60) / (max(0.0, self._planned - seconds) + 60)
-        done = len(self._history.records)
-        spent = sum(record.seconds for record in self._history.records)
-        left = min(seconds * pace, max(0.0, (self._scheduler.budget or math.inf) - spent))
+        done = len(self._recorded.records)
+        spent = sum(record.seconds for record in self._recorded.records)
+        left = min(seconds * pace, max(0.0, (self._study.budget or math.inf) - spent))
         self._bench.listener.progress(done, done + windows, left)
 
     def _finish(self, failure: BaseException | None) -> None:
-        ending = self._scheduler.ending(self._history)
+        conclusion = self._study.conclusion(self._recorded)
         if failure:
             status = "interrupted" if isinstance(failure, KeyboardInterrupt) else "failed"
         else:
-            status = "done" if ending.is_complete else "incomplete"
-        is_partial = ending.is_short or not ending.is_complete
+            status = "done" if conclusion.is_complete else "incomplete"
+        is_partial = conclusion.is_short or not conclusion.is_complete
         # A window can raise a flag of its own. One that an extension has outgrown is dropped.
-        of_windows = (flag for record in self._history.records for flag in record.flags)
+        of_windows = (flag for record in self._recorded.records for flag in record.flags)
         raised = (flag for flag in of_windows if flag != "shortened")
-        flags = list(dict.fromkeys([*self._scheduler.plan.flags, *raised]))
+        flags = list(dict.fromkeys([*self._study.plan.flags, *raised]))
         if is_partial and "partial" not in flags:
             flags.append("partial")
         self._save(
-            **ending.info,
+            **conclusion.info,
             status=status,
             error=_describe(failure) if failure else "",
             flags=flags,
-            notes=list(dict.fromkeys([*self._info.notes, *ending.notes])),
+            notes=list(dict.fromkeys([*self._info.notes, *conclusion.notes])),
             finished=now(),
         )
         self._save_trials()

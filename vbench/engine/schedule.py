@@ -37,7 +37,7 @@ class RecordedWindows:
     """The windows recorded so far, and which of them are worth another attempt.
 
     Only what has failed since the run was started or resumed counts against a window. A disturbed
-    window counts as never run, so every scheduler asks for it again and none draws on it.
+    window counts as never run, so every study asks for it again and none draws on it.
     """
 
     def __init__(self, records: Sequence[WindowRecord] = ()) -> None:
@@ -112,14 +112,14 @@ def _key(trial: TrialSpec, window: WindowSpec) -> WindowKey:
     return window_key(trial.variant, window.name, window.point)
 
 
-def repeats(steps: Sequence[ScheduledTrial], history: RecordedWindows) -> Iterator[ScheduledTrial]:
+def repeats(steps: Sequence[ScheduledTrial], recorded: RecordedWindows) -> Iterator[ScheduledTrial]:
     """Those steps' failed windows, each in a fresh boot and under its iteration's own number."""
     for step in steps:
         windows = [
-            w for w in step.windows if history.is_worth_repeating(step.iteration, step.trial, w)
+            w for w in step.windows if recorded.is_worth_repeating(step.iteration, step.trial, w)
         ]
         if windows:
-            tries = max(history.tries(step.iteration, step.trial, window) for window in windows)
+            tries = max(recorded.tries(step.iteration, step.trial, window) for window in windows)
             yield ScheduledTrial(step.iteration, step.trial, windows, attempt=tries + 1)
 
 
@@ -142,22 +142,22 @@ class Schedule:
     def own(self, start: int = 1) -> Sequence[int]:
         return [i for i in range(self.shard[0], self.iterations + 1, self.shard[1]) if i >= start]
 
-    def next(self, history: RecordedWindows, start: int = 1) -> ScheduledTrial | None:
-        step = next(self.remaining(history, start), None)
-        return None if step is None or self.stop_before(step.iteration, history) else step
+    def next(self, recorded: RecordedWindows, start: int = 1) -> ScheduledTrial | None:
+        step = next(self.remaining(recorded, start), None)
+        return None if step is None or self.stop_before(step.iteration, recorded) else step
 
     def stop_before(
-        self, iteration: int, history: RecordedWindows
+        self, iteration: int, recorded: RecordedWindows
     ) -> Literal["", "precision", "budget"]:
         """Why an iteration isn't to be begun. One that has begun is always finished."""
-        if not history.records or history.latest >= iteration:
+        if not recorded.records or recorded.latest >= iteration:
             return ""
-        if self.is_enough and self.is_enough(history.records, iteration - 1):
+        if self.is_enough and self.is_enough(recorded.records, iteration - 1):
             return "precision"
-        spent = sum(record.seconds for record in history.records)
+        spent = sum(record.seconds for record in recorded.records)
         return "budget" if self.budget and spent / (iteration - 1) * iteration > self.budget else ""
 
-    def remaining(self, history: RecordedWindows, start: int = 1) -> Iterator[ScheduledTrial]:
+    def remaining(self, recorded: RecordedWindows, start: int = 1) -> Iterator[ScheduledTrial]:
         """All that may still run. An iteration ends with the repeats of its failed windows."""
         for iteration in self.own(start):
             steps = self.steps(iteration)
@@ -165,37 +165,39 @@ class Schedule:
                 missing = [
                     window
                     for window in step.windows
-                    if not history.has(iteration, step.trial, window)
-                    and not history.is_hopeless(step.trial, window)
+                    if not recorded.has(iteration, step.trial, window)
+                    and not recorded.is_hopeless(step.trial, window)
                 ]
                 if missing:
                     yield ScheduledTrial(iteration, step.trial, missing)
             # Each gets its first repeat before any gets its second.
-            again = sorted(repeats(steps, history), key=lambda step: step.attempt)
-            room = self._room_to_repeat(history) if again else 0.0
+            again = sorted(repeats(steps, recorded), key=lambda step: step.attempt)
+            room = self._room_to_repeat(recorded) if again else 0.0
             for step in again:
                 # Whoever resumes a run has asked for its lost windows.
-                if self.cost(step.trial, step.windows) / 2 < room or history.was_lost_earlier(step):
+                if self.cost(step.trial, step.windows) / 2 < room or recorded.was_lost_earlier(
+                    step
+                ):
                     yield step
 
-    def _room_to_repeat(self, history: RecordedWindows) -> float:
-        certain = max(self.fewest or self.iterations, history.latest)
+    def _room_to_repeat(self, recorded: RecordedWindows) -> float:
+        certain = max(self.fewest or self.iterations, recorded.latest)
         each = sum(self.cost(trial, trial.windows) for trial in self.trials)
         allowed = REPEAT_SHARE * each * sum(iteration <= certain for iteration in self.own())
         spent = 0.0
-        for iteration in {iteration for iteration, _ in history.repeats}:
+        for iteration in {iteration for iteration, _ in recorded.repeats}:
             for trial in self.trials:
-                counts = [history.repeats[iteration, _key(trial, w)] for w in trial.windows]
+                counts = [recorded.repeats[iteration, _key(trial, w)] for w in trial.windows]
                 for boot in range(max(counts, default=0)):
                     windows = [w for w, n in zip(trial.windows, counts, strict=True) if n > boot]
                     spent += self.cost(trial, windows)
         return allowed - spent
 
-    def outcome(self, history: RecordedWindows) -> Literal["", "all", "precision", "budget"]:
+    def outcome(self, recorded: RecordedWindows) -> Literal["", "all", "precision", "budget"]:
         """Why nothing is left to do. Empty if something is."""
-        last = history.latest
+        last = recorded.latest
         whole = all(
-            history.has(iteration, trial, window)
+            recorded.has(iteration, trial, window)
             for iteration in self.own()
             if iteration <= last
             for trial in self.trials
@@ -203,7 +205,7 @@ class Schedule:
         )
         if not whole:
             return ""
-        return "all" if last == self.own()[-1] else self.stop_before(last + 1, history)
+        return "all" if last == self.own()[-1] else self.stop_before(last + 1, recorded)
 
     def steps(self, iteration: int) -> list[ScheduledTrial]:
         """Shuffled, so that drift over time falls on no variant in particular."""

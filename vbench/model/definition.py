@@ -26,6 +26,8 @@ class DefinedDisk:
     iothreads: int = 0
     # It is known to be a file or a device of the host, which a cache mode puts in the page cache.
     is_local: bool = True
+    # The name and the value of each further option of a `DiskSpec` that the definition sets.
+    other_options: tuple[tuple[str, object], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,16 @@
 """What differs between two trials: for conflicts between tunings, and for the reader."""
 
-import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 from vbench.model.plugins.action import Action
 from vbench.model.settings.kinds import Passive, Resource
+from vbench.model.spec.leaves import leaves
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.units import format_cpu_list, format_size
 from vbench.registry import Registry
 
 MAX_LISTED = 4
-# The defaults that aren't listed for a disk or NIC that a variant adds. A run can be resumed only
-# while its variants' changes read the same, so every new field of those belongs here.
-UNSAID = (
-    *(("format", "raw"), ("cache", "none"), ("discard", False), ("queues", None)),
-    *(("iothreads", 1), ("preconditioning", 0.0), ("model", "virtio"), ("port_type", "")),
-)
-
-
-def leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if dataclasses.is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, Mapping):
-        for key, inner in value.items():
-            yield from leaves(inner, f"{path}.{key}" if path else str(key))
-    else:
-        yield path, value
 
 
 def guest_writes(before: TrialSpec, after: TrialSpec) -> dict[tuple[str, str], Any]:
@@ -36,12 +19,10 @@ def guest_writes(before: TrialSpec, after: TrialSpec) -> dict[tuple[str, str], A
     for name, guest in after.guests.items():
         old = before.guests.get(name)
         if old is not None and old != guest:
-            was = dict(leaves(old, ""))
-            for path, value in leaves(guest, ""):
-                if path in was:
-                    is_news = was[path] != value
-                else:
-                    is_news = not _goes_without_saying(path, value)
+            was, said = dict(leaves(old)), dict(leaves(guest, with_defaults=False))
+            for path, value in leaves(guest):
+                # Of a disk or a NIC that is new, the defaults go without saying.
+                is_news = was[path] != value if path in was else path in said
                 if is_news:
                     writes[name, path] = value
     return writes
@@ -59,11 +40,6 @@ def action_writes(
             if was.get(key, text) != text:
                 writes[name, key] = text
     return writes
-
-
-def _goes_without_saying(path: str, value: Any) -> bool:
-    is_of_device = path.startswith(("disks.", "nics."))
-    return is_of_device and (path.rpartition(".")[2], value) in UNSAID
 
 
 def describe(before: TrialSpec, after: TrialSpec, registry: Registry) -> list[str]:

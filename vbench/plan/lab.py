@@ -25,6 +25,11 @@ def _members_on(role: str, group: GuestTable, do_guests_move: bool) -> int:
     return group.host.count(role) * (1 if group.host[1:] else group.count)
 
 
+def _takes_a_nic(attach: str | None, network: Network[Any] | None) -> bool:
+    """Any attachment but a network's usual one may take the uplink away from its host."""
+    return network is not None and attach not in (None, network.attachments[0])
+
+
 def lab_hosts(scenario: Scenario) -> dict[str, LabHost]:
     files = [cell.file for cell in scenario.all_cells()]
     tables = {role: table for file in files for role, table in layout.hosts_of(file).items()}
@@ -66,7 +71,8 @@ def lab_hosts(scenario: Scenario) -> dict[str, LabHost]:
                 for file, group in groups
                 for nic in group.nics.values()
                 for name in nic.network
-                if nic.attach in ("vf", "pci") and name in file.networks
+                if name in file.networks
+                and _takes_a_nic(nic.attach, kinds.get(file.networks[name].kind))
             ),
             devices=frozenset(
                 device.source or name

@@ -9,7 +9,7 @@ from vbench.model.errors import InputError, InputErrors, Unavailable, choose_fro
 from vbench.model.facts import HostFacts
 from vbench.model.grouping import grouped
 from vbench.model.results.run import CpuMap, RunInfo, VariantInfo
-from vbench.model.spec.guest import Backing
+from vbench.model.spec.devices import Backing
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import WindowSpec
 from vbench.model.units import format_duration

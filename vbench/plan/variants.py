@@ -41,7 +41,7 @@ def judge(
     described = changes.describe(before, own, scenario.registry)
     described += [
         f"{'.'.join(edit.path[1:])} = {changes.plain(edit.value)}"
-        for edit in edits
+        for edit in (*edits, *scenario.added.get(name, ()))
         if edit.path[0] == "workloads" and isinstance(edit.value, str | int | float)
     ]
     effect = _effect(trials[name], facts)

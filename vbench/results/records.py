@@ -11,7 +11,7 @@ from vbench.analysis import recorded
 from vbench.model.errors import InputError, Key
 from vbench.model.results.run import CpuMap, RunInfo, VariantInfo, WindowRecord
 from vbench.model.units import MAX_VALUE
-from vbench.results import schema
+from vbench.results import schema, upgrade
 from vbench.results.stored import FORMAT, damaged, parse, with_printable_text
 
 NUMBER = r"\d+(\.\d+)?(e[+-]?\d+)?"
@@ -20,7 +20,7 @@ NUMBER = r"\d+(\.\d+)?(e[+-]?\d+)?"
 def info_from(data: bytes, path: Path) -> RunInfo:
     if parse(schema.StoredVersion, data, path)["format"] > FORMAT:
         raise InputError(f"{path} is from a newer vbench", "Upgrade vbench to read it.")
-    stored = parse(schema.StoredInfo, data, path)
+    stored = upgrade.of_info(dict(parse(schema.StoredInfo, data, path)))
     variants = [VariantInfo(**variant) for variant in stored["variants"]]
     fields: dict[str, Any] = {**stored, "variants": variants}
     info = RunInfo(**fields)
@@ -76,6 +76,7 @@ def _is_whole(cpu_map: CpuMap) -> bool:
 
 def window_from(line: bytes, place: str) -> WindowRecord:
     window = WindowRecord(**parse(schema.StoredWindow, with_printable_text(line), place))
+    window = upgrade.of_window(window)
     if window.timing and not {"skew", "overlap"} <= window.timing.keys():
         raise damaged(place, ("timing",), "it needs both `skew` and `overlap`")
     for index, histogram in enumerate(window.histograms):
@@ -94,7 +95,7 @@ def window_from(line: bytes, place: str) -> WindowRecord:
 def check_belongs(window: WindowRecord, info: RunInfo, place: str) -> None:
     """A search names its variants, and the loads that it tried, only when it ends."""
     is_known = any(variant.name == window.variant for variant in info.variants)
-    if not is_known and not info.request.get("search"):
+    if not is_known and not info.is_search:
         raise damaged(place, ("variant",), f"run.json has no variant `{window.variant}`")
     for axis, label in window.params.items():
         is_load = info.seeks_capacity and axis in info.axes and re.fullmatch(NUMBER, label)

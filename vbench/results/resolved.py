@@ -15,6 +15,7 @@ from vbench.model.settings.knob_spec import fault_in
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.migration import MigrationSpec
 from vbench.model.spec.trial import HostSpec, TrialSpec
+from vbench.results import upgrade
 from vbench.results.directory import RESOLVED
 from vbench.results.folder import Folder
 from vbench.results.stored import FORMAT, damaged, parse
@@ -80,7 +81,7 @@ def read_trials(folder: Path) -> tuple[list[TrialSpec], dict[str, HostFacts]]:
     except OSError as error:
         hint = "Name a run that got as far as a trial."
         raise InputError(f"{path}: {error.strerror}", hint) from None
-    document = parse(StoredTrials, data, path)
+    document = parse(StoredTrials, upgrade.of_trials(data), path)
     facts = {
         role: HostFacts(cores=(), memory=None, **known) for role, known in document["hosts"].items()
     }

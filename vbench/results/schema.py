@@ -96,10 +96,9 @@ class StoredRequest(TypedDict):
     tune_host: bool
     allow_paths: list[str]
     plugins: list[str]
-    search: bool
+    study: str
     shard: list[int]
     profile: NotRequired[bool]
-    capacity: NotRequired[bool]
     machines: NotRequired[list[str]]
 
 

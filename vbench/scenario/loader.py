@@ -88,6 +88,8 @@ class Scenario:
         self.sets = tuple(sets)
         # Its variants are those of a search, and not the file's.
         self.is_search = False
+        # The edits of each variant that a search has put on top of the baseline.
+        self.added: Mapping[str, Sequence[Edit]] = {}
         overrides = [edit for text in sets for edit in parse_assignment(text)]
         for edit in overrides:
             if edit.path[0] in ("scales", "default_scale"):
@@ -185,6 +187,7 @@ class Scenario:
         own = (axis for axis in self.axes if base in (axis.variants or (base,)))
         other = self.with_axes([replace(axis, variants=()) for axis in own])
         other.variants = {base: self.variants[base].model_copy(update={"extends": ()})}
+        other.added = added
         other.variants |= {name: VariantTable(extends=(base,)) for name in added}
         other._edits = self._edits | {name: [*self._edits[base], *added[name]] for name in added}
         other._documents = self._documents | {

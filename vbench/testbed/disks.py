@@ -11,7 +11,7 @@ from vbench.model.plugins.hypervisor import DiskFile
 from vbench.model.plugins.storage import Server, Storage, StorageContext
 from vbench.model.settings.kinds import Resource, directory
 from vbench.model.settings.operations import Exists, Op
-from vbench.model.spec.guest import Backing
+from vbench.model.spec.devices import Backing
 from vbench.model.units import format_size
 from vbench.registry import Registry
 from vbench.scenario.site import Site

@@ -13,7 +13,8 @@ from vbench.agent.system.sleep import StayingAwake
 from vbench.model.errors import AgentFailure, RestoreError
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.hypervisor import Driver, GuestFiles, OwnDisk
-from vbench.model.spec.guest import GuestSpec, NicSpec
+from vbench.model.spec.devices import NicSpec
+from vbench.model.spec.guest import GuestSpec
 from vbench.scenario.site import Site
 from vbench.testbed.disks import Disks
 from vbench.testbed.host import Host

@@ -41,8 +41,6 @@ URI = "xen:///system"
 SOCKETS = ("/run/libvirt/virtxend-sock", "/run/libvirt/libvirt-sock")
 # An HVM guest would get the first four as emulated IDE disks too, which can't be read-only.
 FIRST_DISK = 4
-# What a guest may have here, beyond what a plain one has.
-KNOWN = ("disks", "nics", "pins", "cpu", "ram", "native")
 
 
 def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, name: str, folder: str) -> str:
@@ -173,6 +171,17 @@ class Xen(Hypervisor):
 
     name = "xen"
     suffix = ".xml"
+    applies = frozenset(
+        {
+            "pins",
+            "native",
+            "cpu.features",
+            "cpu.topology",
+            "ram.nodes",
+            "ram.balloon",
+            "nics.port_type",
+        }
+    )
 
     def capabilities(self, facts: HostFacts) -> str | None:
         """dom0 sees only its own virtual CPUs."""
@@ -182,26 +191,13 @@ class Xen(Hypervisor):
         return replace(facts, accelerated=True, guests_are_processes=False)
 
     def unsupported(self, guest: GuestSpec, facts: HostFacts) -> Sequence[str]:
-        ram = guest.ram
         lacking = {
             f"guests on {facts.architecture}": facts.architecture != "x86_64",
-            "IOThreads or aio": any(disk.iothread or disk.aio for disk in guest.disks.values()),
             "options for Proxmox's qm": "proxmox" in guest.native,
             "more than 20 disks": len(guest.disks) > 20,
-            "NICs other than plain ones on a bridge": any(
-                (n.attach, n.queues, n.vhost, n.rx_frames) != ("tap", 1, None, None)
-                for n in guest.nics.values()
-            ),
             "pins for other than vCPUs": bool(guest.pins.keys() & {"emulator", "iothread"}),
-            "a CPU model": bool(guest.cpu.model or guest.cpu.cache),
-            "huge pages, which it uses by itself": bool(ram.page_size),
-            "bound memory, which follows the pins": bool(ram.bound_to),
-            "locked, unshared or encrypted memory": ram.locked
-            or not ram.mergeable
-            or ram.sev is not None,
         }
-        others = [f"a guest's `{name}`" for name in guest.features() if name not in KNOWN]
-        return others + [what for what, is_asked in lacking.items() if is_asked]
+        return [what for what, is_asked in lacking.items() if is_asked]
 
     def render(self, guest: GuestSpec, files: GuestFiles, facts: HostFacts) -> str:
         return render(guest, files, facts, f"vbench-{guest.name}", "/tmp/FOLDER")

@@ -2,7 +2,19 @@
 
 from collections.abc import Iterator
 
-from vbench.api import Exists, Network, NetworkContext, Op, Params, Resource, Unavailable, Uplink
+from vbench.api import (
+    AttachContext,
+    Attachment,
+    Exists,
+    Network,
+    NetworkContext,
+    Op,
+    Params,
+    Resource,
+    Unavailable,
+    Uplink,
+)
+from vbench_plugins.networks.passthrough import virtual_functions, whole_nics
 
 HAS_ADDRESS = 'found=$(ip -oneline address show to "$0") && [ -n "$found" ]'
 
@@ -12,6 +24,14 @@ class Direct(Network[Params]):
 
     name = "direct"
     has_bridge = False
+    attachments = ("macvtap", "vf", "pci")
+
+    def attach(self, params: Params, context: AttachContext) -> Attachment:
+        if context.kind == "vf":
+            return virtual_functions(context)
+        if context.kind == "pci":
+            return whole_nics(context)
+        return super().attach(params, context)
 
     def check_uplink(self, params: Params, uplink: Uplink) -> None:
         if uplink.nic and uplink.nic.master:

@@ -5,8 +5,6 @@ from typing import Literal
 
 from vbench.api import (
     InputError,
-    Knob,
-    Observation,
     Params,
     Strings,
     TrialSpec,
@@ -39,11 +37,9 @@ class IoThread(Tuning[IoThreadParams]):
                 if name not in disks:
                     message = f"{guest.name} has no disk `{name}`"
                     raise InputError(message, choose_from(name, disks), ("disks",))
-                disks[name] = replace(disks[name], iothread=True, aio=params.aio or disks[name].aio)
-                for what, value in (("iothread", "on"), ("aio", params.aio)):
-                    knob = Knob.hypervisor(f"disk.{name}.{what}")
-                    if value:
-                        proof = Observation(f"{what} of disk {name}", guest.name, knob, value)
-                        trial = trial.with_settings(proof)
+                disk = disks[name]
+                disks[name] = replace(
+                    disk, iothreads=disk.iothreads or 1, aio=params.aio or disk.aio
+                )
             trial = trial.with_guests(replace(guest, disks=disks))
         return trial

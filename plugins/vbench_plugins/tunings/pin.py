@@ -95,7 +95,7 @@ class Pin(Tuning[PinParams]):
             sets = _look_up(params, host, context) if local else {}
             supply = _supply(sets.pop("vcpus"), local) if "vcpus" in sets else iter(())
             for guest in local:
-                if params.iothread and not any(disk.iothread for disk in guest.disks.values()):
+                if params.iothread and not any(disk.iothreads for disk in guest.disks.values()):
                     hint = "Add the tuning `iothread` to this variant."
                     raise InputError(f"{guest.name} has no IOThread", hint, ("iothread",))
                 taken = itertools.islice(supply, guest.vcpus)
@@ -113,7 +113,7 @@ def _derived(guest: GuestSpec, seat: Seat, facts: HostFacts) -> dict[str, tuple[
     pins: dict[str, tuple[int, ...]] = {f"vcpu:{n}": (cpu,) for n, cpu in enumerate(seat.vcpus)}
     if facts.guests_are_processes:
         pins["emulator"] = seat.emulator
-    if any(disk.iothread for disk in guest.disks.values()):
+    if any(disk.iothreads for disk in guest.disks.values()):
         pins["iothread"] = seat.iothread
     return pins
 

@@ -13,10 +13,10 @@ from vbench.agent.knobs import nics
 
 ON_A_VETH = """
 import json, os
-from vbench.agent.knobs.nic_setup import NicSetup, setup
+from vbench.agent.knobs.nic_setup import NicSetupKnob, setup
 from vbench.agent.undo import operations
 os.system("mount -t sysfs sysfs /sys; ip link add v0 numtxqueues 4 numrxqueues 4 type veth")
-def state(): return [NicSetup().read(target) for target in targets]
+def state(): return [NicSetupKnob().read(target) for target in targets]
 targets = [target for target in setup("v0") if target["field"] != "-g"]  # it has no rings
 defaults = state()
 os.system("(ethtool -L v0 rx 2 tx 3; ethtool -K v0 tx off gro on rxvlan off) >&2")

@@ -1,13 +1,11 @@
 """A percentile that lay beyond its histogram is absent, and its absence helps no limit."""
 
-from dataclasses import replace
-
 import pytest
 
 from tests.helpers import load
 from tests.simulated_runs import planner_for, simulate
-from vbench.engine.study import IterationStudy
-from vbench.studies.figures import Selection
+from vbench.studies.iterations import IterationStudy
+from vbench.studies.limits import Selection
 
 SCENARIO = """
 [run]
@@ -34,7 +32,7 @@ def run_with(tmp_path, stalls):
 
     scenario = load(SCENARIO)
     made = planner_for(scenario)(scenario)
-    return simulate(IterationStudy(made, replace(made.as_info(), seed=1)), system, tmp_path / "run")
+    return simulate(IterationStudy(made, 1), system, tmp_path / "run")
 
 
 @pytest.mark.parametrize(("stalls", "verdict"), [(0, "reproduced"), (1, "inconclusive")])

@@ -314,7 +314,7 @@ def test_each_look_takes_from_one_error_rate():
         (5, {}, "has 5 iterations already"),
         (4, {"status": "interrupted"}, "has 5 iterations already"),
         (10_001, {}, "too many"),
-        (9, {"request": {"search": True}}, "a search has no iterations"),
+        (9, {"request": {"study": "tune"}}, "a search has no iterations"),
     ],
 )
 def test_an_extension_that_makes_no_sense_is_refused(iterations, info, cause):
@@ -326,9 +326,9 @@ def test_a_run_resumes_although_its_file_has_gained_a_scale_and_a_claim():
     made = plan(MINIMAL)
     earlier = replace(made.as_info(), inputs=inputs.inputs_of(made))
     more = '[scales.other]\nrun.measure = 1\n[[claims]]\nid = "c"\nmetric = "iops"\nof.variant = "default"\nvalue.min = 1'
-    inputs.refuse_changed_inputs(earlier, plan(MINIMAL + more))
+    inputs.refuse_changed_inputs(earlier, earlier.inputs, plan(MINIMAL + more))
     with pytest.raises(InputError, match="the scenario's `workloads` has changed"):
-        inputs.refuse_changed_inputs(earlier, plan(MINIMAL + 'bs = "8k"'))
+        inputs.refuse_changed_inputs(earlier, earlier.inputs, plan(MINIMAL + 'bs = "8k"'))
 
 
 def test_a_gate_can_pass_at_a_scale_with_fewer_points():

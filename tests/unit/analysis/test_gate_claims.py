@@ -7,8 +7,7 @@ import pytest
 from tests.helpers import MINIMAL, ROOT, load, plan
 from tests.simulated_runs import simulate
 from tests.simulation import commands
-from vbench.engine.study import IterationStudy
-from vbench.model.results.run import RunInfo
+from vbench.studies.iterations import IterationStudy
 
 GATED = (
     MINIMAL
@@ -30,9 +29,7 @@ def run(out, only=()):
     def system(trial, window):
         return {"iops": 800.0 if trial.variant == "slow" else 1000.0}
 
-    return simulate(
-        IterationStudy(plan(GATED, only=only), RunInfo("", "", [], seed=1)), system, out
-    )
+    return simulate(IterationStudy(plan(GATED, only=only), 1), system, out)
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "scenarios").glob("*.toml")), ids=lambda p: p.stem)

@@ -10,8 +10,8 @@ from tests.simulation import commands
 from tests.unit.analysis.test_answers import noisy
 from tests.unit.analysis.test_statistics import run_of
 from vbench.analysis.summary import summarise
-from vbench.engine.study import IterationStudy
-from vbench.model.results.run import RunInfo, Shortcut
+from vbench.model.results.run import Shortcut
+from vbench.studies.iterations import IterationStudy
 
 UNSAFE = [Shortcut("unsafe", {}, "w", kind, "") for kind in ("ram", "durability")]
 
@@ -114,7 +114,7 @@ def test_an_export_says_what_speaks_against_its_variant(tmp_path):
             return "it did not boot"
         return {"iops": levels.get(trial.variant, 1000) * dice.gauss(1, 0.01)}
 
-    made = IterationStudy(plan(EXPORTED), RunInfo("", "plain", [], seed=1))
+    made = IterationStudy(plan(EXPORTED), 1)
     out = simulate(made, system, tmp_path / "out").path
     assert "Caution" not in commands.run("export", out, "good").said
     for variant, caution in {

@@ -55,7 +55,7 @@ def test_the_baseline_has_the_vm_s_shape(tmp_path):
     assert (guest.cpu.model, guest.cpu.topology) == ("host-passthrough", (1, 2, 2))
     assert (guest.ram.page_size, guest.ram.bound_to) == (1 << 30, (0,))
     disk = guest.disks["vda"]
-    assert (disk.bus, disk.aio, disk.iothread, guest.nics["net0"].queues) == (
+    assert (disk.bus, disk.aio, disk.iothreads, guest.nics["net0"].queues) == (
         "virtio",
         "native",
         True,

@@ -13,7 +13,7 @@ from vbench.agent.calls import devices
 from vbench.agent.errors import AgentError
 from vbench.model.errors import VbenchError
 from vbench.model.facts import Device
-from vbench.model.spec.guest import Backing
+from vbench.model.spec.devices import Backing
 from vbench.scenario.site import Site
 from vbench.scenario.site_disk import SiteDisk
 from vbench.scenario.source import Source

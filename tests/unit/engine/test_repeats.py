@@ -11,8 +11,7 @@ from tests.helpers import MINIMAL, plan, samples
 from tests.simulated_runs import simulate
 from tests.simulation import commands
 from tests.simulation.commands import series
-from vbench.engine.study import IterationStudy
-from vbench.model.results.run import RunInfo
+from vbench.studies.iterations import IterationStudy
 
 SCENARIO = (
     MINIMAL
@@ -41,7 +40,7 @@ def run(out, fails, iterations=6, text=SCENARIO):
         return {"iops": (1200 if trial.variant == "fast" else 1000) * dice.gauss(1, 0.01)}
 
     made = plan(text, sets=[f"run.iterations={iterations}"])
-    return simulate(IterationStudy(made, RunInfo("", "plain", [], seed=1)), system, out)
+    return simulate(IterationStudy(made, 1), system, out)
 
 
 def junit(out):

@@ -9,9 +9,9 @@ from tests.helpers import MINIMAL, builtin_plugins, plan
 from vbench.api import ConnectionLost, WindowRecord
 from vbench.campaign.description import describe_run
 from vbench.engine import runner
-from vbench.engine.study import IterationStudy
 from vbench.model.errors import RestoreError
 from vbench.results.directory import RunDirectory
+from vbench.studies.iterations import IterationStudy
 
 SCENARIO = MINIMAL + "[run]\niterations = 2\n[variants.a]\n[variants.b]\ntune.iothread = {}\n"
 SAMPLE = {"workload": "io", "case": "", "machine": "all", "metric": "iops", "value": 1.0}
@@ -38,7 +38,7 @@ def bench(tmp_path, monkeypatch):
 
     def run():
         info = describe_run(made, 7, "vbench run", {}, {})
-        scheduler = IterationStudy(made, info)
+        scheduler = IterationStudy(made, 7)
         whole = runner.Runner(
             scheduler, testbed, builtin_plugins(), directory, info, state.listener
         )

@@ -166,7 +166,7 @@ set."guests.vm.vcpus" = 3
 
 def test_parents_combine():
     guest = trial(plan(MINIMAL + PARENTS + 'extends = ["a", "b"]'), "both-1.0").guests["vm-0"]
-    assert (guest.vcpus, guest.disks["test"].iothread) == (2, True)
+    assert (guest.vcpus, guest.disks["test"].iothreads) == (2, True)
 
 
 def test_parents_that_conflict_are_refused_until_the_child_decides():
@@ -192,7 +192,7 @@ def test_tunings_can_be_switched_off_and_renamed():
         set."guests.vm.tune.fast.enabled" = false
         """
     )
-    assert [t.guests["vm-0"].disks["test"].iothread for t in made.trials] == [True, False]
+    assert [t.guests["vm-0"].disks["test"].iothreads for t in made.trials] == [True, False]
 
 
 @pytest.mark.parametrize(

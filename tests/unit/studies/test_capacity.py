@@ -103,7 +103,7 @@ def scheduler(text=SCENARIO, sets=(), only=(), facts=None):
 
 
 def crowded(trial, window):
-    has_iothread = any(disk.iothread for disk in trial.disks())
+    has_iothread = any(disk.iothreads for disk in trial.disks())
     latency = queue(len(trial.guests), 46 if has_iothread else 31)
     return {"latency_p99": latency / 1000} if latency else "fio did not end"
 
@@ -113,7 +113,7 @@ VARIANTS = SCENARIO + "[variants.plain]\n[variants.fast]\ntune.iothread = {}\n"
 
 def test_each_variant_gets_its_capacity_its_curve_and_its_export(tmp_path):
     out = tmp_path / "out"
-    run = simulate(scheduler(VARIANTS), crowded, out, capacity=True)
+    run = simulate(scheduler(VARIANTS), crowded, out, study="capacity")
     assert run.is_whole and not all(window.valid for window in run.record.windows)
     done = vbench("report", out, "--format", "html", "--format", "markdown")
     summary = json.loads((out / "summary.json").read_text())
@@ -135,8 +135,8 @@ def test_each_variant_gets_its_capacity_its_curve_and_its_export(tmp_path):
 @pytest.mark.parametrize("stop_after", [1, 12, 31])
 def test_a_resumed_search_makes_the_same_trials(tmp_path, stop_after):
     text = SCENARIO + '[sweep.bs]\nkey = "workloads.io.bs"\nvalues = ["4k", "8k"]\n'
-    whole = simulate(scheduler(text), crowded, tmp_path / "whole", capacity=True)
-    cut = simulate(scheduler(text), crowded, tmp_path / "cut", stop_after, capacity=True)
+    whole = simulate(scheduler(text), crowded, tmp_path / "whole", study="capacity")
+    cut = simulate(scheduler(text), crowded, tmp_path / "cut", stop_after, study="capacity")
     assert (cut.info.status, cut.summary.capacity) == ("interrupted", [])
     resumed = simulate(scheduler(text), crowded, tmp_path / "cut")
     assert resumed.summary.capacity == whole.summary.capacity
@@ -145,7 +145,7 @@ def test_a_resumed_search_makes_the_same_trials(tmp_path, stop_after):
 
 def test_a_search_that_was_killed_can_be_read(tmp_path):
     out, made = tmp_path / "out", scheduler()
-    simulate(made, crowded, out, stop_after=0, capacity=True)
+    simulate(made, crowded, out, stop_after=0, study="capacity")
     at_start = (out / "run.json").read_text()
     simulate(made, crowded, out, stop_after=5)
     (out / "run.json").write_text(at_start)
@@ -154,7 +154,7 @@ def test_a_search_that_was_killed_can_be_read(tmp_path):
 
 
 def capacity(tmp_path, system, text=SCENARIO, **options):
-    run = simulate(scheduler(text, **options), system, tmp_path / "out", capacity=True)
+    run = simulate(scheduler(text, **options), system, tmp_path / "out", study="capacity")
     return run.summary.capacity, " ".join(run.summary.answers[0].lines)
 
 
@@ -311,7 +311,7 @@ def test_a_search_that_its_budget_cut_short_says_so(tmp_path, memory):
 
     def an_hour_each(runner, window):
         record(runner, window)
-        runner._history.records[-1] = replace(window, seconds=3600)
+        runner._recorded.records[-1] = replace(window, seconds=3600)
 
     with patch.object(Runner, "_record", an_hour_each):
         (found,), said = capacity(
@@ -330,7 +330,7 @@ def test_two_searches_are_compared_by_their_capacities(tmp_path, saturation, sta
         def system(trial, window, own=own):
             return {"latency_p99": (queue(len(trial.guests), own) or 1000) / 1000}
 
-        simulate(scheduler(), system, tmp_path / name, capacity=True)
+        simulate(scheduler(), system, tmp_path / name, study="capacity")
     runs = tmp_path / "a", tmp_path / "b"
     done = commands.run("compare", *runs, "--json", "--fail-over", "5%", "--out", tmp_path / "out")
     (found,) = json.loads(done.stdout)["comparisons"]

@@ -34,14 +34,14 @@ def tune(out, figures, limit=None, **options):
     dice = random.Random(1)
 
     def system(trial, window):
-        is_tuned = any(disk.iothread for disk in trial.disks())
+        is_tuned = any(disk.iothreads for disk in trial.disks())
         found = figures(is_tuned, window.point["bs"], trial.variant)
         if isinstance(found, str):
             return found
         return {"iops": (1200 if is_tuned else 1000) * dice.gauss(1, 0.01), **found}
 
     search = TuneStudy(Space(scenario, planner_for(scenario)), seed=1)
-    return simulate(search, system, out, search=True, **options)
+    return simulate(search, system, out, study="tune", **options)
 
 
 P99 = '{ metric = "latency_p99", value = { max = "5ms" } }'

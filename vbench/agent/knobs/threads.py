@@ -33,7 +33,8 @@ def _io_priority(tid: int) -> str:
 
 def _set_io_priority(tid: int, value: str) -> None:
     name, level = value.split(":")
-    _ioprio(0, tid, IO_CLASSES.index(name) << 13 | int(level))
+    # Older kernels report a level for the class none, and refuse to be given one.
+    _ioprio(0, tid, 0 if name == "none" else IO_CLASSES.index(name) << 13 | int(level))
 
 
 def _policy(tid: int) -> str:

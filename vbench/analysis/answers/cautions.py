@@ -47,7 +47,7 @@ def _of_the_run(run: Run, variant: str, point: Point) -> Iterator[str]:
         yield "has no valid window, so nothing is known of it"
     if variant == WINNER and info.has_rejected_winner:
         yield REJECTED
-    elif variant == WINNER and info.request.get("search") and not info.search:
+    elif variant == WINNER and info.study == "tune" and not info.search:
         yield "is not confirmed, because the search has not ended"
 
 

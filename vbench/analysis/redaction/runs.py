@@ -65,7 +65,6 @@ class Redactor:
         if "origin" in info.scenario and title.startswith(DRAFT_TITLE):
             title = f"{DRAFT_TITLE}a VM"
         sets = [self.name(text.partition("=")[0].strip()) for text in info.request.get("sets", ())]
-        kinds = {kind: info.request.get(kind, False) for kind in ("search", "capacity")}
         capacity = [
             replace(
                 _mapped(one, self.name),
@@ -80,7 +79,7 @@ class Redactor:
             summary=words.title(info.summary),
             error=info.error and NO_REASON,
             command="",
-            request={"sets": sets, **kinds} if info.request else {},
+            request={"sets": sets, "study": self.name(info.study)} if info.request else {},
             inputs={},
             variants=list(map(self._variant, info.variants)),
             scenario=scenarios.redacted_scenario(info, words, self.name),

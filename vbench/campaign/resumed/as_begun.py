@@ -1,6 +1,6 @@
 """Keeps a resumed run the experiment that it began as, though a later release plans it."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from vbench.model.results.run import RunInfo, WindowRecord
@@ -8,12 +8,11 @@ from vbench.model.settings.kinds import Value
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.planner import Plan
+from vbench.results import upgrade
 from vbench.results.directory import RESOLVED, RunDirectory
-from vbench.results.earlier_scenarios import ADDED_CHANGES
 from vbench.results.resolved import read_trials
-from vbench.scenario.loader import FULL
 
-# How a variant's changes name a CPU feature.
+# Tells a CPU feature from a setting, among what has been added.
 FEATURE = "cpu.features."
 
 
@@ -21,29 +20,21 @@ FEATURE = "cpu.features."
 class Beginning:
     """How a run began, where planning its stored scenario today would not give the same."""
 
-    # Those that take the scenario as it was written, which earlier releases did not store.
+    # Those that planning can't find again, as the run lacks its scenario as it was written.
     flags: Sequence[str]
     # Its trials. There are none if it never got as far as one. A search stores only a few.
     trials: Sequence[TrialSpec]
     is_search: bool
-    # The subjects of changes that its variants had without naming them.
-    unnamed: frozenset[str]
+    # The digests of what it measured.
+    inputs: Mapping[str, str]
 
     @classmethod
     def of(
         cls, directory: RunDirectory, info: RunInfo, windows: Sequence[WindowRecord]
     ) -> "Beginning":
-        flags: Sequence[str] = ()
-        is_as_written = info.scale == FULL and not info.request["sets"]
-        is_earlier = directory.read_scenario() is None
-        if is_earlier and not is_as_written:
-            flags = windows[0].flags if windows else info.flags
-        trials: Sequence[TrialSpec] = ()
-        if directory.folder.has(RESOLVED):
-            trials, _ = read_trials(directory.path)
-        kept = [flag for flag in flags if flag in ("shortened", "partial")]
-        unnamed = ADDED_CHANGES if is_earlier else frozenset()
-        return cls(kept, trials, not info.can_be_extended, unnamed)
+        flags = upgrade.lasting_flags(info, windows) if directory.read_scenario() is None else []
+        trials = read_trials(directory.path)[0] if directory.folder.has(RESOLVED) else []
+        return cls(flags, trials, info.is_search, upgrade.inputs_of(info, trials))
 
     def applied_to(self, plan: Plan) -> Plan:
         """The plan without what a later release has added to a tuning, or chosen for a guest.
@@ -55,8 +46,7 @@ class Beginning:
             plan = replace(plan, flags=flags, full_seconds=None)
         added = self._added_to(plan) if self.trials and not self.is_search else set()
         trials = [_without(trial, added) for trial in plan.trials]
-        plan = _with_usual_machines(replace(plan, trials=trials), self.trials)
-        return _without_changes(plan, added | self.unnamed)
+        return _with_usual_machines(replace(plan, trials=trials), self.trials)
 
     def _added_to(self, plan: Plan) -> set[str]:
         """The settings and CPU features that the plan has, and the run had not."""
@@ -85,14 +75,6 @@ def _with_usual_machines(plan: Plan, stored: Sequence[TrialSpec]) -> Plan:
     return replace(plan, trials=trials)
 
 
-def _without_changes(plan: Plan, subjects: Set[str]) -> Plan:
-    variants = [
-        replace(one, changes=[line for line in one.changes if _subject(line) not in subjects])
-        for one in plan.variants
-    ]
-    return replace(plan, variants=variants)
-
-
 def _features(guests: Iterable[GuestSpec]) -> set[str]:
     return {f"{FEATURE}{name}" for guest in guests for name in guest.cpu.features}
 
@@ -104,8 +86,3 @@ def _without(trial: TrialSpec, added: set[str]) -> TrialSpec:
         guests[name] = guest.with_cpu(features=features)
     settings = tuple(one for one in trial.settings if one.name not in added)
     return replace(trial, guests=guests, settings=settings)
-
-
-def _subject(change: str) -> str:
-    """What a line such as "vm: affinity of vhost = 3" is about."""
-    return change.partition(": ")[2].partition(" = ")[0]

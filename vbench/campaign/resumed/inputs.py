@@ -1,13 +1,12 @@
 """A resumed run must measure the same thing on the same hosts, or its pairs mean nothing."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 
 from vbench.campaign.resumed.images import files_input, files_of
 from vbench.model.errors import InputError
 from vbench.model.results.run import RunInfo
 from vbench.plan.planner import Plan
+from vbench.results.digests import OF_VARIANT, digest, variant_digests
 from vbench.scenario.loader import Scenario
 
 # These tables only say how to present the results. A resumed run keeps those that it began with.
@@ -25,15 +24,12 @@ def inputs_of(plan: Plan) -> dict[str, str]:
         if recipe.files:
             things[files_input(label)] = files_of(recipe)
     things |= {f"the CPU sets on {host}": sets for host, sets in plan.cpu_sets.items()}
-    for variant in plan.variants:
-        name = f"the variant {variant.name}"
-        things[f"what {name} does here"] = [variant.changes, bool(variant.skipped)]
-        if variant.omitted:
-            things[f"what {name} leaves out here"] = list(variant.omitted)
+    for variant in (variant for variant in plan.variants if variant.omitted):
+        things[f"what the variant {variant.name} leaves out here"] = list(variant.omitted)
     if any(table.fit for cell in plan.scenario.all_cells() for table in cell.file.guests.values()):
         sizes = [[(g.vcpus, g.memory) for g in trial.guests.values()] for trial in plan.trials]
         things["the size of the guests that fit these hosts"] = sizes
-    return _digests(things)
+    return _digests(things) | variant_digests(plan.variants, plan.trials)
 
 
 def _tables(scenario: Mapping[str, object]) -> dict[str, object]:
@@ -43,10 +39,7 @@ def _tables(scenario: Mapping[str, object]) -> dict[str, object]:
 
 
 def _digests(things: Mapping[str, object]) -> dict[str, str]:
-    return {
-        name: hashlib.sha256(json.dumps(thing, default=str).encode()).hexdigest()[:16]
-        for name, thing in things.items()
-    }
+    return {name: digest(thing) for name, thing in things.items()}
 
 
 def differ(one: Scenario, other: Scenario) -> bool:
@@ -54,14 +47,12 @@ def differ(one: Scenario, other: Scenario) -> bool:
     return _tables(one.resolved()) != _tables(other.resolved())
 
 
-def refuse_changed_inputs(earlier: RunInfo, plan: Plan) -> None:
-    # From the recorded scenario, since older runs have digests of the whole file, scales and all.
-    then = {
-        name: digest for name, digest in earlier.inputs.items() if not name.startswith(SCENARIO)
-    }
+def refuse_changed_inputs(earlier: RunInfo, stored: Mapping[str, str], plan: Plan) -> None:
+    """`stored` are the earlier run's digests."""
+    then = {name: one for name, one in stored.items() if not name.startswith(SCENARIO)}
     then, now = _digests(_tables(earlier.scenario)) | then, inputs_of(plan)
-    # Each of these tables is read only by its own command.
-    unread = [f"{SCENARIO} `{k}`" for k in ("search", "capacity") if not earlier.request.get(k)]
+    has_variants = any(name.startswith(OF_VARIANT) for name in then)
+    unread = [] if has_variants else [name for name in now if name.startswith(OF_VARIANT)]
     # An image is judged by what is in it, since each release may define it anew.
     unread += [f"{IMAGE} {label}" for label in plan.images]
     unread += [name for name in map(files_input, plan.images) if name not in then]

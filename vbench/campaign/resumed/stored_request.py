@@ -12,9 +12,10 @@ from vbench.locations import bundled
 from vbench.model.errors import InputError
 from vbench.model.results.run import RunInfo
 from vbench.registry import Registry
+from vbench.results import upgrade
 from vbench.results.directory import SCENARIO, RunDirectory
-from vbench.scenario.loader import FULL, Scenario
-from vbench.scenario.source import Source, Table
+from vbench.scenario.loader import Scenario
+from vbench.scenario.source import Source
 
 
 def request_for(directory: RunDirectory, info: RunInfo, given: Request) -> Request:
@@ -60,9 +61,7 @@ def scenario_of(
     """The scenario as the run stored it, whatever has become of its file."""
     text, is_own = directory.read_scenario(), directory.is_own(info)
     if text is None:
-        # The scale is part of what run.json has, and so has nothing left to change.
-        scales: Table = {} if info.scale == FULL else {info.scale: {}}
-        source = Source(directory.path / SCENARIO, "", {**info.scenario, "scales": scales})
+        source = Source(directory.path / SCENARIO, "", upgrade.scenario_tables(info))
     else:
         source = Source.parse(directory.path / SCENARIO, text)
     # The run has the text of its summary already.

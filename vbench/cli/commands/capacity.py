@@ -2,40 +2,12 @@
 
 import typer
 
-from vbench.cli import options
+from vbench.cli.run_options import RunOptions, with_run_options
 
 
-def capacity(
-    scenario: options.ScenarioName,
-    site: options.SiteFile = None,
-    lab: options.Lab = False,
-    scale: options.Scale = None,
-    sets: options.Sets = None,
-    only: options.Only = None,
-    out: options.Out = None,
-    seed: options.Seed = None,
-    tune_host: options.TuneHost = False,
-    keep_on_failure: options.Keep = False,
-    detach: options.Detach = False,
-    profile: options.Profile = False,
-    allow_paths: options.AllowPaths = None,
-    plugins: options.Plugins = None,
-) -> None:
+@with_run_options(but=("shard",))
+def capacity(given: RunOptions) -> None:
     """Find the most guests, or the highest load, that keeps within the scenario's limits."""
-    from vbench.campaign.request import Request
     from vbench.cli.running import start
 
-    request = Request(
-        scenario=scenario,
-        scale=scale,
-        sets=sets or (),
-        only=only or (),
-        site=site,
-        lab=lab,
-        tune_host=tune_host,
-        allow_paths=allow_paths or (),
-        plugins=plugins or (),
-        capacity=True,
-        profile=profile,
-    )
-    raise typer.Exit(start(request, out, seed, keep_on_failure, detach))
+    raise typer.Exit(start("capacity", given))

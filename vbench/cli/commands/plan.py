@@ -5,22 +5,12 @@ from typing import Annotated
 
 import typer
 
-from vbench.cli import options
+from vbench.cli.run_options import RunOptions, with_run_options
 
 
+@with_run_options(but=("keep_on_failure", "detach", "profile"))
 def plan(
-    scenario: options.ScenarioName,
-    site: options.SiteFile = None,
-    lab: options.Lab = False,
-    scale: options.Scale = None,
-    sets: options.Sets = None,
-    only: options.Only = None,
-    out: options.Out = None,
-    seed: options.Seed = None,
-    tune_host: options.TuneHost = False,
-    shard: options.Shard = None,
-    allow_paths: options.AllowPaths = None,
-    plugins: options.Plugins = None,
+    given: RunOptions,
     host_topology: Annotated[
         Path | None,
         typer.Option(
@@ -32,7 +22,6 @@ def plan(
 ) -> None:
     """Show what a run would do, and how long it would take. Changes nothing."""
     from vbench.campaign import PlannedRun
-    from vbench.campaign.request import Request
     from vbench.cli.plugins import load_plugins
     from vbench.cli.streams import print_file
     from vbench.cli.views import plan as plan_view
@@ -41,18 +30,7 @@ def plan(
 
     if as_json and xml:
         raise typer.BadParameter("choose either --json or --xml")
-    request = Request(
-        scenario=scenario,
-        scale=scale,
-        sets=sets or (),
-        only=only or (),
-        site=site,
-        lab=lab,
-        tune_host=tune_host,
-        allow_paths=allow_paths or (),
-        plugins=plugins or (),
-        shard=options.parse_shard(shard),
-    )
+    request = given.request()
     registry = load_plugins(request.plugins)
     made = request.dry_plan(request.load_scenario(registry), terminal.say, host_topology)
     if xml:

@@ -1,43 +1,23 @@
 """vbench tune."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from vbench.cli import options
+from vbench.cli.run_options import RunOptions, with_run_options
 
 
+@with_run_options(but=("only", "keep_on_failure", "shard", "profile"))
 def tune(
-    scenario: options.ScenarioName,
-    site: options.SiteFile = None,
-    lab: options.Lab = False,
-    scale: options.Scale = None,
-    sets: options.Sets = None,
+    given: RunOptions,
     budget: Annotated[
         str | None, typer.Option(metavar="TIME", help="About how long to take, such as 8h.")
     ] = None,
-    out: options.Out = None,
-    seed: options.Seed = None,
-    tune_host: options.TuneHost = False,
-    detach: options.Detach = False,
-    allow_paths: options.AllowPaths = None,
-    plugins: options.Plugins = None,
 ) -> None:
-    """Search for the best combination of tunings, and confirm it in fresh trials."""
-    from vbench.campaign.request import Request
+    """Search for the best combination of tunings and keys, and confirm it in fresh trials."""
     from vbench.cli.running import start
 
     if budget:
-        sets = [*(sets or ()), f"search.budget={budget}"]
-    request = Request(
-        scenario=scenario,
-        scale=scale,
-        sets=sets or (),
-        site=site,
-        lab=lab,
-        tune_host=tune_host,
-        allow_paths=allow_paths or (),
-        plugins=plugins or (),
-        search=True,
-    )
-    raise typer.Exit(start(request, out, seed, keep=False, detach=detach))
+        given = replace(given, sets=[*(given.sets or ()), f"search.budget={budget}"])
+    raise typer.Exit(start("tune", given))

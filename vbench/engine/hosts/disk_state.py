@@ -1,6 +1,6 @@
 """Sees to it that no trial finds its test disks in a state that another has left."""
 
-from vbench.model.spec.guest import DIRECT_CACHES, Backing
+from vbench.model.spec.devices import DIRECT_CACHES, Backing
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.storage.uses import disk_uses
 from vbench.testbed.disks import Disks, memory_refusal

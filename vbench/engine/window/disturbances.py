@@ -129,7 +129,7 @@ class Lookout:
         for guest in (self._trial.guests[name] for name in self._working_pids(roles)):
             cpus.update(guest.vcpu_pins() or guest.pins.get("all") or anywhere)
             cpus.update(guest.pins.get("iothread", ()), guest.pins.get("emulator", ()))
-            threads += guest.vcpus + sum(disk.iothread_count for disk in guest.disks.values())
+            threads += guest.vcpus + sum(disk.iothreads for disk in guest.disks.values())
         for task in self._window.tasks():
             if task.machine in roles:
                 cpus.update(task.cpus or anywhere)

@@ -71,7 +71,10 @@ class ExportContext:
     def host_script(settings: Sequence[Value | Resource | Boot], journal: str) -> str:
         """A Python script that takes `start`, `stop` or `verify`, for those that it can make.
 
-        It keeps the original values in the file `journal`, which belongs under /run.
+        It keeps the original values in the file `journal`, which belongs under /run. It sets a
+        guest's threads too, if their knob has a pattern of `names`, and the process id follows
+        `start`. A program that imports it gets `read(knob)` and `write(knob, value)`, for the
+        `spec` of any knob that it can make.
         """
         return script.script(settings, journal)
 

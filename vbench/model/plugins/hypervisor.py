@@ -153,9 +153,10 @@ class Hypervisor(Plugin[Params]):
 
     # The ending of a file that holds what `render` returns.
     suffix: str = ".txt"
-    # The keys of disks and NICs that it applies, and that `RunningGuest.answer` can be asked about:
-    # any of bus, cache, aio, format, discard, queues, iothreads and model.
-    device_keys: frozenset[str] = frozenset()
+    # All that it can give a guest beyond vCPUs, memory, and plain disks and NICs. These are fields
+    # of `GuestSpec`, such as `firmware`, and of its parts, such as `ram.locked`, `disks.cache` or
+    # `nics.model`. Planning refuses a guest in which any other differs from its default.
+    applies: frozenset[str] = frozenset()
 
     def is_found(self, facts: HostFacts) -> bool:
         """Whether to choose it for this host when neither the scenario nor the site names one."""
@@ -178,7 +179,7 @@ class Hypervisor(Plugin[Params]):
         return ()
 
     def unsupported(self, guest: GuestSpec, facts: HostFacts) -> Sequence[str]:
-        """What the spec asks for that can't be expressed."""
+        """Values or combinations of `applies` that it can't provide, each as a phrase."""
         return ()
 
     def unmigratable(

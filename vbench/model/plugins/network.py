@@ -2,15 +2,18 @@
 
 import hashlib
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from vbench.model.facts import HostFacts, Nic
 from vbench.model.plugins.base import P, Plugin
 from vbench.model.settings.kinds import Resource, Setting
 from vbench.model.settings.operations import Exists, Op, Operation
-from vbench.model.spec.guest import NicSpec
+from vbench.model.spec.devices import NicSpec
+
+# In a namespace, a macvtap's index must be unique on the whole machine: it names a node in /dev.
+FIRST_INDEX = 0x7B0000
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,31 @@ class NetworkContext:
         return Resource(f"the {what} of {self.name}", self.host, exists, list(steps), remove)
 
 
+@dataclass(frozen=True)
+class AttachContext:
+    """The guests' NICs on one host that are to be attached to one uplink, or bridge, in one way."""
+
+    # One of the network's `attachments`.
+    kind: str
+    host: str
+    facts: HostFacts
+    nics: Sequence[NicSpec]
+    # The interfaces that the site has for the network. Empty for a bridge on one host.
+    uplinks: Sequence[str]
+    # The networks on which the host has an address of its own.
+    host_networks: Collection[str]
+    # Gives a number that is unique in the trial, for the names of new interfaces.
+    next_number: Callable[[], int]
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """The NICs of an `AttachContext` as their hypervisor is to see them, and what that takes."""
+
+    nics: Sequence[NicSpec]
+    settings: Sequence[Setting] = ()
+
+
 class Network(Plugin[P]):
     """A kind of network. A scenario chooses it with `networks.NAME.kind`.
 
@@ -93,6 +121,21 @@ class Network(Plugin[P]):
     # The systemd units of those packages that must run. The lab starts none by itself.
     lab_services: ClassVar[Sequence[str]] = ()
 
+    @property
+    def attachments(self) -> Sequence[str]:
+        """What a NIC's `attach` may be. The first is the default, and any other needs a grant."""
+        return ["tap"] if self.has_bridge else ["macvtap"]
+
+    def attach(self, params: P, context: AttachContext) -> Attachment:
+        """Joins NICs to the network. Raises `Unavailable` if the host can't do it in that way.
+
+        By default, each is a tap on the bridge, or a macvtap on the uplink if there is no bridge.
+        """
+        if self.has_bridge:
+            return Attachment(context.nics)
+        nics = [_as_macvtap(nic, context) for nic in context.nics]
+        return Attachment([nic for nic, _ in nics], [resource for _, resource in nics])
+
     def overhead(self, params: P) -> int:
         """The bytes that it adds to each frame on the uplink."""
         return 0
@@ -106,3 +149,19 @@ class Network(Plugin[P]):
     @abstractmethod
     def build(self, params: P, context: NetworkContext) -> Iterable[Setting]:
         """The resources that make the network on one host, in order, and any other settings."""
+
+
+def _as_macvtap(nic: NicSpec, context: AttachContext) -> tuple[NicSpec, Resource]:
+    number, uplink, is_premade = context.next_number(), context.uplinks[0], context.facts.isolated
+    name = f"vbenchtap{number}"
+    link = ["ip", "link", "add", name, "link", uplink, "index", str(FIRST_INDEX + number)]
+    make = Op.run(*link, "address", nic.mac, "up", "type", "macvtap", "mode", "bridge")
+    # Where the hypervisor makes it, this only sees to it that it goes.
+    resource = Resource(
+        f"the macvtap {name}",
+        context.host,
+        Exists.path(f"/sys/class/net/{name}"),
+        [make] if is_premade else [],
+        [Op.run("ip", "link", "delete", name)],
+    )
+    return replace(nic, attach="macvtap", uplink=uplink, macvtap=name, premade=is_premade), resource

@@ -195,9 +195,19 @@ class RunInfo:
     capacity: Sequence[Capacity] = ()
 
     @property
+    def study(self) -> str:
+        """The command that chose its trials: `run`, `tune` or `capacity`."""
+        return str(self.request.get("study", "run"))
+
+    @property
+    def is_search(self) -> bool:
+        """Whether its trials were chosen as it went, and are not its variants' iterations."""
+        return self.study != "run"
+
+    @property
     def seeks_capacity(self) -> bool:
         """Whether `vbench capacity` made it. Its iterations are then trials of different loads."""
-        return bool(self.request.get("capacity"))
+        return self.study == "capacity"
 
     @property
     def has_rejected_winner(self) -> bool:
@@ -207,7 +217,7 @@ class RunInfo:
     @property
     def can_be_extended(self) -> bool:
         """Not bare samples, merged shards or a search."""
-        return bool(self.request) and not self.request.get("search") and not self.seeks_capacity
+        return bool(self.request) and not self.is_search
 
 
 @dataclass(frozen=True)

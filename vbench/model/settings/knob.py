@@ -95,11 +95,11 @@ class Knob:
     def hypervisor(cls, question: str) -> "Knob":
         """What the hypervisor says of a running guest.
 
-        After `disk.NAME.`, ask `bus`, `cache`, `aio`, `format`, `discard`, `queues`, `iothread` or
-        `iothreads`. After `nic.NAME.`, ask `model`, `rx-frames` or `backend`. After `memory.`, ask
-        `nodes`, `huge`, `huge-by-node`, `locked`, `mergeable` or `sev`. There are also `version`
-        and `cpu.model`. For a `Tally`, libvirt with QEMU counts `disk.NAME.requests` and
-        `nic.NAME.packets`.
+        After `disk.NAME.`, ask one of a disk's options, such as `cache` or `iothreads`. A truth
+        value is `on` or `off`. After `nic.NAME.`, ask `model`, `rx-frames` or `backend`. After
+        `memory.`, ask `nodes`, `huge`, `huge-by-node`, `locked`, `mergeable` or `sev`. There are
+        also `version` and `cpu.model`. For a `Tally`, libvirt with QEMU counts
+        `disk.NAME.requests` and `nic.NAME.packets`.
         """
         return cls({"kind": "hypervisor", "question": question})
 

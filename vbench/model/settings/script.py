@@ -8,10 +8,10 @@ from typing import Any
 from vbench.model.settings.kinds import Boot, Resource, Value
 
 # The kinds of knob that a script carries, and the agent's modules that it takes for them.
-KINDS = ("file", "command", "daemon", "coalesce", "irq")
+KINDS = ("file", "command", "daemon", "coalesce", "irq", "thread")
 MODULES = {
     "": "errors message modules standalone",
-    "knobs": "basic kind nics side_effects table",
+    "knobs": "basic kind nics side_effects table threads",
     "system": "files mounts nics processes",
     "undo": "entries journal operations presence values",
 }
@@ -25,9 +25,10 @@ The rest is the code with which vbench set them when it measured. It needs only 
 '''
 TAIL = """
 sys.meta_path.insert(0, MemoryImporter(MODULES))
-from vbench.agent.standalone import main
+from vbench.agent.standalone import main, read, write
 
-sys.exit(main(sys.argv[1:], SETTINGS, JOURNAL))
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:], SETTINGS, JOURNAL))
 """
 
 
@@ -42,6 +43,8 @@ def scripted(setting: Value | Resource | Boot) -> dict[str, Any] | None:
     spec = dict(setting.knob.spec)
     if any(one["kind"] not in KINDS for one in (spec, *spec.get("also", ()))):
         return None
+    if spec["kind"] == "thread" and "names" not in spec:
+        return None  # only its hypervisor knows what the threads of a role are called
     return {"name": setting.name, "value": setting.value, "knob": spec}
 
 

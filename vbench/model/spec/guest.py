@@ -1,120 +1,15 @@
 """A guest, in terms that suit any hypervisor."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from vbench.model.settings.operations import STEP_TIMEOUT
+from vbench.model.spec.devices import MODULES, DiskSpec, NicSpec, PciDevice
+from vbench.model.spec.options import changed_options
 
 Cpus = tuple[int, ...]
-Bus = Literal["scsi", "virtio", "nvme", "sata"]
-Cache = Literal["none", "writeback", "writethrough", "directsync", "unsafe"]
-# The modes that go round the host's page cache.
-DIRECT_CACHES = ("none", "directsync")
-Aio = Literal["threads", "native", "io_uring"]
-DiskFormat = Literal["raw", "qcow2"]
-NicModel = Literal["virtio", "e1000e", "e1000", "igb", "rtl8139", "vmxnet3"]
-# The guest kernel's modules for the devices that aren't virtio, by bus or model.
-MODULES = {
-    "nvme": ("nvme",),
-    "sata": ("ahci", "sd_mod"),
-    "e1000e": ("e1000e",),
-    "e1000": ("e1000",),
-    "igb": ("igb",),
-    "rtl8139": ("8139cp",),
-    "vmxnet3": ("vmxnet3",),
-}
-
-
-@dataclass(frozen=True)
-class Backing:
-    """The storage behind a test disk. Equal backings are one extent, in every variant."""
-
-    host: str
-    source: str
-    size: int
-    slot: str
-    format: DiskFormat = "raw"
-
-
-@dataclass(frozen=True)
-class DiskSpec:
-    """One of a guest's test disks."""
-
-    backing: Backing
-    bus: Bus = "scsi"
-    # None: the hypervisor's own default.
-    aio: Aio | None = None
-    iothread: bool = False
-    # Where the guest has a filesystem of it mounted, and whether that outlives the trial.
-    mount: str | None = None
-    keep: bool = False
-    cache: Cache = "none"
-    discard: bool = False
-    # None: the hypervisor's own default.
-    queues: int | None = None
-    # How many IOThreads share its queues, if `iothread` is true.
-    iothreads: int = 1
-    # The least seconds for which it is written before a trial's windows. 0: it isn't.
-    preconditioning: float = 0.0
-
-    @property
-    def iothread_count(self) -> int:
-        """How many IOThreads it has, which may be none."""
-        return self.iothreads if self.iothread else 0
-
-    @property
-    def uses_page_cache(self) -> bool:
-        """Whether its data passes through the host's page cache."""
-        return self.cache not in DIRECT_CACHES
-
-
-@dataclass(frozen=True)
-class PciDevice:
-    """A host's device that a guest gets to itself."""
-
-    address: str
-    # What an s390x guest knows it by. None leaves them to the hypervisor.
-    uid: int | None = None
-    fid: int | None = None
-
-
-@dataclass(frozen=True)
-class NicSpec:
-    """One machine's interface on one network."""
-
-    network: str
-    # The bridge on the guest's host.
-    bridge: str
-    mac: str
-    # With its prefix length.
-    address: str
-    mtu: int
-    # For each subnet, the gateway's address.
-    routes: Mapping[str, str] = field(default_factory=dict)
-    # Frames that the host gathers before it passes them on.
-    rx_frames: int | None = None
-    attach: Literal["tap", "macvtap", "vf", "pci"] = "tap"
-    # The host's interface beneath a macvtap or a virtual function.
-    uplink: str = ""
-    # A macvtap's name on the host. The hypervisor makes it, unless it is `premade`.
-    macvtap: str = ""
-    premade: bool = False
-    # Which of the uplink's virtual functions.
-    function: int = 0
-    device: PciDevice | None = None
-    queues: int = 1
-    # None: vhost-net where the host has it.
-    vhost: bool | None = None
-    # The bridge's kind of port, as libvirt's `<virtualport>` names it. Empty for a Linux bridge.
-    port_type: str = ""
-    model: NicModel = "virtio"
-
-    @property
-    def ip(self) -> str:
-        """Its address, without the prefix length."""
-        return self.address.partition("/")[0]
 
 
 @dataclass(frozen=True)
@@ -215,6 +110,25 @@ class GuestSpec:
             if name not in anyone and value != vars(plain)[name]
         ]
 
+    def beyond(self, applied: Collection[str]) -> list[str]:
+        """All that it asks for that isn't among a hypervisor's `applies`, each as a phrase."""
+        asked: list[tuple[str, str]] = []
+        for name in self.features():
+            value = getattr(self, name)
+            if name in ("disks", "nics"):
+                asked += [
+                    (f"{name}.{key}", f"{_phrase(key, own)} for `{device}`")
+                    for device, spec in value.items()
+                    for key, own in changed_options(spec).items()
+                ]
+            elif name in ("cpu", "ram"):
+                plain = vars(type(value)())
+                own = {f"{name}.{k}": v for k, v in vars(value).items() if v != plain[k]}
+                asked += [(key, _phrase(key, part)) for key, part in own.items()]
+            else:
+                asked.append((name, _phrase(name, value)))
+        return [phrase for key, phrase in asked if key not in applied]
+
     @property
     def start_timeout(self) -> float:
         """For the hypervisor to make or end it. Clearing and locking much memory takes minutes."""
@@ -235,7 +149,7 @@ class GuestSpec:
     @property
     def has_host_devices(self) -> bool:
         """Whether any PCI device of the host is passed through to it."""
-        return bool(self.devices) or any(n.attach in ("vf", "pci") for n in self.nics.values())
+        return bool(self.devices) or any(n.is_passed_through for n in self.nics.values())
 
     def driver_modules(self) -> list[str]:
         """The kernel modules that its emulated disks and NICs need."""
@@ -245,3 +159,9 @@ class GuestSpec:
     def serial(self, disk: str) -> str:
         """The serial number by which the guest finds one of its disks."""
         return f"vbench-disk{list(self.disks).index(disk):03}"
+
+
+def _phrase(key: str, value: object) -> str:
+    if isinstance(value, bool):
+        return f"{key} = {str(value).lower()}"
+    return f"{key} = {value}" if isinstance(value, str | int) else f"a guest's `{key}`"

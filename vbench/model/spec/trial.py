@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vbench.model.settings.kinds import Boot, Setting
-from vbench.model.spec.guest import Backing, DiskSpec, GuestSpec, NicSpec
+from vbench.model.spec.devices import Backing, DiskSpec, NicSpec
+from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.migration import MigrationSpec
 from vbench.model.spec.window import Point, Task, WindowSpec
 

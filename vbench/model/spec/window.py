@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from vbench.model.spec.guest import Backing, Cpus
+from vbench.model.spec.devices import Backing
+from vbench.model.spec.guest import Cpus
 
 # How long before the first warm-up a background workload starts, and after the window it ends.
 BACKGROUND_MARGIN = 4.0

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from vbench.model.errors import Key, Unavailable
-from vbench.model.spec.guest import NicSpec
+from vbench.model.spec.devices import NicSpec
+from vbench.model.spec.leaves import leaves
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.units import counted
-from vbench.plan.changes import leaves
 from vbench.plan.context import Resolution
 from vbench.plan.machines import layout
 from vbench.scenario.site import Site

@@ -5,13 +5,13 @@ from dataclasses import replace
 from vbench.model.errors import InputError, Unavailable, under
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.hypervisor import Hypervisor, stand_in_files
-from vbench.model.settings.kinds import Value
+from vbench.model.settings.kinds import Observation, Value
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.units import counted, format_cpu_list
 from vbench.plan.context import Resolution
 from vbench.plan.machines import layout
-from vbench.plan.machines.device_keys import device_keys, proofs_in_guest
+from vbench.plan.machines.device_proofs import proofs_of
 from vbench.plan.tunings import check_on_hosts
 from vbench.registry import Registry
 from vbench.scenario.loader import Scenario
@@ -55,27 +55,20 @@ def check_guests(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
         with under("hosts", name, "hypervisor"):
             hypervisor = resolution.registry.get(Hypervisor, host.hypervisor)
         facts = resolution.facts[name]
-        proofs = []
+        proofs: list[Observation] = []
         own = [hypervisor.complete(g, facts) for g in trial.guests.values() if g.host == name]
         trial = _with_raised_limits(trial.with_guests(*own), name, hypervisor, resolution)
         for guest in own:
             table = resolution.cell.file.guests[guest.group]
-            keys = list(device_keys(guest, table))
-            lacking = [
-                key.description
-                for key in keys
-                if key.is_unusual and key.name not in hypervisor.device_keys
-            ]
-            for feature in [*lacking, *hypervisor.unsupported(guest, facts)]:
+            lacking = [*hypervisor.unsupported(guest, facts), *guest.beyond(hypervisor.applies)]
+            for feature in lacking:
                 problem = Unavailable(f"{hypervisor.name} on {name} can't provide {feature}")
                 resolution.rule_out(problem, ("guests", guest.group))
             if disturbance := _disturbance(guest, facts):
                 resolution.rule_out(disturbance, ("guests", guest.group))
             if guest.native:  # so that a patch that fits nothing is refused now
                 hypervisor.render(guest, stand_in_files(guest, "/", "/"), facts)
-            proofs += [key.proof for key in keys if key.name in hypervisor.device_keys]
-            if "queues" in hypervisor.device_keys:
-                proofs += proofs_in_guest(guest, table)
+            proofs += proofs_of(guest, table, hypervisor.applies)
             proofs += hypervisor.observations(guest, facts)
         trial = trial.with_settings(*(proof for proof in proofs if proof not in trial.settings))
     return trial

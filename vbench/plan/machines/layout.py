@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from vbench.model.errors import InputError, Key, choose_from
 from vbench.model.facts import HostFacts
-from vbench.model.spec.guest import Backing, DiskSpec, GuestSpec
+from vbench.model.spec.devices import Backing, DiskSpec
+from vbench.model.spec.guest import GuestSpec
+from vbench.model.spec.options import with_options
 from vbench.model.spec.trial import HostSpec, TrialSpec
 from vbench.plan.machines.images import Images
 from vbench.scenario.loader import Cell, Scenario
@@ -67,21 +69,10 @@ def _members(group: str, table: GuestTable, file: ScenarioFile, image: str) -> l
     members = []
     for index in range(table.count):
         name, host = f"{group}-{index}", hosts[index % len(hosts)]
-        disks = {
-            disk: DiskSpec(
-                Backing(host, spec.source or disk, spec.size, f"{name}.{disk}", spec.format),
-                spec.bus,
-                aio=spec.aio,
-                iothread=spec.iothreads > 0,
-                iothreads=max(1, spec.iothreads),
-                cache=spec.cache,
-                discard=spec.discard,
-                queues=spec.queues,
-                mount=spec.mount,
-                keep=spec.keep,
-            )
-            for disk, spec in table.disks.items()
-        }
+        disks = {}
+        for disk, own in table.disks.items():
+            backing = Backing(host, own.source or disk, own.size, f"{name}.{disk}")
+            disks[disk] = with_options(DiskSpec(backing, mount=own.mount, keep=own.keep), own)
         size = (table.vcpus, table.memory, table.boot_timeout)
         guest = GuestSpec(name, group, index, host, image, *size, disks, forwards=table.forward)
         members.append(replace(guest, firmware=table.firmware, machine=table.machine))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from vbench.model.errors import InputError, Key, choose_from
-from vbench.model.spec.guest import NicSpec
+from vbench.model.spec.devices import NicSpec
 from vbench.model.spec.trial import TrialSpec
 
 # From the range that is set aside for benchmarks.

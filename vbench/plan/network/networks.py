@@ -1,36 +1,22 @@
 """Adds a cell's networks to its trial: what their plugins build, and the NICs on them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 from vbench.model.errors import InputError, Unavailable, choose_from, under
-from vbench.model.plugins.network import Network, NetworkContext, Uplink
+from vbench.model.plugins.network import NetworkContext, Uplink
 from vbench.model.settings.kinds import Value
 from vbench.model.settings.knob import Knob
-from vbench.model.spec.guest import NicSpec
+from vbench.model.spec.devices import NicSpec
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.context import NotGranted, Resolution
 from vbench.plan.machines import layout
 from vbench.plan.network.addresses import DEFAULT_SUBNETS, Routing, Subnet
-from vbench.plan.network.attachments import attach_nics
+from vbench.plan.network.attachments import PlannedNetwork, attach_nics
 from vbench.scenario.plugins import configure_network
 from vbench.scenario.tables.file import ScenarioFile
-from vbench.scenario.tables.plugins import NetworkTable
 
 STANDARD_MTU = 1500
-
-
-@dataclass
-class PlannedNetwork:
-    name: str
-    table: NetworkTable
-    plugin: Network[Any]
-    params: Any
-    hosts: list[str]
-    # Only where the network uses them.
-    uplinks: dict[str, Uplink] = field(default_factory=dict)
-    largest_mtu: int = STANDARD_MTU
 
 
 def connect(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
@@ -56,9 +42,8 @@ def connect(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
                 "it overlaps another network's", "Change it.", ("networks", name, "subnet")
             )
         subnets[name] = subnet
-    bridged = {network.name for network in planned if network.plugin.has_bridge}
-    refused = {network.name for network in planned if not network.hosts}
-    trial = attach_nics(_address(trial, file, wanted, subnets), bridged, refused, resolution)
+    by_name = {network.name: network for network in planned}
+    trial = attach_nics(_address(trial, file, wanted, subnets), by_name, resolution)
     for index, network in enumerate(planned):
         for host in network.hosts:
             context = _context(network, index, subnets[network.name], host, trial)
@@ -137,13 +122,13 @@ def _plan_network(name: str, guests_hosts: Sequence[str], resolution: Resolution
     with under(*key):
         plugin, params = configure_network(resolution.registry, table)
     hosts = list(dict.fromkeys([*named, *guests_hosts]))
-    network = PlannedNetwork(name, table, plugin, params, hosts)
+    network = PlannedNetwork(name, table, plugin, params, hosts, STANDARD_MTU)
     try:
         _check(network, resolution)
     except Unavailable as error:
         resolution.refuse(error, key)
         # The rest of the trial is still planned, with what needs no uplink.
-        return PlannedNetwork(name, table, plugin, params, hosts[:1] if plugin.has_bridge else [])
+        return replace(network, hosts=hosts[:1] if plugin.has_bridge else [], uplinks={})
     except InputError as error:
         raise error.under(*key) from None
     return network

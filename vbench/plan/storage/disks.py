@@ -2,7 +2,7 @@
 
 from vbench.model.errors import InputError, Unavailable
 from vbench.model.plugins.storage import VolumeNeed
-from vbench.model.spec.guest import Backing
+from vbench.model.spec.devices import Backing
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.context import Grant, Obstacle, Resolution
 from vbench.testbed.disks import device_fault

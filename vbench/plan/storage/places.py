@@ -7,7 +7,7 @@ from dataclasses import replace
 from vbench.model.errors import InputError
 from vbench.model.facts import Device, HostFacts
 from vbench.model.plugins.hypervisor import Hypervisor
-from vbench.model.spec.guest import DIRECT_CACHES, Backing
+from vbench.model.spec.devices import DIRECT_CACHES, Backing
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.units import format_size
 from vbench.plan.context import Obstacle

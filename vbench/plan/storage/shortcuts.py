@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from vbench.model.results.run import Shortcut
-from vbench.model.spec.guest import DIRECT_CACHES
+from vbench.model.spec.devices import DIRECT_CACHES
 from vbench.model.spec.trial import ROOT_DISK, TrialSpec
 from vbench.plan.storage.uses import disk_uses
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from vbench.agent.calls.window import DISKS
-from vbench.model.spec.guest import Backing
+from vbench.model.spec.devices import Backing
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import Job, Task, WorkloadSpec
 

@@ -9,7 +9,8 @@ from vbench.agent.calls.window import DISKS
 from vbench.model.errors import InputError, Unavailable, choose_from, under
 from vbench.model.facts import Device
 from vbench.model.plugins.workload import Disk, JobContext, Workload
-from vbench.model.spec.guest import Backing, Cpus
+from vbench.model.spec.devices import Backing
+from vbench.model.spec.guest import Cpus
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import (
     BACKGROUND_MARGIN,

@@ -69,6 +69,9 @@ class CapacityLimitTable(LimitTable):
     machine: Literal["all", "each"] = "all"
     """Whether the workload's total must keep to it, or each guest's own figure."""
 
+    def is_for_each(self) -> bool:
+        return self.machine == "each"
+
 
 class CapacityTable(Params):
     key: Strings = Field(min_length=1)

@@ -1,18 +1,37 @@
 """The tables of a guest's disks, NICs and PCI devices."""
 
 from ipaddress import IPv4Address, IPv4Network
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
     WithJsonSchema,
+    create_model,
 )
 
 from vbench.model.params import Count, Name, Params, Size, Strings
-from vbench.model.spec.guest import Aio, Bus, Cache, DiskFormat, NicModel
+from vbench.model.spec.devices import DiskSpec, NicSpec
+from vbench.model.spec.options import options_of
 from vbench.scenario.tables.plugins import TuningTable
+
+
+def _table_of(spec: Any) -> type[Params]:
+    """A table with a key for each of a device's options."""
+    keys: dict[str, Any] = {
+        name: (one.type, Field(one.default, description=one.description))
+        for name, one in options_of(spec).items()
+        if one.description
+    }
+    return create_model(f"{spec.__name__}Options", __base__=Params, **keys)
+
+
+if TYPE_CHECKING:
+    _DiskOptions: TypeAlias = Params
+    _NicOptions: TypeAlias = Params
+else:
+    _DiskOptions, _NicOptions = _table_of(DiskSpec), _table_of(NicSpec)
 
 
 def _disk_size(size: int) -> int:
@@ -38,21 +57,7 @@ def _plugin_by_name(value: object) -> object:
     raise ValueError(f'{value!r} names no way to precondition; write "steady"')
 
 
-class GuestDisk(HostDisk):
-    bus: Bus = "scsi"
-    """The controller: virtio-scsi, virtio-blk, or an emulated NVMe or SATA one."""
-    cache: Cache = "none"
-    """How the host caches it. Only "none" and "directsync" go round the host's page cache."""
-    aio: Aio | None = None
-    """How QEMU submits I/O to the host. By default, the hypervisor's own choice."""
-    format: DiskFormat = "raw"
-    """The format of its image on the host."""
-    discard: bool = False
-    """Passes the guest's discards on to the host's storage."""
-    queues: Annotated[Count, Field(ge=1, le=256)] | None = None
-    """Its controller's request queues. By default, QEMU gives one for each vCPU."""
-    iothreads: Annotated[Count, Field(ge=0, le=64)] = 0
-    """Threads of its own for its I/O. Several share the queues."""
+class GuestDisk(HostDisk, _DiskOptions):
     precondition: Annotated[
         TuningTable | None,
         BeforeValidator(_plugin_by_name),
@@ -68,17 +73,12 @@ class GuestDisk(HostDisk):
     """Formats it only once, so that its files last from trial to trial, and for all variants."""
 
 
-class GuestNic(Params):
+class GuestNic(_NicOptions):
     network: Strings = Field(min_length=1)
     """A network, or a list with one for each member."""
-    attach: Literal["tap", "macvtap", "vf", "pci"] | None = None
-    """A tap on a bridge. On a direct network: macvtap, a virtual function or the whole NIC."""
-    model: NicModel = "virtio"
-    """The device that the guest sees behind a tap or macvtap."""
-    queues: Annotated[Count, Field(ge=1, le=256)] = 1
-    """Queue pairs of a tap or macvtap."""
-    vhost: bool | None = None
-    """Whether vhost-net serves a tap or macvtap, or QEMU. By default, vhost-net if it can."""
+    attach: str | None = None
+    """One of its network's attachments. A bridge has "tap". A direct network has "macvtap", "vf"
+    for a virtual function, and "pci" for the whole NIC. By default, the first."""
     address: IPv4Address | None = None
     """The first member's address. By default, the next that is free."""
     routes: dict[IPv4Network, IPv4Address] = {}

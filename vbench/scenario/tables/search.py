@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     model_validator,
 )
@@ -36,6 +37,10 @@ class LimitTable(Objective):
             raise ValueError("the limit is unclear; give either `change` or `value`")
         return self
 
+    def is_for_each(self) -> bool:
+        """Whether each guest's own figure must keep to it, and not their total."""
+        return False
+
 
 class ValueRange(Params):
     min: int | float
@@ -54,8 +59,25 @@ class ValueRange(Params):
         return list(dict.fromkeys(round(value, digits) for value in exact))
 
 
+Choices = Annotated[list[Any], Field(min_length=1)] | ValueRange
+
+
+def _with_dotted_keys(table: object) -> object:
+    """TOML reads a dotted key without quotes as tables within tables."""
+    if not isinstance(table, dict):
+        return table
+    flat: dict[str, object] = {}
+    for key, value in table.items():
+        inner = _with_dotted_keys(value)
+        if isinstance(inner, dict) and inner and not {"min", "max"} & inner.keys():
+            flat |= {f"{key}.{rest}": own for rest, own in inner.items()}
+        else:
+            flat[key] = value
+    return flat
+
+
 class Candidate(TuningTable):
-    ranges: dict[str, Annotated[list[Any], Field(min_length=1)] | ValueRange] = {}
+    ranges: dict[str, Choices] = {}
     """For each parameter to vary: a list of values, or { min, max, steps }."""
 
 
@@ -72,4 +94,8 @@ class SearchTable(Params):
     trials: Annotated[Count, Field(ge=8, le=MAX_ITERATIONS)] = 256
     """The most combinations to boot and measure, repeats included."""
     tunings: dict[str, Candidate] = {}
-    """What to try on top of the baseline. By default, the tunings of the other variants."""
+    """Tunings to try on top of the baseline. Without these or `keys`, the search takes whatever the
+    other variants change."""
+    keys: Annotated[dict[str, Choices], BeforeValidator(_with_dotted_keys)] = {}
+    """For each dotted key, the values to try in place of the baseline's: a list, or
+    { min, max, steps }."""

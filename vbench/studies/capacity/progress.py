@@ -7,7 +7,7 @@ from vbench.model.results.capacity import FAILURE
 from vbench.model.results.run import WindowRecord
 from vbench.model.units import format_value
 from vbench.scenario.tables.capacity import Number
-from vbench.studies.capacity.limits import Judgement, Limits
+from vbench.studies.capacity.judge import Judgement, LoadJudge
 from vbench.studies.capacity.strategy import FRESH, LoadChoice, LoadStrategy, Outcome, Verdict
 
 
@@ -27,7 +27,7 @@ class Tried:
 @dataclass(frozen=True)
 class CapacityProgress:
     tried: Sequence[Tried]
-    limits: Limits
+    limits: LoadJudge
     values: Sequence[Number]
     most: int
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from vbench.analysis.table import agree, point_key
 from vbench.engine.schedule import RecordedWindows, Schedule, ScheduledTrial
-from vbench.engine.study import Ending
+from vbench.engine.study import Conclusion, Study
 from vbench.model.errors import InputError
 from vbench.model.grouping import grouped
 from vbench.model.results.capacity import Capacity, Curve
@@ -16,11 +16,11 @@ from vbench.model.spec.window import Point
 from vbench.plan.planner import Plan
 from vbench.scenario.loader import Scenario
 from vbench.scenario.tables.capacity import Number
-from vbench.studies.capacity.limits import Limits
+from vbench.studies.capacity.judge import LoadJudge
 from vbench.studies.capacity.loads import Loads, Refusal
 from vbench.studies.capacity.progress import CapacityProgress, Tried
 from vbench.studies.capacity.strategy import LoadChoice
-from vbench.studies.tune.goal import check_metrics, measured_workloads
+from vbench.studies.limits import limits_of
 
 SEARCHING, CONFIRMING = "searching", "confirming"
 EXAMPLE = (
@@ -40,7 +40,7 @@ class CapacityCase:
     refusal: Refusal | None
 
 
-class CapacityStudy:
+class CapacityStudy(Study):
     """A subject's trials are its iterations, whichever values they have."""
 
     def __init__(
@@ -54,10 +54,7 @@ class CapacityStudy:
         self._places = {str(value): place for place, value in enumerate(loads.values)}
         self.budget = scenario.header.run.budget
         self.plan = _without_unreached(loads)
-        default = next(iter(measured_workloads(self.plan)))
-        keys = [("capacity", "limits", n) for n in range(len(table.limits))]
-        check_metrics(self.plan, dict(zip(keys, table.limits, strict=True)), default)
-        self._limits = Limits(table.limits, default, loads.axis)
+        self._limits = LoadJudge(limits_of(self.plan, table.limits, "capacity"), loads.axis)
         self._subjects = list(self._find_subjects())
         self._results = self.plan.trials
 
@@ -91,16 +88,16 @@ class CapacityStudy:
     def _trials(self, subject: CapacityCase, place: int) -> list[TrialSpec]:
         return self._limited(self._loads.plan(subject.variant, place).trials, subject.point)
 
-    def _records(self, subject: CapacityCase, history: RecordedWindows) -> list[WindowRecord]:
-        own = (record for record in history.records if record.variant == subject.variant)
+    def _records(self, subject: CapacityCase, recorded: RecordedWindows) -> list[WindowRecord]:
+        own = (record for record in recorded.records if record.variant == subject.variant)
         return [record for record in own if agree(subject.point, record.params)]
 
     def _probe_of(self, record: WindowRecord) -> LoadChoice:
         return LoadChoice(self._places[record.params[self._loads.axis]], record.stage == CONFIRMING)
 
-    def _progress(self, subject: CapacityCase, history: RecordedWindows) -> CapacityProgress:
+    def _progress(self, subject: CapacityCase, recorded: RecordedWindows) -> CapacityProgress:
         """A resumed search may have less room, and then forgets the trials beyond that."""
-        records = self._records(subject, history)
+        records = self._records(subject, recorded)
         least = [record for record in records if self._probe_of(record).place == 0]
         trials = [
             Tried(iteration, self._probe_of(own[0]), own, self._limits.judge(own, least))
@@ -112,51 +109,51 @@ class CapacityStudy:
         )
 
     def _step(
-        self, subject: CapacityCase, probe: LoadChoice, iteration: int, history: RecordedWindows
+        self, subject: CapacityCase, probe: LoadChoice, iteration: int, recorded: RecordedWindows
     ) -> ScheduledTrial | None:
         schedule = Schedule(self._trials(subject, probe.place), iteration, self._seed)
         for step in schedule.steps(iteration):
-            if missing := [w for w in step.windows if not history.has(iteration, step.trial, w)]:
+            if missing := [w for w in step.windows if not recorded.has(iteration, step.trial, w)]:
                 stage = CONFIRMING if probe.is_fresh else SEARCHING
                 return replace(step, windows=missing, stage=stage)
         return None
 
-    def _open(self, history: RecordedWindows) -> list[tuple[CapacityCase, LoadChoice, int]]:
+    def _open(self, recorded: RecordedWindows) -> list[tuple[CapacityCase, LoadChoice, int]]:
         """Each search that goes on, with its next trial and that trial's number."""
-        if self.budget and sum(record.seconds for record in history.records) >= self.budget:
+        if self.budget and sum(record.seconds for record in recorded.records) >= self.budget:
             return []
         found = []
         for subject in self._subjects:
-            probe = self._progress(subject, history).next()
-            done = max((record.iteration for record in self._records(subject, history)), default=0)
+            probe = self._progress(subject, recorded).next()
+            done = max((record.iteration for record in self._records(subject, recorded)), default=0)
             if probe:
                 found.append((subject, probe, done + 1))
         return found
 
-    def _unfinished(self, history: RecordedWindows) -> ScheduledTrial | None:
+    def _unfinished(self, recorded: RecordedWindows) -> ScheduledTrial | None:
         """The rest of the trial that the latest window was of."""
-        for record in history.records[-1:]:
+        for record in recorded.records[-1:]:
             probe = self._probe_of(record)
             for subject in self._subjects:
                 is_own = subject.variant == record.variant and agree(subject.point, record.params)
                 if is_own and probe.place < subject.room:
-                    return self._step(subject, probe, record.iteration, history)
+                    return self._step(subject, probe, record.iteration, recorded)
         return None
 
-    def next(self, history: RecordedWindows) -> ScheduledTrial | None:
-        if step := self._unfinished(history):
+    def next(self, recorded: RecordedWindows) -> ScheduledTrial | None:
+        if step := self._unfinished(recorded):
             return step
-        waiting = self._open(history)
+        waiting = self._open(recorded)
         if not waiting:
-            self._results = self._at_capacity(history)
+            self._results = self._at_capacity(recorded)
             return None
         # In turn and shuffled, so that drift over time falls on no variant in particular.
-        random.Random(f"{self._seed}:{len(history.records)}").shuffle(waiting)
-        return self._step(*min(waiting, key=lambda one: one[2]), history)
+        random.Random(f"{self._seed}:{len(recorded.records)}").shuffle(waiting)
+        return self._step(*min(waiting, key=lambda one: one[2]), recorded)
 
-    def left(self, history: RecordedWindows) -> tuple[int, float]:
+    def left(self, recorded: RecordedWindows) -> tuple[int, float]:
         windows, seconds = 0, 0.0
-        for subject, _, number in self._open(history):
+        for subject, _, number in self._open(recorded):
             own = [trial for trial in self.plan.trials if trial.variant == subject.variant]
             count = max(1, self._table.trials - number + 1)
             for trial in self._limited(own, subject.point):
@@ -167,24 +164,24 @@ class CapacityStudy:
     def results(self) -> Sequence[TrialSpec]:
         return self._results
 
-    def _at_capacity(self, history: RecordedWindows) -> list[TrialSpec]:
+    def _at_capacity(self, recorded: RecordedWindows) -> list[TrialSpec]:
         trials: dict[object, TrialSpec] = {}
         for subject in self._subjects:
-            place = max(0, self._progress(subject, history).verdict().border.within)
+            place = max(0, self._progress(subject, recorded).verdict().border.within)
             trials |= {(t.variant, point_key(t.point)): t for t in self._trials(subject, place)}
         return list(trials.values())
 
-    def ending(self, history: RecordedWindows) -> Ending:
+    def conclusion(self, recorded: RecordedWindows) -> Conclusion:
         axes = {axis.name: list(axis.points) for axis in self.plan.scenario.axes}
-        places = sorted({0, *(self._probe_of(record).place for record in history.records)})
+        places = sorted({0, *(self._probe_of(record).place for record in recorded.records)})
         axes[self._loads.axis] = [str(self._loads.values[place]) for place in places]
-        if self._open(history) or self._unfinished(history):
-            return Ending(False, info={"axes": axes})
-        progress = [(subject, self._progress(subject, history)) for subject in self._subjects]
+        if self._open(recorded) or self._unfinished(recorded):
+            return Conclusion(False, info={"axes": axes})
+        progress = [(subject, self._progress(subject, recorded)) for subject in self._subjects]
         found = [self._capacity(subject, own) for subject, own in progress if own.tried]
         is_short = any(own.next() for _, own in progress)
         notes = ["The search stopped early, at the end of `run.budget`."] if is_short else []
-        return Ending(True, is_short, notes, {"axes": axes, "capacity": found})
+        return Conclusion(True, is_short, notes, {"axes": axes, "capacity": found})
 
     def _capacity(self, subject: CapacityCase, progress: CapacityProgress) -> Capacity:
         def value(place: int) -> Number | None:

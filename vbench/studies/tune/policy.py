@@ -16,7 +16,7 @@ NEEDLESS_CHANGE = 0.025
 
 
 @dataclass(frozen=True)
-class Choice:
+class LevelChoice:
     """One level's part of the policy."""
 
     config: Config
@@ -35,7 +35,7 @@ class Policy:
         """`strategies` has one for each level, in the order of the loads."""
         self._strategies = strategies
         self._off = off
-        self.choices: dict[str, Choice] = {}
+        self.choices: dict[str, LevelChoice] = {}
 
     @property
     def spent(self) -> int:
@@ -64,13 +64,13 @@ class Policy:
                 yield from strategy.confirm_whole(config)
                 self.choices[level] = self._judged(strategy, config)
             else:
-                self.choices[level] = Choice(config, "nothing was found to help", config)
+                self.choices[level] = LevelChoice(config, "nothing was found to help", config)
 
         if not any(choice.is_confirmed for choice in self.choices.values()):
             why = "what led the search did not beat the baseline afresh"
             for level, choice in self.choices.items():
                 if active(choice.config):
-                    self.choices[level] = Choice(self._off, why, choice.tested, choice.gain)
+                    self.choices[level] = LevelChoice(self._off, why, choice.tested, choice.gain)
 
     def _as_good_as_any(
         self, race: Race, allowed: Sequence[Config], own: Config
@@ -88,18 +88,18 @@ class Policy:
             kept.pop(self._off, None)
         return kept or {self._off: 0.0}
 
-    def _judged(self, strategy: Strategy, config: Config) -> Choice:
+    def _judged(self, strategy: Strategy, config: Config) -> LevelChoice:
         finding = strategy.finding
         gain = finding.gain
         if gain is UNKNOWN:
-            return Choice(self._off, "what led the search gave no valid figure", config, gain)
+            return LevelChoice(self._off, "what led the search gave no valid figure", config, gain)
         if finding.objection:
-            return Choice(self._off, f"what led the search {finding.objection}", config, gain)
+            return LevelChoice(self._off, f"what led the search {finding.objection}", config, gain)
         if gain.size + gain.margin(0.025) < 0:
-            return Choice(self._off, "what led the search did worse afresh", config, gain)
+            return LevelChoice(self._off, "what led the search did worse afresh", config, gain)
         if gain.is_real(0.025):
-            return Choice(config, "it beat the baseline in fresh trials", config, gain)
-        return Choice(
+            return LevelChoice(config, "it beat the baseline in fresh trials", config, gain)
+        return LevelChoice(
             config, "no gain is shown here, and no loss that calls for a change", config, gain
         )
 

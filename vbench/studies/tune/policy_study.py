@@ -36,7 +36,7 @@ class PolicyStudy(Rounds):
         return self._policy
 
     def _tuning(self, config: Config) -> str:
-        return self._space.name(config) if active(config) else NO_TUNING
+        return self._space.name(self._space.possible(config)) if active(config) else NO_TUNING
 
     def _found(self) -> dict[str, Any]:
         choices, objective = self._policy.choices, self._goal.description
@@ -80,7 +80,7 @@ class PolicyStudy(Rounds):
         changes = []
         for level, choice in self._policy.choices.items():
             where = f"{self._per}={level}"
-            plan = self._space.plan_of({WINNER: choice.config}, level)
+            plan = self._space.plan_of({WINNER: self._space.possible(choice.config)}, level)
             trials += [self._labelled(trial, level) for trial in plan.trials]
             changes += [f"{where}: {line}" for line in plan.variants[-1].changes or [NO_TUNING]]
             if choice.tested != choice.config:

@@ -1,20 +1,20 @@
 """Runs the rounds of a search among tunings as trials."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 from vbench.engine.schedule import REPEAT_SHARE, RecordedWindows, Schedule, ScheduledTrial, repeats
-from vbench.engine.study import Ending
+from vbench.engine.study import Conclusion, Study
 from vbench.model.errors import InputError, VbenchError
 from vbench.model.grouping import grouped
 from vbench.model.results.run import WINNER
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import WindowSpec
-from vbench.model.units import format_duration
+from vbench.model.units import counted, format_duration
 from vbench.plan.planner import Plan
 from vbench.plan.storage.shortcuts import shortcuts
 from vbench.studies.tune.goal import Goal
@@ -37,8 +37,8 @@ class Chooser(Protocol):
     def winner_at(self, level: str) -> Config: ...
 
 
-class Rounds(ABC):
-    """A resumed search replays its rounds from the history, and so makes the same choices."""
+class Rounds(Study):
+    """A resumed search replays its rounds from the record, and so makes the same choices."""
 
     def __init__(self, space: Space, seed: int) -> None:
         self.plan = space.plan
@@ -67,9 +67,8 @@ class Rounds(ABC):
         fewest = Strategy.fewest_trials(len(space.factors))
         if self._allowance(0) < fewest:
             time = format_duration(fewest * self._estimate)
-            message = (
-                f"{len(space.factors)} tunings take at least {fewest} trials, and about {time}"
-            )
+            factors = counted(len(space.factors), "factor")
+            message = f"a search among {factors} takes at least {fewest} trials, and about {time}"
             error = InputError(
                 message, "Allow more `trials` and `budget`, or try fewer.", ("search",)
             )
@@ -86,7 +85,7 @@ class Rounds(ABC):
         """For run.json, once the last round is over."""
 
     def _strategy_for(self, level: str) -> Strategy:
-        values = [len(factor.values) for factor in self._space.factors]
+        values = [len(factor.choices) for factor in self._space.factors]
         return Strategy(values, self._allowance, self._space.needs, self._goal, level)
 
     def _wanted(self, trial: TrialSpec) -> list[WindowSpec]:
@@ -101,54 +100,57 @@ class Rounds(ABC):
             each = self._seconds / self._chooser.spent * len(self._levels)
         return min(self._most, int(self.budget / each)) if self.budget else self._most
 
-    def _names(self, round_: Round) -> dict[str, Config]:
+    def _names(self, round_: Round) -> list[str]:
+        """Of what is run for each of its combinations. Two may come to the same."""
         winner = self._chooser.winner_at(round_.level) if round_.stage == CONFIRMING else None
-        return {WINNER if c == winner else self._space.name(c): c for c in round_.configs}
+        space = self._space
+        return [WINNER if c == winner else space.name(space.possible(c)) for c in round_.configs]
 
-    def next(self, history: RecordedWindows) -> ScheduledTrial | None:
+    def next(self, recorded: RecordedWindows) -> ScheduledTrial | None:
         while round_ := self._round:
             names = self._names(round_)
             if round_ not in self._plans:
-                self._plans = {round_: self._space.plan_of(names, round_.level)}
+                configs = dict(zip(names, map(self._space.possible, round_.configs), strict=True))
+                self._plans = {round_: self._space.plan_of(configs, round_.level)}
             plan = self._plans[round_]
             if round_.stage == CONFIRMING:
                 self._confirming = plan
             trials = [
                 replace(t, windows=self._wanted(t)) for t in plan.trials if t.variant in names
             ]
-            self._refuse_another_course(round_, history)
+            self._refuse_another_course(round_, recorded)
             steps = Schedule(trials, self._number, self._seed).steps(self._number)
             for step in steps:
-                missing = [w for w in step.windows if not history.has(self._number, step.trial, w)]
+                missing = [w for w in step.windows if not recorded.has(self._number, step.trial, w)]
                 if missing:
                     return replace(step, windows=missing, stage=round_.stage)
             # The search itself can do without a trial, and the results can't. A round that later
             # ones were chosen from must stay as it was.
-            if round_.stage == CONFIRMING and history.latest == self._number:
-                for step in repeats(steps, history) if self._has_room(history) else ():
+            if round_.stage == CONFIRMING and recorded.latest == self._number:
+                for step in repeats(steps, recorded) if self._has_room(recorded) else ():
                     return step
-            self._answer(round_, history)
+            self._answer(round_, recorded)
         return None
 
-    def _refuse_another_course(self, round_: Round, history: RecordedWindows) -> None:
+    def _refuse_another_course(self, round_: Round, recorded: RecordedWindows) -> None:
         """Another release may have drawn other conclusions from the same rounds."""
-        recorded = {(r.stage, r.variant) for r in history.records if r.iteration == self._number}
-        if not recorded <= {(round_.stage, name) for name in self._names(round_)}:
+        seen = {(r.stage, r.variant) for r in recorded.records if r.iteration == self._number}
+        if not seen <= {(round_.stage, name) for name in self._names(round_)}:
             message = f"the search's round {self._number} is not the one that vbench would now run"
             raise InputError(message, "Another release began it. Start a new search.")
 
-    def _has_room(self, history: RecordedWindows) -> bool:
-        return history.repeats.total() < REPEAT_SHARE * len(history.records)
+    def _has_room(self, recorded: RecordedWindows) -> bool:
+        return recorded.repeats.total() < REPEAT_SHARE * len(recorded.records)
 
-    def _answer(self, round_: Round, history: RecordedWindows) -> None:
-        records = [record for record in history.records if record.iteration == self._number]
+    def _answer(self, round_: Round, recorded: RecordedWindows) -> None:
+        records = [record for record in recorded.records if record.iteration == self._number]
         by_variant = grouped(records, lambda record: record.variant)
         answers = [self._goal.result(by_variant.get(name, ())) for name in self._names(round_)]
         self._seconds += sum(record.seconds for record in records)
         self._number += 1
         if all(answer.score is None for answer in answers):
             # That says nothing of any combination, so the same round is run again.
-            self._blanks += any(r is records[-1] for r in history.records[history.inherited :])
+            self._blanks += any(r is records[-1] for r in recorded.records[recorded.inherited :])
             if self._blanks >= MOST_BLANKS:
                 raise VbenchError(f"no combination gave a valid figure: {self._goal.failure}")
             return
@@ -158,24 +160,24 @@ class Rounds(ABC):
         except StopIteration:
             self._round = None
 
-    def left(self, history: RecordedWindows) -> tuple[int, float]:
+    def left(self, recorded: RecordedWindows) -> tuple[int, float]:
         most = self._allowance(0) * self._windows
-        windows = max(1, most - len(history.records)) if self._round else 0
+        windows = max(1, most - len(recorded.records)) if self._round else 0
         return windows, windows / self._windows * self._estimate
 
     def results(self) -> Sequence[TrialSpec]:
         return self._confirming.trials
 
-    def ending(self, history: RecordedWindows) -> Ending:
+    def conclusion(self, recorded: RecordedWindows) -> Conclusion:
         found = None if self._round else self._found()
         plan = self._confirming
         known: dict[str, Any] = {"variants": plan.variants, "cpu_maps": plan.cpu_maps}
         known["shortcuts"] = shortcuts(plan.trials)
         if found is None:
-            return Ending(False, info=known)
-        trials = {(r.stage or "confirming", r.iteration, r.variant): None for r in history.records}
+            return Conclusion(False, info=known)
+        trials = {(r.stage or "confirming", r.iteration, r.variant): None for r in recorded.records}
         found["trials"] = dict(Counter(stage for stage, _, _ in trials))
-        return Ending(True, notes=[found["verdict"]], info={**known, "search": found})
+        return Conclusion(True, notes=[found["verdict"]], info={**known, "search": found})
 
     def _change(self, gain: Effect) -> list[float] | None:
         """The change in the objective, and its 95% interval."""
@@ -186,11 +188,6 @@ class Rounds(ABC):
 
     def _settings(self, config: Config) -> list[dict[str, Any]]:
         return [
-            {
-                "tuning": factor.name,
-                "label": factor.label(value),
-                "params": {**factor.table, **factor.values[value]},
-            }
-            for factor, value in zip(self._space.factors, config, strict=True)
-            if value is not None
+            {"tuning": factor.name, "label": choice.label, "params": choice.params}
+            for factor, choice in self._space.chosen(self._space.possible(config))
         ]

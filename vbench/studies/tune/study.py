@@ -20,7 +20,8 @@ class TuneStudy(Rounds):
 
     def _found(self) -> dict[str, Any]:
         finding, factors, goal = self._strategy.finding, self._space.factors, self._goal
-        name = self._space.name(finding.winner)
+        winner = self._space.possible(finding.winner)
+        name = self._space.name(winner)
         if finding.is_confirmed:
             verdict = f"The best combination is {name}, which the results call `{WINNER}`."
         elif not active(finding.winner):
@@ -31,7 +32,7 @@ class TuneStudy(Rounds):
         else:
             objection = finding.objection or "did not beat the baseline afresh"
             verdict = f"Nothing is confirmed: {name} led the search, and {objection}."
-        kept = zip(active(finding.winner), self._settings(finding.winner), strict=True)
+        kept = zip(active(winner), self._settings(winner), strict=True)
         dropped = {
             factors[index].name: why
             for index, why in finding.dropped.items()

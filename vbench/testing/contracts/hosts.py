@@ -10,7 +10,9 @@ from vbench.model.plugins.check import Check
 from vbench.model.plugins.hypervisor import AGENT_CHANNEL, Hypervisor, stand_in_files
 from vbench.model.plugins.rule import Rule, RuleContext
 from vbench.model.plugins.storage import Server, Storage, StorageContext
+from vbench.model.spec.devices import DiskSpec, NicSpec
 from vbench.model.spec.guest import CpuSpec, GuestSpec
+from vbench.model.spec.options import options_of
 from vbench.testing.contracts.case import Case, need, need_usable
 from vbench.testing.planning import plan_trial
 
@@ -28,10 +30,20 @@ def hypervisor(plugin: Hypervisor, case: Case) -> None:
         "NICs": replace(guest, nics=full.nics),
         "more memory": replace(guest, memory=2 * guest.memory),
         "huge pages": guest.with_ram(page_size=2 << 20),
+        "UEFI": replace(guest, firmware="uefi"),
     }.items():
-        if not plugin.unsupported(other, facts):
+        if not plugin.unsupported(other, facts) and not other.beyond(plugin.applies):
             changed = plugin.render(other, stand_in_files(other, "/image", "/disks"), facts)
             need(changed != text, f"it must provide {what}, or list that as unsupported")
+    for name in plugin.applies:
+        need(name in _applicable(guest), f"`applies` has `{name}`, which no guest has")
+
+
+def _applicable(guest: GuestSpec) -> set[str]:
+    parts = {"cpu": vars(guest.cpu), "ram": vars(guest.ram)}
+    devices = {"disks": options_of(DiskSpec), "nics": options_of(NicSpec)}
+    inner = {f"{part}.{name}" for part, names in {**parts, **devices}.items() for name in names}
+    return inner | (vars(guest).keys() - {*parts, *devices})
 
 
 def check(plugin: Check, case: Case) -> None:

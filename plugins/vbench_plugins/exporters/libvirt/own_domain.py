@@ -9,6 +9,7 @@ from vbench.api import DiskSpec, GuestSpec, HostFacts, NicSpec, Origin, format_c
 from vbench_plugins.exporters.own_vm import changed_disks, changed_nics
 from vbench_plugins.hypervisors.libvirt import defined_devices
 from vbench_plugins.hypervisors.libvirt.compute import add_cpu, add_memory
+from vbench_plugins.hypervisors.libvirt.disk_options import write_options
 from vbench_plugins.hypervisors.libvirt.disks import target_name
 from vbench_plugins.hypervisors.libvirt.xml import Element, add, attribute
 
@@ -52,12 +53,7 @@ def _remove(parent: Element, *paths: str) -> None:
 
 
 def _change_disk(root: Element, disk: Element, old: DiskSpec, new: DiskSpec) -> None:
-    if old.cache != new.cache:
-        _child(disk, "driver").set("cache", new.cache)
-    if old.aio != new.aio:
-        _set(_child(disk, "driver"), "io", new.aio)
-    if old.discard != new.discard:
-        _set(_child(disk, "driver"), "discard", "unmap" if new.discard else None)
+    write_options(disk, new, before=old)
     has_moved = old.bus != new.bus
     if has_moved:
         _move(root, disk, new.bus)
@@ -69,8 +65,8 @@ def _change_disk(root: Element, disk: Element, old: DiskSpec, new: DiskSpec) -> 
         )
     if old.queues != new.queues or (has_moved and new.queues):
         _set(_child(owner, "driver"), "queues", new.queues)
-    if old.iothread_count != new.iothread_count or (has_moved and new.iothread):
-        _set_iothreads(root, _child(owner, "driver"), new.iothread_count)
+    if old.iothreads != new.iothreads or (has_moved and new.iothreads):
+        _set_iothreads(root, _child(owner, "driver"), new.iothreads)
 
 
 def _move(root: Element, disk: Element, bus: str) -> None:
@@ -193,8 +189,8 @@ def _change_pins(root: Element, before: GuestSpec, after: GuestSpec) -> None:
     }
     if "all" in changed:
         _set(_child(root, "vcpu"), "cpuset", cpus("all"))
-    has_new_iothreads = sum(d.iothread_count for d in after.disks.values()) > sum(
-        d.iothread_count for d in before.disks.values()
+    has_new_iothreads = sum(d.iothreads for d in after.disks.values()) > sum(
+        d.iothreads for d in before.disks.values()
     )
     if has_new_iothreads and "iothread" in after.pins:
         changed.add("iothread")

@@ -23,7 +23,7 @@ class QmCommands(Exporter):
             files |= node.scripts(host, own)
             left = [change for change in left if change not in own]
         for name, guest in context.trial.guests.items():
-            own = [change for change in left if change.on == name and hook.command(change)]
+            own = [change for change in left if change.on == name and hook.expresses(change)]
             left = [change for change in left if change not in own]
             if context.origin:
                 if name == context.origin.guest:
@@ -56,6 +56,6 @@ def _of_origin(context: ExportContext, origin: Origin, of_threads: list[Change])
             own_config.as_text(old), own_config.as_text(new), f"{stem}.conf"
         )
     lacking = [
-        what for what in options.unsupported(after) if what not in options.unsupported(before)
+        what for what in options.inexpressible(after) if what not in options.inexpressible(before)
     ]
     return Export(files, [*own_vm.omitted(origin, before, after), *lacking])

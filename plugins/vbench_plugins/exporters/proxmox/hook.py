@@ -1,11 +1,11 @@
 """The script that Proxmox runs once a VM has started, for what concerns its threads."""
 
-import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
-from vbench.api import GuestSpec, Value
+from vbench.api import ExportContext, GuestSpec, Knob, Value
 from vbench_plugins.exporters.host_settings import Change
-from vbench_plugins.hypervisors.qemu.threads import pinning_script
+from vbench_plugins.hypervisors.qemu.threads import pinning_script, thread_pattern
 
 HEAD = """#!/bin/sh
 set -eu
@@ -13,40 +13,34 @@ set -eu
 pid=$(cat "/var/run/qemu-server/$1.pid")
 qmp="/var/run/qemu-server/$1.qmp"
 status=0
-# A thread that refuses keeps no other from its settings. A worker may also just have ended.
-on_thread() {
-    for last; do :; done
-    command "$@" >/dev/null || [ ! -e "/proc/$last" ] || status=1
-}
-taskset() { on_thread taskset "$@"; }
 """
-TAIL = "exit $status\n"
-THREADS = {
-    "all": '$(ls "/proc/$pid/task")',
-    "vhost": '$(pgrep -wx "vhost-$pid")',
-    "vcpu": """$(grep -ls '^CPU [0-9]*/' "/proc/$pid/task/"*/comm | cut -d/ -f5)""",
-}
+PINS = """# A thread that refuses keeps no other from its pin. A worker may also just have ended.
+taskset() { command taskset "$@" || [ ! -e "/proc/$3" ] || status=1; }
+"""
+VALUES = """python3 - start "$pid" <<'END OF THE SCRIPT' || status=1
+{script}END OF THE SCRIPT
+"""
+# Nothing is written to it, since a thread's values end with its VM.
+JOURNAL = "/var/run/qemu-server/vbench.jsonl"
+# Proxmox's IOThreads have no names, so neither they nor the emulator's threads can be told by one.
+ROLES = ("all", "vcpu", "vhost")
 
 
-def command(setting: Change) -> str | None:
+def expresses(setting: Change) -> bool:
     if not isinstance(setting, Value) or setting.knob.kind != "thread":
-        return None
-    spec = setting.knob.spec
-    kind, _, level = setting.value.partition(":")
-    class_data = [] if kind == "idle" else ["--classdata", level]
-    commands = {
-        "nice": ["renice", setting.value, "--pid"],
-        "io_priority": ["ionice", "--class", kind, *class_data, "--pid"],
-        "policy": ["chrt", f"--{kind}", "--pid", level or "0"],
-        "affinity": ["taskset", "-pc", setting.value],
-    }
-    if spec["role"] not in THREADS or spec["attribute"] not in commands:
-        return None
-    words = shlex.join(commands[spec["attribute"]])
-    each = f'on_thread {words} "$tid"'
-    return f"for tid in {THREADS[spec['role']]}; do {each}; done\n"
+        return False
+    return setting.knob.spec["role"] in ROLES
 
 
 def script(guest: GuestSpec, settings: Sequence[Change]) -> str:
-    pins = pinning_script(guest) if guest.pins else ""
-    return HEAD + pins + "".join(command(setting) or "" for setting in settings) + TAIL
+    text = HEAD
+    if guest.pins:
+        text += PINS + pinning_script(guest)
+    if values := [_with_names(setting) for setting in settings if isinstance(setting, Value)]:
+        text += VALUES.format(script=ExportContext.host_script(values, JOURNAL))
+    return text + "exit $status\n"
+
+
+def _with_names(value: Value) -> Value:
+    names = thread_pattern(value.knob.spec["role"])
+    return replace(value, knob=Knob({**value.knob.spec, "names": names}))

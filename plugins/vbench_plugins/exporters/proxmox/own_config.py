@@ -71,7 +71,7 @@ def _change_disk(config: dict[str, str], slot: str, old: DiskSpec, new: DiskSpec
         properties["iothread"] = ""
     config[slot] = _amended(config[slot], properties)
     is_emulated = not config.get("scsihw", "").startswith("virtio-scsi")
-    if new.bus == "scsi" and (is_emulated or new.iothread or new.queues):
+    if new.bus == "scsi" and (is_emulated or new.iothreads or new.queues):
         config["scsihw"] = "virtio-scsi-single"
 
 

@@ -71,7 +71,7 @@ def script(guest: GuestSpec, before: GuestSpec | None, facts: HostFacts, hook: s
 
 
 def omitted(guest: GuestSpec, before: GuestSpec | None) -> Iterator[str]:
-    yield from options.unsupported(guest)
+    yield from options.inexpressible(guest)
     yield from (f"the kernel argument {word}" for word in guest.kernel_args)
     for name, disk in guest.disks.items():
         was = before.disks.get(name) if before else None
@@ -109,7 +109,7 @@ def _machine(
 ) -> Iterator[str]:
     new = options.machine_options(guest, facts)
     old = options.machine_options(before, facts) if before else {}
-    if any(disk.iothread for disk in guest.disks.values()):
+    if any(disk.iothreads for disk in guest.disks.values()):
         old.pop("scsihw", None)  # which the VM at hand may well lack
     else:
         new.pop("scsihw", None)

@@ -16,12 +16,13 @@ from vbench.api import (
 )
 from vbench_plugins.hypervisors.libvirt import definitions, domain
 from vbench_plugins.hypervisors.libvirt.daemon import SYSTEM_IMAGES, SYSTEM_SOCKETS
+from vbench_plugins.hypervisors.libvirt.disk_options import XML_OPTIONS
 from vbench_plugins.hypervisors.libvirt.driver import LibvirtDriver
 from vbench_plugins.hypervisors.libvirt.migration.options import unmigratable
 from vbench_plugins.hypervisors.libvirt.platform import lacking_platform, with_current_machine
 from vbench_plugins.hypervisors.libvirt.versions import too_new
 from vbench_plugins.hypervisors.qemu.aio import room_for_aio
-from vbench_plugins.hypervisors.qemu.limits import DEVICE_KEYS, refused_by_qemu
+from vbench_plugins.hypervisors.qemu.limits import refused_by_qemu
 
 
 class Libvirt(Hypervisor):
@@ -29,7 +30,17 @@ class Libvirt(Hypervisor):
 
     name = "libvirt"
     suffix = ".xml"
-    device_keys = DEVICE_KEYS
+    applies = frozenset(
+        {
+            *("firmware", "machine", "emulator", "login", "devices", "native"),
+            *("pins", "fifo_priority", "cpu.model", "cpu.features", "cpu.cache", "cpu.topology"),
+            *("ram.nodes", "ram.bound_to", "ram.page_size", "ram.hugetlbfs"),
+            *("ram.locked", "ram.mergeable", "ram.balloon", "ram.sev"),
+            *(f"disks.{name}" for name in ("bus", "format", "queues", "iothreads", *XML_OPTIONS)),
+            *("nics.attach", "nics.port_type", "nics.model"),
+            *("nics.queues", "nics.vhost", "nics.rx_frames"),
+        }
+    )
 
     def unsupported(self, guest: GuestSpec, facts: HostFacts) -> Sequence[str]:
         lacking = {

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from vbench.api import DefinedDisk, DefinedNic
+from vbench_plugins.hypervisors.libvirt.disk_options import read_options
 from vbench_plugins.hypervisors.libvirt.xml import Element, attribute
 from vbench_plugins.hypervisors.qemu.machines import has_one_disk_queue, hides_discard
 
@@ -52,9 +53,9 @@ def _disk(root: Element, disk: Element, name: str) -> DefinedDisk:
             owner = controller
         bus = "scsi" if _is_virtio(model) else str(model)
         quote += f" on a {model} controller {_quote(owner, 'driver') if owner is not disk else ''}"
-    cache, is_local = attribute(disk, "driver", "cache"), disk.get("type") != "network"
+    options, is_local = read_options(disk), disk.get("type") != "network"
+    cache, aio, discard = (options.pop(name) for name in ("cache", "aio", "discard"))
     queues = attribute(owner, "driver", "queues")
-    discard = attribute(disk, "driver", "discard") == "unmap"
     machine = attribute(root, "os/type", "machine")
     if not queues and bus in ("virtio", "scsi") and has_one_disk_queue(machine):
         queues, quote = "1", f"{quote.strip()} on the machine type {machine}"
@@ -64,12 +65,13 @@ def _disk(root: Element, disk: Element, name: str) -> DefinedDisk:
         quote.strip(),
         bus,
         cache="writeback" if cache in (None, "default") else str(cache),
-        aio=(attribute(disk, "driver", "io") or "threads") if is_local else None,
+        aio=(aio or "threads") if is_local else None,
         format=attribute(disk, "driver", "type") or "raw",
-        discard=discard and not (bus == "virtio" and hides_discard(machine)),
+        discard=discard is True and not (bus == "virtio" and hides_discard(machine)),
         queues=int(queues) if queues else None,
         iothreads=iothreads or int(attribute(owner, "driver", "iothread") is not None),
         is_local=is_local,
+        other_options=tuple((key, value) for key, value in options.items() if value is not None),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from string import ascii_lowercase
 
 from vbench.api import ROOT_SERIAL, DiskFile, DiskSpec, GuestFiles, GuestSpec
+from vbench_plugins.hypervisors.libvirt.disk_options import write_options
 from vbench_plugins.hypervisors.libvirt.xml import QEMU, Element, add
 
 SATA_PORTS = 6
@@ -13,8 +14,7 @@ SATA_PORTS = 6
 def iothread_ids(guest: GuestSpec) -> dict[str, list[int]]:
     numbers = itertools.count(1)
     return {
-        name: list(itertools.islice(numbers, disk.iothread_count))
-        for name, disk in guest.disks.items()
+        name: list(itertools.islice(numbers, disk.iothreads)) for name, disk in guest.disks.items()
     }
 
 
@@ -26,13 +26,9 @@ def add_disks(domain: Element, devices: Element, guest: GuestSpec, files: GuestF
         # An NVMe disk starts out as a virtio one.
         bus = "virtio" if spec.bus == "nvme" else spec.bus
         target = target_name("vd", index + 1) if bus == "virtio" else target_name("sd", index)
-        driver = {
-            "type": spec.backing.format,
-            "cache": spec.cache,
-            "io": spec.aio,
-            "discard": "unmap" if spec.discard else None,
-        }
-        disk = _disk(devices, files.disks[name], target, bus, guest.serial(name), **driver)
+        file, serial = files.disks[name], guest.serial(name)
+        disk = _disk(devices, file, target, bus, serial, spec.backing.format)
+        write_options(disk, spec)
         if spec.bus == "virtio":
             _set_queues(disk[0], spec, iothreads[name])
         elif spec.bus == "nvme":
@@ -45,13 +41,13 @@ def add_disks(domain: Element, devices: Element, guest: GuestSpec, files: GuestF
             number = next(scsi_disks)
             add(disk, "address", type="drive", controller=number, bus=0, target=0, unit=0)
             controller = add(devices, "controller", type="scsi", index=number, model="virtio-scsi")
-            if spec.queues or spec.iothread:
+            if spec.queues or spec.iothreads:
                 _set_queues(add(controller, "driver"), spec, iothreads[name])
 
 
 def _add_root(devices: Element, files: GuestFiles) -> None:
     file = DiskFile(files.root, read_only=not files.own)
-    root = _disk(devices, file, "vda", "virtio", ROOT_SERIAL, type="qcow2" if files.own else "raw")
+    root = _disk(devices, file, "vda", "virtio", ROOT_SERIAL, "qcow2" if files.own else "raw")
     if files.own:
         beneath = add(root, "backingStore", type="file")
         add(beneath, "format", type=files.own.format)
@@ -86,10 +82,10 @@ def _turn_into_nvme(domain: Element, disk: Element, spec: DiskSpec, alias: str) 
 
 
 def _disk(
-    devices: Element, file: DiskFile, target: str, bus: str, serial: str, **driver: object
+    devices: Element, file: DiskFile, target: str, bus: str, serial: str, image_format: str
 ) -> Element:
     disk = add(devices, "disk", type="block" if file.is_device else "file", device="disk")
-    add(disk, "driver", name="qemu", **driver)
+    add(disk, "driver", name="qemu", type=image_format)
     add(disk, "source", **{"dev" if file.is_device else "file": file.path})
     add(disk, "target", dev=target, bus=bus)
     add(disk, "serial", serial)

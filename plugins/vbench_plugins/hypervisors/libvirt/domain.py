@@ -71,7 +71,7 @@ def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, identity: Iden
     if facts.architecture == "x86_64" and needs_x2apic(guest):
         driver = add(add(devices, "iommu", model="intel"), "driver", intremap="on", eim="on")
         # Without this, QEMU refuses to put a device of the host behind the IOMMU.
-        if guest.devices or any(nic.attach in ("vf", "pci") for nic in guest.nics.values()):
+        if guest.has_host_devices:
             driver.set("caching_mode", "on")
     if guest.ram.sev is not None:
         add_sev(root, devices, guest.ram.sev)

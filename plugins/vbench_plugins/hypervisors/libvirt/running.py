@@ -68,8 +68,6 @@ class Domain(RunningGuest):
 
     def answer(self, question: str) -> str:
         match question.split("."):
-            case ["disk", name, "iothread"]:
-                return "on" if self._iothreads(name) else "off"
             case ["disk", name, "iothreads"]:
                 return str(self._iothreads(name))
             case ["disk", name, "requests"]:

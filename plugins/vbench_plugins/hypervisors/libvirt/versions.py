@@ -49,7 +49,7 @@ def too_new(guest: GuestSpec, facts: HostFacts) -> Iterator[str]:
 def _needs(guest: GuestSpec) -> Iterator[tuple[str, Version, Version]]:
     """Each with the first libvirt and the first QEMU that have it."""
     for disk in guest.disks.values():
-        if disk.iothread_count > 1 and disk.bus in SEVERAL_IOTHREADS:
+        if disk.iothreads > 1 and disk.bus in SEVERAL_IOTHREADS:
             yield f"several IOThreads with bus = {disk.bus}", *SEVERAL_IOTHREADS[disk.bus]
         if disk.bus == "nvme":
             yield "bus = nvme", (8, 2), (4, 2)

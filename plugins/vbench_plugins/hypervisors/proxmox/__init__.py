@@ -18,7 +18,7 @@ from vbench_plugins.hypervisors.proxmox import definitions, node, options
 from vbench_plugins.hypervisors.proxmox.configuration import configuration
 from vbench_plugins.hypervisors.proxmox.driver import QmDriver
 from vbench_plugins.hypervisors.qemu.levels import LEVELS
-from vbench_plugins.hypervisors.qemu.limits import DEVICE_KEYS, refused_by_qemu, version_text
+from vbench_plugins.hypervisors.qemu.limits import refused_by_qemu, version_text
 
 
 class Proxmox(Hypervisor):
@@ -26,7 +26,7 @@ class Proxmox(Hypervisor):
 
     name = "proxmox"
     suffix = ".conf"
-    device_keys = DEVICE_KEYS
+    applies = options.APPLIES
 
     def is_found(self, facts: HostFacts) -> bool:
         if not node.is_node(facts):

@@ -17,6 +17,18 @@ SEV_NO_DEBUG, SEV_NO_KEY_SHARING, SEV_ES = 1, 2, 4
 MAX_NUMA_NODES = 8
 # How many test disks each bus takes. virtio0 is the root disk.
 MOST_DISKS = {"scsi": 31, "virtio": 15, "sata": 6}
+APPLIES = frozenset(
+    {
+        # The tuning `fifo` sets the threads' policy itself.
+        *("firmware", "machine", "login", "devices", "native", "pins", "fifo_priority"),
+        *("cpu.model", "cpu.features", "cpu.topology"),
+        *("ram.nodes", "ram.bound_to", "ram.page_size", "ram.hugetlbfs"),
+        *("ram.mergeable", "ram.balloon", "ram.sev"),
+        *("disks.bus", "disks.format", "disks.cache", "disks.aio"),
+        *("disks.discard", "disks.queues", "disks.iothreads"),
+        *("nics.attach", "nics.port_type", "nics.model", "nics.queues", "nics.vhost"),
+    }
+)
 
 
 def default_cpu(facts: HostFacts) -> str:
@@ -28,7 +40,7 @@ def unsupported(guest: GuestSpec) -> list[str]:
     cpu, ram, disks = guest.cpu, guest.ram, guest.disks.values()
     lacking = {
         "bus = nvme": any(disk.bus == "nvme" for disk in disks),
-        "several IOThreads for one disk": any(disk.iothread_count > 1 for disk in disks),
+        "several IOThreads for one disk": any(disk.iothreads > 1 for disk in disks),
         "`queues` with bus = virtio": any(d.queues and d.bus == "virtio" for d in disks),
         "queues = 1 with bus = scsi": any(d.queues == 1 and d.bus == "scsi" for d in disks),
         **{
@@ -37,24 +49,25 @@ def unsupported(guest: GuestSpec) -> list[str]:
         },
         "model = igb": any(nic.model == "igb" for nic in guest.nics.values()),
         "SMT siblings in a guest": bool(cpu.topology and cpu.topology[2] > 1),
-        "a view of the caches": bool(cpu.cache),
         "the CPU model host-model": cpu.model == "host-model",
         **{f"the CPU feature {name}": name not in CPU_FLAGS for name in cpu.features},
         "distances between NUMA nodes": any(set(n.distances) - {10, 20} for n in ram.nodes),
         f"more than {MAX_NUMA_NODES} NUMA nodes": len(ram.nodes) > MAX_NUMA_NODES,
-        "locked memory": ram.locked,
         "huge pages of that size": ram.page_size not in (None, *HUGE_PAGES),
         "that SEV policy": bool((ram.sev or 0) >> 3),
         "macvtap": any(nic.attach == "macvtap" for nic in guest.nics.values()),
         "virtual functions": any(nic.attach == "vf" for nic in guest.nics.values()),
-        "rx-batch": any(nic.rx_frames for nic in guest.nics.values()),
         "a NIC without vhost-net": any(
             nic.vhost is False and nic.model == "virtio" for nic in guest.nics.values()
         ),
-        "another QEMU": bool(guest.emulator),
         "a patch to libvirt's XML": bool(guest.native.get("libvirt")),
     }
     return [what for what, is_asked in lacking.items() if is_asked]
+
+
+def inexpressible(guest: GuestSpec) -> list[str]:
+    """All of a guest that no configuration can have."""
+    return [*unsupported(guest), *guest.beyond(APPLIES)]
 
 
 def machine_options(guest: GuestSpec, facts: HostFacts) -> dict[str, str]:
@@ -114,7 +127,7 @@ def disk_properties(disk: DiskSpec) -> dict[str, str]:
     if disk.aio:
         properties["aio"] = disk.aio
     if disk.bus in ("scsi", "virtio"):
-        properties["iothread"] = str(int(disk.iothread))
+        properties["iothread"] = str(min(1, disk.iothreads))
     if disk.bus == "scsi" and disk.queues:
         properties["queues"] = str(disk.queues)
     return properties

@@ -13,7 +13,7 @@ AMPLE = 1 << 20
 def _rings(guest: GuestSpec) -> int:
     """One for QEMU's main loop, which opens the disks, and one for each of their IOThreads."""
     native = [disk for disk in guest.disks.values() if disk.aio == "native"]
-    return 1 + sum(disk.iothread_count for disk in native) if native else 0
+    return 1 + sum(disk.iothreads for disk in native) if native else 0
 
 
 def room_for_aio(guests: Sequence[GuestSpec], facts: HostFacts) -> Iterator[Value]:

@@ -10,7 +10,6 @@ from vbench.api import GuestSpec, HostAccess, VbenchError
 from vbench_plugins.hypervisors.qemu.process import command_line
 
 Options = dict[str, Any]
-DISK_QUESTIONS = ("bus", "cache", "aio", "format", "discard", "queues", "iothread", "iothreads")
 BUSES = {"scsi-hd": "scsi", "scsi-block": "scsi", "ide-hd": "sata", "nvme": "nvme"}
 # By whether the guest sees a write cache, the page cache is bypassed, and flushes are ignored.
 CACHE_MODES = {
@@ -61,7 +60,7 @@ class Devices:
         return "virtio" if driver.startswith("virtio-net") else driver
 
     def disk(self, serial: str) -> dict[str, str]:
-        """The answer to each of DISK_QUESTIONS."""
+        """The value of each of a disk's options."""
         disk, controller = self._device("serial", serial), self.controller(serial)
         queues = (controller.get(key) for key in ("num-queues", "num_queues", "max_ioqpairs"))
         threads = len(controller.get("iothread-vq-mapping", ())) or int("iothread" in controller)
@@ -70,7 +69,6 @@ class Devices:
         return {
             "bus": bus,
             "queues": str(next(filter(None, queues), 1 if bus == "sata" else "QEMU's default")),
-            "iothread": "on" if threads else "off",
             "iothreads": str(threads),
             **self._backend(disk),
         }
@@ -112,9 +110,9 @@ class Devices:
 def answer_from_devices(host: HostAccess, pid: int, guest: GuestSpec, question: str) -> str | None:
     """None if the question is about something else."""
     match question.split("."):
-        case ["disk", name, what] if what in DISK_QUESTIONS:
-            answer = Devices(command_line(host, pid)).disk(guest.serial(name))[what]
-            return _aio_in_use(host, pid, answer) if what == "aio" else answer
+        case ["disk", name, what]:
+            answers = Devices(command_line(host, pid)).disk(guest.serial(name))
+            return _aio_in_use(host, pid, answers[what]) if what == "aio" else answers.get(what)
         case ["nic", name, "model"]:
             return Devices(command_line(host, pid)).model(guest.nics[name].mac)
     return None

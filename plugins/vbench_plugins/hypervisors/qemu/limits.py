@@ -5,9 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from vbench.api import DiskSpec, GuestSpec, HostFacts, Knob, NicSpec
 
-DEVICE_KEYS = frozenset(
-    ("bus", "cache", "aio", "format", "discard", "queues", "iothreads", "model")
-)
 IO_URING_DISABLED = Knob.file("/proc/sys/kernel/io_uring_disabled")
 # The most that each model's driver in the guest accepts.
 LARGEST_MTU = {"e1000e": 9212, "e1000": 16110, "igb": 9216, "rtl8139": 4096, "vmxnet3": 9000}
@@ -44,13 +41,13 @@ def _of_disk(disk: DiskSpec, guest: GuestSpec, facts: HostFacts) -> Iterator[str
         yield f"aio = native with cache = {disk.cache}, since it needs none or directsync"
     if disk.aio == "io_uring" and facts.probe(IO_URING_DISABLED, None).value == "2":
         yield "aio = io_uring, which the host's sysctl kernel.io_uring_disabled forbids"
-    if disk.iothread and not is_virtio:
+    if disk.iothreads and not is_virtio:
         yield f"an IOThread with bus = {disk.bus}, since only scsi and virtio can have one"
     if disk.queues and disk.queues > 1 and disk.bus == "sata":
         yield "several queues with bus = sata"
     if disk.queues and disk.queues > guest.vcpus:
         yield f"{disk.queues} queues, since the guest would use only one for each of its vCPUs"
-    if disk.iothread_count > (disk.queues or guest.vcpus):
+    if disk.iothreads > (disk.queues or guest.vcpus):
         yield f"{disk.iothreads} IOThreads, since each needs a queue and each queue a vCPU"
     if not is_virtio and facts.architecture == "s390x":
         yield f"bus = {disk.bus} on s390x"

@@ -41,6 +41,7 @@ def host(tmp_path, monkeypatch):
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as guest:
         guest.stdout.readline()
         write(tmp_path, str(guest.pid), "db.pid")
+        host.pid = guest.pid
         yield host
 
 
@@ -81,3 +82,17 @@ def test_a_host_s_value_that_was_refused_is_tried_again(host):
     assert not follow(POLICY)
     host.knob.write_text("original\n")
     assert follow(POLICY) and host.knob.read_text() == "tuned\n"
+
+
+def test_a_guest_s_priority_is_set_by_the_exported_knobs_and_put_back(host, monkeypatch):
+    def io_priority():
+        return subprocess.check_output(["ionice", "-p", str(host.pid)], text=True).strip()
+
+    write(host.folder, ExportContext.host_script([], "unused"), "knobs.py")
+    monkeypatch.syspath_prepend(host.folder)
+    # The script puts its own importer first.
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    level = LEVEL | {"groups": {"all": [{"io_priority": "best-effort:7"}]}, "host": None}
+    before = io_priority()
+    assert follow(POLICY | {"levels": [level]}) and io_priority() == "best-effort: prio 7"
+    assert follow(None) and io_priority() == before

@@ -48,7 +48,7 @@ def test_a_tuned_guest_s_commands_are_accepted(node, tmp_path):
     (snippet,) = config["hookscript"]
     assert snippet.endswith(f":snippets/vbench-{node.vmid}.sh")
     text = Path(node.run(f"pvesm path {snippet}").stdout.strip()).read_text()
-    assert "renice -5 --pid" in text and '"vhost-$pid"); do on_thread taskset -pc 1,2,4,5' in text
+    assert "'value': '-5'" in text and "'value': '1,2,4,5'" in text and "'^vhost-'" in text
     assert "hugepages-1048576kB/nr_hugepages" in export.files["hv-values.py"]
     assert export.omitted == []
 
@@ -155,21 +155,22 @@ def test_the_host_s_script_needs_nothing_but_python(tmp_path, is_oldest):
     assert after("verify") == (1, "madvise")
 
 
-def test_a_thread_that_refuses_keeps_the_hook_from_nothing_else(tmp_path):
+@pytest.mark.parametrize("cpu", [0, 9999])
+def test_the_hook_sets_a_process_s_threads_even_if_a_pin_is_refused(tmp_path, cpu):
     (tmp_path / "bin").mkdir()
-    for name, status in (("renice", 1), ("taskset", 1), ("ionice", 0), ("perl", 0)):
-        text = f"#!/bin/sh\necho {name} >>{tmp_path}/ran\nexit {status}\n"
-        write(tmp_path / "bin", text, name).chmod(0o755)
-    guest = replace(next(iter(plan(MINIMAL).trials[0].guests.values())), pins={"all": (0,)})
-    wanted = {"nice": "-5", "io_priority": "idle:0"}
+    write(tmp_path / "bin", "#!/bin/sh\n", "perl").chmod(0o755)
+    guest = replace(next(iter(plan(MINIMAL).trials[0].guests.values())), pins={"all": (cpu,)})
+    wanted = {"nice": "15", "io_priority": "idle:0"}
     settings = [Value(k, guest.name, Knob.threads("all", k), v) for k, v in wanted.items()]
     text = hook.script(guest, settings).replace("/var/run/qemu-server", str(tmp_path))
     env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as vm:
         write(tmp_path, str(vm.pid), "100.pid")
-        done = subprocess.run(["sh", "-c", text, "hook", "100", "post-start"], env=env)
-    assert (tmp_path / "ran").read_text().split() == ["perl", "taskset", "renice", "ionice"]
-    assert done.returncode == 1
+        done = subprocess.run(["sh", write(tmp_path, text, "hook"), "100", "post-start"], env=env)
+        assert os.getpriority(os.PRIO_PROCESS, vm.pid) == 15
+        assert subprocess.check_output(["ionice", "-p", str(vm.pid)]) == b"idle\n"
+        assert cpu or os.sched_getaffinity(vm.pid) == {0}
+    assert done.returncode == (1 if cpu else 0)
 
 
 ZFS = "root=ZFS=rpool/ROOT/pve-1 nosmt boot=zfs"

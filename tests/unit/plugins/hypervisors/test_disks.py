@@ -188,7 +188,6 @@ def test_a_disk_is_read_from_a_command_line_in_libvirt_s_form():
         "format": "qcow2",
         "discard": "on",
         "queues": "4",
-        "iothread": "on",
         "iothreads": "2",
     }
 
@@ -206,6 +205,5 @@ def test_a_disk_is_read_from_a_command_line_in_proxmox_s_form():
         "format": "raw",
         "discard": "off",
         "queues": "2",
-        "iothread": "on",
         "iothreads": "1",
     }

@@ -75,14 +75,14 @@ def test_the_guest_is_asked_for_its_queues_and_its_discard(tmp_path):
     text = MINIMAL.replace('"16MiB"', '"16MiB", bus = "virtio", discard = true, iothreads = 2')
     settings = plan(text, sets=["guests.vm.vcpus=4"]).trials[0].settings
     proofs = [one for one in settings if one.name.endswith("of disk test in the guest")]
-    assert [(one.on, one.value) for one in proofs] == [("vm-0", "4"), ("vm-0", "on")]
+    assert [(one.on, one.value) for one in proofs] == [("vm-0", "on"), ("vm-0", "4")]
     for folder in ("vdb/mq/0", "vdb/queue"):
         (tmp_path / folder).mkdir(parents=True)
     write(tmp_path, "0\n", "vdb/queue/discard_max_bytes")
     (tmp_path / "test").symlink_to("/dev/vdb")
     scripts = (one.knob.spec["read"][2].replace("/sys/block", str(tmp_path)) for one in proofs)
     seen = [subprocess.check_output(["sh", "-c", s, tmp_path / "test"], text=True) for s in scripts]
-    assert seen == ["1\n", "off\n"]
+    assert seen == ["off\n", "1\n"]
 
 
 @pytest.mark.parametrize(

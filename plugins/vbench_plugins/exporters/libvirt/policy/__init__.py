@@ -82,6 +82,7 @@ def _for_host(host: str, levels: Mapping[str, ExportContext]) -> tuple[dict[str,
     *few, most = sorted(by_group, key=lambda group: len(by_group[group])) or [""]
     names = {**{group: f"*{group}*" for group in few}, most: "*"}
     files["policy.json"] = json.dumps({"names": names, "levels": entries}, indent=1) + "\n"
+    files["knobs.py"] = ExportContext.host_script([], "/run/vbench-policy/knobs.jsonl")
     for name in FILES:
         files[name] = resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
     return files, omitted

@@ -2,11 +2,13 @@
 """Keeps a host's guests tuned for the number of them that are running.
 
 `service.py run` looks again whenever it gets SIGHUP, and `service.py undo` puts everything back.
-It needs only Python 3.6 and virsh. Each value is noted before it is changed.
+It needs only Python 3.6 and virsh. Each value is noted before it is changed. libvirt sets the pins,
+and knobs.py, beside this file, sets the rest with the code with which vbench measured it.
 """
 
 import contextlib
 import fnmatch
+import importlib
 import json
 import os
 import re
@@ -20,7 +22,7 @@ STATE = "/run/vbench-policy/state.json"
 PID_FILES = "/run/libvirt/qemu"
 # In case libvirt has not called the hook.
 LOOK_AGAIN = 300
-Failure = (OSError, LookupError, subprocess.SubprocessError)
+PRIORITIES = ("nice", "io_priority")
 
 
 def run(*argv: str) -> str:
@@ -59,27 +61,37 @@ def attempt(subject: str, work: Any, *arguments: Any) -> bool:
     """Says whether it went well. What is refused must not keep the rest from being done."""
     try:
         return work(*arguments) is not False
-    except Failure as error:
+    except Exception as error:
         print(f"{subject}: {error}", file=sys.stderr)
         return False
+
+
+def knobs() -> Any:
+    return importlib.import_module("knobs")
+
+
+def knob_of(pid: str, part: str, threads: str = "") -> "dict[str, Any]":
+    """`threads` is a pattern for their names and ids. By default it takes all."""
+    kind, _, tap = part.partition(":")
+    if kind == "rx_frames":
+        return {"kind": "coalesce", "nics": [tap], "field": "rx-frames"}
+    return {"kind": "thread", "pid": int(pid), "names": threads, "attribute": kind}
 
 
 def present_values(pid: str, uuid: str, settings: "dict[str, str]") -> "dict[str, str]":
     """Of each part of the guest that the settings may be about."""
     found = {}
-    if settings.keys() - {"nice", "io_priority", "rx_frames"}:
+    if settings.keys() - {*PRIORITIES, "rx_frames"}:
         for kind, command in (("vcpu", "vcpupin"), ("iothread", "iothreadinfo")):
             rows = re.findall(r"^ *(\d+):? +(\S+)", virsh(command, uuid, "--live"), re.MULTILINE)
             found.update({f"{kind}:{number}": cpus for number, cpus in rows})
         found["emulator"] = virsh("emulatorpin", uuid, "--live").split()[-1]
-    if "nice" in settings:
-        found["nice"] = str(os.getpriority(os.PRIO_PROCESS, int(pid)))
-    if "io_priority" in settings:
-        found["io_priority"] = run("ionice", "--pid", pid).strip().replace(": prio ", ":")
+    parts = [part for part in PRIORITIES if part in settings]
     if "rx_frames" in settings:
-        for tap in re.findall(r"^ *(\S+) +(?:bridge|network) ", virsh("domiflist", uuid), re.M):
-            frames = re.findall(r"^rx-frames:\s*(\d+)", run("ethtool", "-c", tap), re.MULTILINE)
-            found[f"rx_frames:{tap}"] = frames[0]
+        taps = re.findall(r"^ *(\S+) +(?:bridge|network) ", virsh("domiflist", uuid), re.MULTILINE)
+        parts += [f"rx_frames:{tap}" for tap in taps]
+    for part in parts:
+        found[part] = knobs().read(knob_of(pid, part, rf"\({pid}\)$"))
     return found
 
 
@@ -96,25 +108,8 @@ def write(pid: str, uuid: str, part: str, value: str) -> None:
         virsh(f"{kind}pin", uuid, which, value, "--live")
     elif kind == "emulator":
         virsh("emulatorpin", uuid, value, "--live")
-    elif kind == "rx_frames":
-        if os.path.exists(f"/sys/class/net/{which}"):  # else the NIC has been unplugged
-            run("ethtool", "-C", which, "rx-frames", value)
-    else:
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            try:
-                set_priority(thread, kind, value)
-            except Failure:
-                if os.path.exists(f"/proc/{pid}/task/{thread}"):  # else a worker has just ended
-                    raise
-
-
-def set_priority(thread: str, kind: str, value: str) -> None:
-    if kind == "nice":
-        os.setpriority(os.PRIO_PROCESS, int(thread), int(value))
-        return
-    name, _, level = value.partition(":")
-    data = [] if name in ("none", "idle") else ["--classdata", level]
-    run("ionice", "--class", name, *data, "--pid", thread)
+    elif kind in PRIORITIES or os.path.exists(f"/sys/class/net/{which}"):  # it may be unplugged
+        knobs().write(knob_of(pid, part), value)
 
 
 def settings_by_guest(policy: Any, level: Any, guests: "dict[str, Any]") -> "dict[str, Any]":

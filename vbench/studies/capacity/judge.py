@@ -9,8 +9,7 @@ from vbench.analysis.limits import Approach, Limit
 from vbench.analysis.table import Column
 from vbench.model.grouping import grouped
 from vbench.model.results.run import WindowRecord, samples_of
-from vbench.scenario.tables.capacity import CapacityLimitTable
-from vbench.studies.figures import Selection
+from vbench.studies.limits import StudyLimit
 
 
 @dataclass(frozen=True)
@@ -37,17 +36,12 @@ class Judgement:
         return None if self.failure else max(one.approach.excess for one in self.nearest)
 
 
-class Limits:
-    def __init__(
-        self, given: Sequence[CapacityLimitTable], default_workload: str, axis: str
-    ) -> None:
-        self._limits = [
-            (Selection(x.workload or default_workload, x.metric, x.case, x.machine == "each"), x)
-            for x in given
-        ]
+class LoadJudge:
+    def __init__(self, given: Sequence[StudyLimit], axis: str) -> None:
+        self._limits = given
         self._axis = axis
-        self.workloads = {selection.workload for selection, _ in self._limits}
-        self.are_relative = any(limit.change for limit in given)
+        self.workloads = {limit.selection.workload for limit in given}
+        self.are_relative = any(limit.is_change for limit in given)
 
     def judge(self, windows: Sequence[WindowRecord], least: Sequence[WindowRecord]) -> Judgement:
         """`least` are the windows at the range's least value, from which a change is counted."""
@@ -55,8 +49,9 @@ class Limits:
             if not record.valid:
                 return Judgement(failure=record.reason)
         found, samples = [], samples_of(windows)
-        for selection, limit in self._limits:
-            references = selection.columns(samples_of(least), self._axis) if limit.change else {}
+        for limit in self._limits:
+            selection = limit.selection
+            references = selection.columns(samples_of(least), self._axis) if limit.is_change else {}
             # There are other guests at another load, so all of them are each one's reference.
             usual = grouped(references.items(), lambda item: (item[0][0], item[0][2]))
             own = [
@@ -71,13 +66,9 @@ class Limits:
         return Judgement(found)
 
 
-def _held(
-    given: CapacityLimitTable, column: Column, references: Sequence[Column]
-) -> Iterator[Nearest]:
-    bounds = given.value or given.change
-    assert bounds
-    ends = [bounds.min, bounds.max]
-    if given.change:
+def _held(given: StudyLimit, column: Column, references: Sequence[Column]) -> Iterator[Nearest]:
+    ends = [given.bounds.min, given.bounds.max]
+    if given.is_change:
         if not references:
             return
         # The median, since a stall at the least load must not loosen the limit.
