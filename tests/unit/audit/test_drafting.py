@@ -28,9 +28,9 @@ def planned(text):
     return made
 
 
-def exported(folder, text, variant):
+def exported(folder, text, variant, more=""):
     subject, scenario = drafted(folder, text)
-    made = planned(scenario)
+    made = planned(scenario + more)
     origin = Origin(subject.hypervisor.name, text, subject.vm, "vm-0")
     context = ExportContext(trial(made, variant), trial(made, BASELINE), made.facts, None, origin)
     exports = [plugin.export(context) for plugin in builtin_plugins().all(Exporter).values()]
@@ -169,3 +169,15 @@ def test_a_draft_of_a_cached_vm_measures_storage_in_every_variant(tmp_path, cach
     assert not [variant.name for variant in made.variants if "cache" in variant.name]
     assert re.search(r"not measured here:(\n#.*)*?\n# - (host|unsafe)-cache", scenario)
     assert "cache='none'" not in exported(tmp_path, text, EVERYTHING)["db-1.xml"]
+
+
+def test_a_disk_s_block_size_is_copied_and_exported(tmp_path):
+    def with_sectors(size):
+        return WELL_SET_UP.replace("</disk>", f"<blockio logical_block_size='{size}'/></disk>", 1)
+
+    assert "block_size = 4096\n" in drafted(tmp_path, with_sectors(4096))[1]
+    assert "the block_size of vda, which is 1024" in drafted(tmp_path, with_sectors(1024))[1]
+    variant = '\n[variants.large]\nset."guests.vm.disks.vda.block_size" = 4096\n'
+    files = exported(tmp_path, WELL_SET_UP, "large", variant)
+    (xml,) = (text for name, text in files.items() if name.endswith(".xml"))
+    assert valid_domain(xml).xpath("devices/disk/blockio/@logical_block_size") == ["4096"]

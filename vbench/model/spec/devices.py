@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from vbench.model.params import Count
 from vbench.model.spec.options import option
+from vbench.model.units import parse_size
 
 Bus = Literal["scsi", "virtio", "nvme", "sata"]
 Cache = Literal["none", "writeback", "writethrough", "directsync", "unsafe"]
@@ -73,6 +74,12 @@ class DiskSpec:
     )
     # The least seconds for which it is written before a trial's windows. 0: it isn't.
     preconditioning: float = 0.0
+    block_size: Annotated[Literal[512, 4096], BeforeValidator(parse_size)] | None = option(
+        None,
+        "The size of the sectors that the guest sees, in bytes. By default, QEMU gives 512.",
+        is_asked=False,
+        in_guest="cat queue/logical_block_size",
+    )
 
     @property
     def uses_page_cache(self) -> bool:

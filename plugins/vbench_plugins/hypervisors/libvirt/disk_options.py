@@ -41,6 +41,7 @@ XML_OPTIONS = {
     "cache": XmlOption("driver", ["cache"]),
     "aio": XmlOption("driver", ["io"]),
     "discard": XmlOption("driver", ["discard"], {True: "unmap", False: None}),
+    "block_size": XmlOption("blockio", ["logical_block_size", "physical_block_size"]),
 }
 
 

@@ -45,6 +45,8 @@ def _of_disk(disk: DiskSpec, guest: GuestSpec, facts: HostFacts) -> Iterator[str
         yield f"an IOThread with bus = {disk.bus}, since only scsi and virtio can have one"
     if disk.queues and disk.queues > 1 and disk.bus == "sata":
         yield "several queues with bus = sata"
+    if disk.block_size == 4096 and disk.bus == "sata":
+        yield "block_size = 4096 with bus = sata"
     if disk.queues and disk.queues > guest.vcpus:
         yield f"{disk.queues} queues, since the guest would use only one for each of its vCPUs"
     if disk.iothreads > (disk.queues or guest.vcpus):

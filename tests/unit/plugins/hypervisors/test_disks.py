@@ -49,6 +49,7 @@ def answering(**answers):
         ("queues=2", "devices/controller[@type='scsi']/driver/@queues", ["2"]),
         ("iothreads=1", "devices/controller[@type='scsi']/driver/@iothread", ["1"]),
         ("bus=virtio queues=3", "devices/disk[2]/driver/@queues", ["3"]),
+        ("block_size=4k", "devices/disk[2]/blockio/@*", ["4096", "4096"]),
         ("bus=sata", "devices/disk[2]/target/@bus", ["sata"]),
         ("bus=nvme queues=2", "//*[local-name()='property']/@value", ["nvme", "2"]),
         ("nic.model=e1000e", "devices/interface/model/@type", ["e1000e"]),
@@ -72,6 +73,8 @@ def test_a_key_reaches_the_domain_needs_no_grant_and_is_proved(keys, path, expec
         ("bus=sata iothreads=1", "an IOThread with bus = sata"),
         ("bus=nvme iothreads=1", "an IOThread with bus = nvme"),
         ("bus=sata queues=2", "several queues with bus = sata"),
+        ("bus=sata block_size=4096", "block_size = 4096 with bus = sata"),
+        ("block_size=1024", "1024 is not valid"),
         ("queues=5", "5 queues, since the guest would use only one for each of its vCPUs"),
         ("bus=virtio queues=2 iothreads=3", "3 IOThreads, since each needs a queue"),
         ("nic.model=e1000e nic.queues=2", "several queues with model = e1000e"),
@@ -122,6 +125,8 @@ def test_the_host_s_versions_and_builds_are_asked(keys, answers, cause):
 def test_a_hypervisor_that_knows_no_such_key_is_not_given_it():
     with pytest.raises(InputError, match="xen on hv can't provide cache = writeback"):
         with_keys("cache=writeback", sets=["hosts.hv.hypervisor=xen"]).refuse_obstacles()
+    with pytest.raises(InputError, match="proxmox on hv can't provide block_size = 4096"):
+        with_keys("block_size=4096", sets=["hosts.hv.hypervisor=proxmox"]).refuse_obstacles()
 
 
 @pytest.mark.parametrize(
