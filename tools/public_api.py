@@ -21,9 +21,9 @@ def _package() -> griffe.Object | griffe.Alias:
 
 
 def exported(module: str) -> Iterator[griffe.Object]:
-    """Each name of the module's `__all__`, where it is defined."""
+    """Each name of the module's `__all__`, or else each that it imports, where it is defined."""
     found = _package()[module.removeprefix("vbench.")]
-    for name in found.exports:
+    for name in found.exports or found.imports:
         member = found[str(name)]
         yield member.final_target if member.is_alias else member
 

@@ -1,383 +1,217 @@
-"""All that a plugin may import from vbench. Built-in plugins use nothing else."""
+"""All that a plugin may import from vbench. Built-in plugins use nothing else.
 
-from vbench.hookspecs import hookimpl
-from vbench.model.cells import from_cell
-from vbench.model.definition import DefinedDisk, DefinedNic, DefinedNode, Definition
-from vbench.model.errors import (
-    AgentFailure,
-    ConnectionLost,
-    InputError,
-    ToolError,
-    Unavailable,
-    VbenchError,
-    choose_from,
-    under,
-)
-from vbench.model.facts import Core, HostFacts, Nic, Probe
-from vbench.model.grouping import grouped
-from vbench.model.params import (
-    BitRate,
-    Count,
-    CpuList,
-    CpuRef,
-    Duration,
-    Fraction,
-    Name,
-    Params,
-    Size,
-    Strings,
-)
-from vbench.model.passthrough import passed_device, vfio_settings
-from vbench.model.plugins.action import (
-    Action,
-    ActionContext,
-    ActionOutcome,
-    ActionParams,
-    ActionPlanContext,
-    ActionResult,
-    ActionStep,
-)
-from vbench.model.plugins.check import Check, Finding
-from vbench.model.plugins.exporter import Export, ExportContext, Exporter, Origin, describe_setting
-from vbench.model.plugins.host import Completed, HostAccess, Tunnel
-from vbench.model.plugins.hypervisor import (
-    AGENT_CHANNEL,
-    HASTY_BOOT,
-    ROOT_SERIAL,
-    DiskFile,
-    Driver,
-    GuestFiles,
-    Hypervisor,
-    OwnDisk,
-    RunningGuest,
-    kernel_command_line,
-    stand_in_files,
-)
-from vbench.model.plugins.importer import Importer
-from vbench.model.plugins.migration import Arrival, Migration
-from vbench.model.plugins.monitor import (
-    CounterSource,
-    Figure,
-    Monitor,
-    MonitorContext,
-    Remark,
-    Span,
-)
-from vbench.model.plugins.network import AttachContext, Attachment, Network, NetworkContext, Uplink
-from vbench.model.plugins.report import Report
-from vbench.model.plugins.rule import Advice, Rule, RuleContext
-from vbench.model.plugins.storage import Server, Storage, StorageContext, Volume, VolumeNeed
-from vbench.model.plugins.topology import Topology
-from vbench.model.plugins.tuning import CpuSet, Seat, Tuning, TuningContext
-from vbench.model.plugins.workload import TOOL_FOLDERS, Disk, JobContext, Workload, WorkSize
-from vbench.model.results.capacity import Capacity, Curve
-from vbench.model.results.gate import Gate, GateCheck
-from vbench.model.results.history import History, PastRun, StepChange, Trend
-from vbench.model.results.result_rows import ResultRow, result_rows
-from vbench.model.results.run import FLAGS, KEPT, CpuMap, Run, RunInfo, VariantInfo, WindowRecord
-from vbench.model.results.samples import (
-    AGGREGATE,
-    BANDWIDTH,
-    BOOT_TIME,
-    DIP,
-    DOWNTIME,
-    ELAPSED,
-    IOPS,
-    JITTER,
-    KNOWN_METRICS,
-    LATENCY_MAX,
-    LATENCY_MEAN,
-    LATENCY_P50,
-    LATENCY_P99,
-    LATENCY_P999,
-    MIGRATION_BYTES,
-    MIGRATION_METRICS,
-    MIGRATION_TIME,
-    PACKETS,
-    SAMPLE_COLUMNS,
-    SYNC_LATENCY_MEAN,
-    SYNC_LATENCY_P99,
-    THROUGHPUT,
-    TRANSACTIONS,
-    Buckets,
-    Histogram,
-    Measurement,
-    Metric,
-    Sample,
-    Timeline,
-    ToolResult,
-    ToolRun,
-    combine,
-    is_cost,
-    merge_histograms,
-    percentile,
-)
-from vbench.model.results.summary import (
-    Answer,
-    Best,
-    ClaimResult,
-    Combination,
-    Comparison,
-    Estimate,
-    Evidence,
-    Failure,
-    MovedWith,
-    Normalisation,
-    Outlier,
-    Series,
-    Spread,
-    Summary,
-)
-from vbench.model.settings.agent_module import AgentModule
-from vbench.model.settings.kinds import (
-    ANY,
-    Boot,
-    Caveat,
-    Observation,
-    Resource,
-    Scope,
-    Setting,
-    Tally,
-    Value,
-    directory,
-    kernel_module,
-    leftover,
-)
-from vbench.model.settings.knob import Knob, Reading, cpu_value
-from vbench.model.settings.operations import Exists, Op, Operation, owned_by
-from vbench.model.spec.devices import Backing, DiskSpec, NicSpec, PciDevice
-from vbench.model.spec.guest import CpuSpec, GuestNode, GuestSpec, MemorySpec
-from vbench.model.spec.migration import MigrationSpec
-from vbench.model.spec.trial import ROOT_DISK, ActionSpec, HostSpec, TrialSpec
-from vbench.model.spec.window import Command, Endpoint, Job, Point, Task, WindowSpec, describe_point
-from vbench.model.units import (
-    MAX_VALUE,
-    conversion_factor,
-    counted,
-    display_scale,
-    format_change,
-    format_cpu_list,
-    format_duration,
-    format_interval,
-    format_size,
-    format_value,
-    parse_cpu_list,
-    parse_duration,
-    parse_size,
-)
-from vbench.textfile import read_text
+`X as X` tells type checkers that a name is exported.
+"""
 
-__all__ = [
-    "AGENT_CHANNEL",
-    "AGGREGATE",
-    "ANY",
-    "BANDWIDTH",
-    "BOOT_TIME",
-    "DIP",
-    "DOWNTIME",
-    "ELAPSED",
-    "FLAGS",
-    "HASTY_BOOT",
-    "IOPS",
-    "JITTER",
-    "KEPT",
-    "KNOWN_METRICS",
-    "LATENCY_MAX",
-    "LATENCY_MEAN",
-    "LATENCY_P50",
-    "LATENCY_P99",
-    "LATENCY_P999",
-    "MAX_VALUE",
-    "MIGRATION_BYTES",
-    "MIGRATION_METRICS",
-    "MIGRATION_TIME",
-    "PACKETS",
-    "ROOT_DISK",
-    "ROOT_SERIAL",
-    "SAMPLE_COLUMNS",
-    "SYNC_LATENCY_MEAN",
-    "SYNC_LATENCY_P99",
-    "THROUGHPUT",
-    "TOOL_FOLDERS",
-    "TRANSACTIONS",
-    "Action",
-    "ActionContext",
-    "ActionOutcome",
-    "ActionParams",
-    "ActionPlanContext",
-    "ActionResult",
-    "ActionSpec",
-    "ActionStep",
-    "Advice",
-    "AgentFailure",
-    "AgentModule",
-    "Answer",
-    "Arrival",
-    "AttachContext",
-    "Attachment",
-    "Backing",
-    "Best",
-    "BitRate",
-    "Boot",
-    "Buckets",
-    "Capacity",
-    "Caveat",
-    "Check",
-    "ClaimResult",
-    "Combination",
-    "Command",
-    "Comparison",
-    "Completed",
-    "ConnectionLost",
-    "Core",
-    "Count",
-    "CounterSource",
-    "CpuList",
-    "CpuMap",
-    "CpuRef",
-    "CpuSet",
-    "CpuSpec",
-    "Curve",
-    "DefinedDisk",
-    "DefinedNic",
-    "DefinedNode",
-    "Definition",
-    "Disk",
-    "DiskFile",
-    "DiskSpec",
-    "Driver",
-    "Duration",
-    "Endpoint",
-    "Estimate",
-    "Evidence",
-    "Exists",
-    "Export",
-    "ExportContext",
-    "Exporter",
-    "Failure",
-    "Figure",
-    "Finding",
-    "Fraction",
-    "Gate",
-    "GateCheck",
-    "GuestFiles",
-    "GuestNode",
-    "GuestSpec",
-    "Histogram",
-    "History",
-    "HostAccess",
-    "HostFacts",
-    "HostSpec",
-    "Hypervisor",
-    "Importer",
-    "InputError",
-    "Job",
-    "JobContext",
-    "Knob",
-    "Measurement",
-    "MemorySpec",
-    "Metric",
-    "Migration",
-    "MigrationSpec",
-    "Monitor",
-    "MonitorContext",
-    "MovedWith",
-    "Name",
-    "Network",
-    "NetworkContext",
-    "Nic",
-    "NicSpec",
-    "Normalisation",
-    "Observation",
-    "Op",
-    "Operation",
-    "Origin",
-    "Outlier",
-    "OwnDisk",
-    "Params",
-    "PastRun",
-    "PciDevice",
-    "Point",
-    "Probe",
-    "Reading",
-    "Remark",
-    "Report",
-    "Resource",
-    "ResultRow",
-    "Rule",
-    "RuleContext",
-    "Run",
-    "RunInfo",
-    "RunningGuest",
-    "Sample",
-    "Scope",
-    "Seat",
-    "Series",
-    "Server",
-    "Setting",
-    "Size",
-    "Span",
-    "Spread",
-    "StepChange",
-    "Storage",
-    "StorageContext",
-    "Strings",
-    "Summary",
-    "Tally",
-    "Task",
-    "Timeline",
-    "ToolError",
-    "ToolResult",
-    "ToolRun",
-    "Topology",
-    "Trend",
-    "TrialSpec",
-    "Tuning",
-    "TuningContext",
-    "Tunnel",
-    "Unavailable",
-    "Uplink",
-    "Value",
-    "VariantInfo",
-    "VbenchError",
-    "Volume",
-    "VolumeNeed",
-    "WindowRecord",
-    "WindowSpec",
-    "WorkSize",
-    "Workload",
-    "choose_from",
-    "combine",
-    "conversion_factor",
-    "counted",
-    "cpu_value",
-    "describe_point",
-    "describe_setting",
-    "directory",
-    "display_scale",
-    "format_change",
-    "format_cpu_list",
-    "format_duration",
-    "format_interval",
-    "format_size",
-    "format_value",
-    "from_cell",
-    "grouped",
-    "hookimpl",
-    "is_cost",
-    "kernel_command_line",
-    "kernel_module",
-    "leftover",
-    "merge_histograms",
-    "owned_by",
-    "parse_cpu_list",
-    "parse_duration",
-    "parse_size",
-    "passed_device",
-    "percentile",
-    "read_text",
-    "result_rows",
-    "stand_in_files",
-    "under",
-    "vfio_settings",
-]
+from vbench.hookspecs import hookimpl as hookimpl
+from vbench.model.cells import from_cell as from_cell
+from vbench.model.definition import DefinedDisk as DefinedDisk
+from vbench.model.definition import DefinedNic as DefinedNic
+from vbench.model.definition import DefinedNode as DefinedNode
+from vbench.model.definition import Definition as Definition
+from vbench.model.errors import AgentFailure as AgentFailure
+from vbench.model.errors import ConnectionLost as ConnectionLost
+from vbench.model.errors import InputError as InputError
+from vbench.model.errors import ToolError as ToolError
+from vbench.model.errors import Unavailable as Unavailable
+from vbench.model.errors import VbenchError as VbenchError
+from vbench.model.errors import choose_from as choose_from
+from vbench.model.errors import under as under
+from vbench.model.facts import Core as Core
+from vbench.model.facts import HostFacts as HostFacts
+from vbench.model.facts import Nic as Nic
+from vbench.model.facts import Probe as Probe
+from vbench.model.grouping import grouped as grouped
+from vbench.model.params import BitRate as BitRate
+from vbench.model.params import Count as Count
+from vbench.model.params import CpuList as CpuList
+from vbench.model.params import CpuRef as CpuRef
+from vbench.model.params import Duration as Duration
+from vbench.model.params import Fraction as Fraction
+from vbench.model.params import Name as Name
+from vbench.model.params import Params as Params
+from vbench.model.params import Size as Size
+from vbench.model.params import Strings as Strings
+from vbench.model.passthrough import passed_device as passed_device
+from vbench.model.passthrough import vfio_settings as vfio_settings
+from vbench.model.plugins.action import Action as Action
+from vbench.model.plugins.action import ActionContext as ActionContext
+from vbench.model.plugins.action import ActionOutcome as ActionOutcome
+from vbench.model.plugins.action import ActionParams as ActionParams
+from vbench.model.plugins.action import ActionPlanContext as ActionPlanContext
+from vbench.model.plugins.action import ActionResult as ActionResult
+from vbench.model.plugins.action import ActionStep as ActionStep
+from vbench.model.plugins.check import Check as Check
+from vbench.model.plugins.check import Finding as Finding
+from vbench.model.plugins.exporter import Export as Export
+from vbench.model.plugins.exporter import ExportContext as ExportContext
+from vbench.model.plugins.exporter import Exporter as Exporter
+from vbench.model.plugins.exporter import Origin as Origin
+from vbench.model.plugins.exporter import describe_setting as describe_setting
+from vbench.model.plugins.host import Completed as Completed
+from vbench.model.plugins.host import HostAccess as HostAccess
+from vbench.model.plugins.host import Tunnel as Tunnel
+from vbench.model.plugins.hypervisor import AGENT_CHANNEL as AGENT_CHANNEL
+from vbench.model.plugins.hypervisor import HASTY_BOOT as HASTY_BOOT
+from vbench.model.plugins.hypervisor import ROOT_SERIAL as ROOT_SERIAL
+from vbench.model.plugins.hypervisor import DiskFile as DiskFile
+from vbench.model.plugins.hypervisor import Driver as Driver
+from vbench.model.plugins.hypervisor import GuestFiles as GuestFiles
+from vbench.model.plugins.hypervisor import Hypervisor as Hypervisor
+from vbench.model.plugins.hypervisor import OwnDisk as OwnDisk
+from vbench.model.plugins.hypervisor import RunningGuest as RunningGuest
+from vbench.model.plugins.hypervisor import kernel_command_line as kernel_command_line
+from vbench.model.plugins.hypervisor import stand_in_files as stand_in_files
+from vbench.model.plugins.importer import Importer as Importer
+from vbench.model.plugins.migration import Arrival as Arrival
+from vbench.model.plugins.migration import Migration as Migration
+from vbench.model.plugins.monitor import CounterSource as CounterSource
+from vbench.model.plugins.monitor import Figure as Figure
+from vbench.model.plugins.monitor import Monitor as Monitor
+from vbench.model.plugins.monitor import MonitorContext as MonitorContext
+from vbench.model.plugins.monitor import Remark as Remark
+from vbench.model.plugins.monitor import Span as Span
+from vbench.model.plugins.network import AttachContext as AttachContext
+from vbench.model.plugins.network import Attachment as Attachment
+from vbench.model.plugins.network import Network as Network
+from vbench.model.plugins.network import NetworkContext as NetworkContext
+from vbench.model.plugins.network import Uplink as Uplink
+from vbench.model.plugins.report import Report as Report
+from vbench.model.plugins.rule import Advice as Advice
+from vbench.model.plugins.rule import Rule as Rule
+from vbench.model.plugins.rule import RuleContext as RuleContext
+from vbench.model.plugins.storage import Server as Server
+from vbench.model.plugins.storage import Storage as Storage
+from vbench.model.plugins.storage import StorageContext as StorageContext
+from vbench.model.plugins.storage import Volume as Volume
+from vbench.model.plugins.storage import VolumeNeed as VolumeNeed
+from vbench.model.plugins.topology import Topology as Topology
+from vbench.model.plugins.tuning import CpuSet as CpuSet
+from vbench.model.plugins.tuning import Seat as Seat
+from vbench.model.plugins.tuning import Tuning as Tuning
+from vbench.model.plugins.tuning import TuningContext as TuningContext
+from vbench.model.plugins.workload import TOOL_FOLDERS as TOOL_FOLDERS
+from vbench.model.plugins.workload import Disk as Disk
+from vbench.model.plugins.workload import JobContext as JobContext
+from vbench.model.plugins.workload import Workload as Workload
+from vbench.model.plugins.workload import WorkSize as WorkSize
+from vbench.model.results.capacity import Capacity as Capacity
+from vbench.model.results.capacity import Curve as Curve
+from vbench.model.results.gate import Gate as Gate
+from vbench.model.results.gate import GateCheck as GateCheck
+from vbench.model.results.history import History as History
+from vbench.model.results.history import PastRun as PastRun
+from vbench.model.results.history import StepChange as StepChange
+from vbench.model.results.history import Trend as Trend
+from vbench.model.results.result_rows import ResultRow as ResultRow
+from vbench.model.results.result_rows import result_rows as result_rows
+from vbench.model.results.run import FLAGS as FLAGS
+from vbench.model.results.run import KEPT as KEPT
+from vbench.model.results.run import CpuMap as CpuMap
+from vbench.model.results.run import Run as Run
+from vbench.model.results.run import RunInfo as RunInfo
+from vbench.model.results.run import VariantInfo as VariantInfo
+from vbench.model.results.run import WindowRecord as WindowRecord
+from vbench.model.results.samples import AGGREGATE as AGGREGATE
+from vbench.model.results.samples import BANDWIDTH as BANDWIDTH
+from vbench.model.results.samples import BOOT_TIME as BOOT_TIME
+from vbench.model.results.samples import DIP as DIP
+from vbench.model.results.samples import DOWNTIME as DOWNTIME
+from vbench.model.results.samples import ELAPSED as ELAPSED
+from vbench.model.results.samples import IOPS as IOPS
+from vbench.model.results.samples import JITTER as JITTER
+from vbench.model.results.samples import KNOWN_METRICS as KNOWN_METRICS
+from vbench.model.results.samples import LATENCY_MAX as LATENCY_MAX
+from vbench.model.results.samples import LATENCY_MEAN as LATENCY_MEAN
+from vbench.model.results.samples import LATENCY_P50 as LATENCY_P50
+from vbench.model.results.samples import LATENCY_P99 as LATENCY_P99
+from vbench.model.results.samples import LATENCY_P999 as LATENCY_P999
+from vbench.model.results.samples import MIGRATION_BYTES as MIGRATION_BYTES
+from vbench.model.results.samples import MIGRATION_METRICS as MIGRATION_METRICS
+from vbench.model.results.samples import MIGRATION_TIME as MIGRATION_TIME
+from vbench.model.results.samples import PACKETS as PACKETS
+from vbench.model.results.samples import SAMPLE_COLUMNS as SAMPLE_COLUMNS
+from vbench.model.results.samples import SYNC_LATENCY_MEAN as SYNC_LATENCY_MEAN
+from vbench.model.results.samples import SYNC_LATENCY_P99 as SYNC_LATENCY_P99
+from vbench.model.results.samples import THROUGHPUT as THROUGHPUT
+from vbench.model.results.samples import TRANSACTIONS as TRANSACTIONS
+from vbench.model.results.samples import Buckets as Buckets
+from vbench.model.results.samples import Histogram as Histogram
+from vbench.model.results.samples import Measurement as Measurement
+from vbench.model.results.samples import Metric as Metric
+from vbench.model.results.samples import Sample as Sample
+from vbench.model.results.samples import Timeline as Timeline
+from vbench.model.results.samples import ToolResult as ToolResult
+from vbench.model.results.samples import ToolRun as ToolRun
+from vbench.model.results.samples import combine as combine
+from vbench.model.results.samples import is_cost as is_cost
+from vbench.model.results.samples import merge_histograms as merge_histograms
+from vbench.model.results.samples import percentile as percentile
+from vbench.model.results.summary import Answer as Answer
+from vbench.model.results.summary import Best as Best
+from vbench.model.results.summary import ClaimResult as ClaimResult
+from vbench.model.results.summary import Combination as Combination
+from vbench.model.results.summary import Comparison as Comparison
+from vbench.model.results.summary import Estimate as Estimate
+from vbench.model.results.summary import Evidence as Evidence
+from vbench.model.results.summary import Failure as Failure
+from vbench.model.results.summary import MovedWith as MovedWith
+from vbench.model.results.summary import Normalisation as Normalisation
+from vbench.model.results.summary import Outlier as Outlier
+from vbench.model.results.summary import Series as Series
+from vbench.model.results.summary import Spread as Spread
+from vbench.model.results.summary import Summary as Summary
+from vbench.model.settings.agent_module import AgentModule as AgentModule
+from vbench.model.settings.kinds import ANY as ANY
+from vbench.model.settings.kinds import Boot as Boot
+from vbench.model.settings.kinds import Caveat as Caveat
+from vbench.model.settings.kinds import Observation as Observation
+from vbench.model.settings.kinds import Resource as Resource
+from vbench.model.settings.kinds import Scope as Scope
+from vbench.model.settings.kinds import Setting as Setting
+from vbench.model.settings.kinds import Tally as Tally
+from vbench.model.settings.kinds import Value as Value
+from vbench.model.settings.kinds import directory as directory
+from vbench.model.settings.kinds import kernel_module as kernel_module
+from vbench.model.settings.kinds import leftover as leftover
+from vbench.model.settings.knob import Knob as Knob
+from vbench.model.settings.knob import Reading as Reading
+from vbench.model.settings.knob import cpu_value as cpu_value
+from vbench.model.settings.operations import Exists as Exists
+from vbench.model.settings.operations import Op as Op
+from vbench.model.settings.operations import Operation as Operation
+from vbench.model.settings.operations import owned_by as owned_by
+from vbench.model.spec.devices import Backing as Backing
+from vbench.model.spec.devices import DiskSpec as DiskSpec
+from vbench.model.spec.devices import NicSpec as NicSpec
+from vbench.model.spec.devices import PciDevice as PciDevice
+from vbench.model.spec.guest import CpuSpec as CpuSpec
+from vbench.model.spec.guest import GuestNode as GuestNode
+from vbench.model.spec.guest import GuestSpec as GuestSpec
+from vbench.model.spec.guest import MemorySpec as MemorySpec
+from vbench.model.spec.migration import MigrationSpec as MigrationSpec
+from vbench.model.spec.trial import ROOT_DISK as ROOT_DISK
+from vbench.model.spec.trial import ActionSpec as ActionSpec
+from vbench.model.spec.trial import HostSpec as HostSpec
+from vbench.model.spec.trial import TrialSpec as TrialSpec
+from vbench.model.spec.window import Command as Command
+from vbench.model.spec.window import Endpoint as Endpoint
+from vbench.model.spec.window import Job as Job
+from vbench.model.spec.window import Point as Point
+from vbench.model.spec.window import Task as Task
+from vbench.model.spec.window import WindowSpec as WindowSpec
+from vbench.model.spec.window import describe_point as describe_point
+from vbench.model.units import MAX_VALUE as MAX_VALUE
+from vbench.model.units import conversion_factor as conversion_factor
+from vbench.model.units import counted as counted
+from vbench.model.units import display_scale as display_scale
+from vbench.model.units import format_change as format_change
+from vbench.model.units import format_cpu_list as format_cpu_list
+from vbench.model.units import format_duration as format_duration
+from vbench.model.units import format_interval as format_interval
+from vbench.model.units import format_size as format_size
+from vbench.model.units import format_value as format_value
+from vbench.model.units import parse_cpu_list as parse_cpu_list
+from vbench.model.units import parse_duration as parse_duration
+from vbench.model.units import parse_size as parse_size
+from vbench.textfile import read_text as read_text

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import pluggy
 import tomli
@@ -17,35 +17,21 @@ from vbench import hookspecs
 from vbench.model.errors import InputError, choose_from
 from vbench.model.plugins.action import Action
 from vbench.model.plugins.base import Plugin
-from vbench.model.plugins.check import Check
-from vbench.model.plugins.exporter import Exporter
-from vbench.model.plugins.hypervisor import Hypervisor
-from vbench.model.plugins.importer import Importer
 from vbench.model.plugins.monitor import Monitor
-from vbench.model.plugins.network import Network
-from vbench.model.plugins.report import Report
-from vbench.model.plugins.rule import Rule
-from vbench.model.plugins.storage import Storage
-from vbench.model.plugins.topology import Topology
-from vbench.model.plugins.tuning import Tuning
-from vbench.model.plugins.workload import Workload
 from vbench.model.results.samples import DIP
 from vbench.textfile import read_text
 
+
+def _class_in(returned: Any) -> Any:
+    (plugin,) = get_args(returned)
+    return get_origin(plugin) or plugin
+
+
+# The class of each kind of plugin, by the name of its hook, which returns `Iterable[CLASS]`.
 KINDS: dict[str, type[Plugin[Any]]] = {
-    "vbench_hypervisors": Hypervisor,
-    "vbench_tunings": Tuning,
-    "vbench_workloads": Workload,
-    "vbench_actions": Action,
-    "vbench_topologies": Topology,
-    "vbench_monitors": Monitor,
-    "vbench_checks": Check,
-    "vbench_reports": Report,
-    "vbench_exporters": Exporter,
-    "vbench_storage": Storage,
-    "vbench_networks": Network,
-    "vbench_importers": Importer,
-    "vbench_rules": Rule,
+    name: _class_in(get_type_hints(hook)["return"])
+    for name, hook in vars(hookspecs).items()
+    if name.startswith("vbench_")
 }
 # The origin of vbench's own plugins, which is the name of their entry point.
 BUILT_IN = "builtin"

@@ -12,7 +12,7 @@ from vbench.campaign.description import describe_run
 from vbench.campaign.listeners import Recorder
 from vbench.campaign.request import Request
 from vbench.campaign.resumed import inputs, stored_request
-from vbench.campaign.resumed.as_begun import Beginning
+from vbench.campaign.resumed.as_begun import RunAsBegun
 from vbench.campaign.resumed.extension import extended
 from vbench.campaign.resumed.images import images_for
 from vbench.campaign.stored_run import StoredRun
@@ -90,10 +90,10 @@ def resumed_campaign(
     say(f"Resuming `{request.command(info.scale, seed)}`")
     registry = Registry.load(request.plugins, say)
     scenario = stored_request.scenario_of(directory, info, request, registry, say)
-    beginning = Beginning.of(directory, info, windows)
+    as_begun = RunAsBegun.of(directory, info, windows)
     if iterations is not None:
         info = extended(info, windows, iterations)
-    return Campaign(request, scenario, seed, path, info, beginning)
+    return Campaign(request, scenario, seed, path, info, as_begun)
 
 
 def _check_shard(request: Request, scenario: Scenario, seed: int | None) -> None:
@@ -116,7 +116,7 @@ class Campaign:
     out: Path | None
     # The record so far of a run that is being resumed.
     earlier: RunInfo | None = None
-    beginning: Beginning | None = None
+    as_begun: RunAsBegun | None = None
 
     def check(self, say: Callable[[str], None]) -> None:
         """Refuses what can be refused without taking the hosts."""
@@ -169,7 +169,7 @@ class Campaign:
     def _study(self, site: Site, facts: Mapping[str, HostFacts]) -> Study:
         def planner(scenario: Scenario, **options: Any) -> Plan:
             plan = make_plan(scenario, site, facts, scenario.registry, **options)
-            return self.beginning.applied_to(plan) if self.beginning else plan
+            return self.as_begun.applied_to(plan) if self.as_begun else plan
 
         request, extended_to = self.request, self.earlier.extended_to if self.earlier else None
         given = StudyInputs(
@@ -196,8 +196,8 @@ class Campaign:
         while not try_settings(study.plan, testbed):
             study = self._study(testbed.site, testbed.facts)
             study.plan.refuse_obstacles()
-        if self.earlier and self.beginning:
-            inputs.refuse_changed_inputs(self.earlier, self.beginning.inputs, study.plan)
+        if self.earlier and self.as_begun:
+            inputs.refuse_changed_inputs(self.earlier, self.as_begun.inputs, study.plan)
         return study
 
 

@@ -17,7 +17,7 @@ FEATURE = "cpu.features."
 
 
 @dataclass(frozen=True)
-class Beginning:
+class RunAsBegun:
     """How a run began, where planning its stored scenario today would not give the same."""
 
     # Those that planning can't find again, as the run lacks its scenario as it was written.
@@ -31,7 +31,7 @@ class Beginning:
     @classmethod
     def of(
         cls, directory: RunDirectory, info: RunInfo, windows: Sequence[WindowRecord]
-    ) -> "Beginning":
+    ) -> "RunAsBegun":
         flags = upgrade.lasting_flags(info, windows) if directory.read_scenario() is None else []
         trials = read_trials(directory.path)[0] if directory.folder.has(RESOLVED) else []
         return cls(flags, trials, info.is_search, upgrade.inputs_of(info, trials))

@@ -1,4 +1,4 @@
-"""A resumed run must measure the same thing on the same hosts, or its pairs mean nothing."""
+"""A resumed run must measure the same thing, or its pairs of figures mean nothing."""
 
 from collections.abc import Mapping
 

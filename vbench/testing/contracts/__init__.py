@@ -4,21 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from vbench import api
 from vbench.model.params import Params
-from vbench.model.plugins.action import Action
 from vbench.model.plugins.base import Plugin
-from vbench.model.plugins.check import Check
-from vbench.model.plugins.exporter import Exporter
-from vbench.model.plugins.hypervisor import Hypervisor
-from vbench.model.plugins.importer import Importer
-from vbench.model.plugins.monitor import Monitor
-from vbench.model.plugins.network import Network
-from vbench.model.plugins.report import Report
-from vbench.model.plugins.rule import Rule
-from vbench.model.plugins.storage import Storage
-from vbench.model.plugins.topology import Topology
-from vbench.model.plugins.tuning import Tuning
-from vbench.model.plugins.workload import Workload
 from vbench.registry import KINDS
 from vbench.testing.contracts import actions, files, hosts, planned
 from vbench.testing.contracts.case import Case, need
@@ -54,17 +42,17 @@ def check_plugin(
 
 
 CONTRACTS: dict[type, Callable[[Any, Case], None]] = {
-    Tuning: planned.tuning,
-    Workload: planned.workload,
-    Action: actions.action,
-    Topology: planned.topology,
-    Monitor: planned.monitor,
-    Network: planned.network,
-    Hypervisor: hosts.hypervisor,
-    Check: hosts.check,
-    Rule: hosts.rule,
-    Storage: hosts.storage,
-    Report: files.report,
-    Exporter: files.exporter,
-    Importer: files.importer,
+    api.Tuning: planned.tuning,
+    api.Workload: planned.workload,
+    api.Action: actions.action,
+    api.Topology: planned.topology,
+    api.Monitor: planned.monitor,
+    api.Network: planned.network,
+    api.Hypervisor: hosts.hypervisor,
+    api.Check: hosts.check,
+    api.Rule: hosts.rule,
+    api.Storage: hosts.storage,
+    api.Report: files.report,
+    api.Exporter: files.exporter,
+    api.Importer: files.importer,
 }
