@@ -48,10 +48,8 @@ def open_shell(directory: Path, name: str | None, command: str | None) -> int:
             raise VbenchError(f"the guest {name} does not answer", "Is another shell open in it?")
         if command is None:
             return _interact(guest)
-        done = guest.wait(
-            guest.submit(calls.machine.run, argv=["sh", "-c", command], stdin=None, timeout=86400),
-            None,
-        )
+        running = guest.submit(calls.machine.run, argv=["sh", "-c", command], timeout=86400)
+        done = guest.wait(running, None)
         # The user's own command, so its colours and control characters are wanted.
         sys.stdout.buffer.write(done["stdout"].encode(errors="replace"))
         sys.stderr.buffer.write(done["stderr"].encode(errors="replace"))

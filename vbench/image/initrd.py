@@ -12,8 +12,8 @@ FIRST_NUMBER = 50
 TRACING_SECTIONS = (b"__mcount_loc", b"orc_unwind_ip", b"_ftrace_events", b"_ftrace_eval_map")
 
 
-def hasty_initrd(image: Path, drivers: Sequence[str]) -> bytes:
-    """It loads these drivers too, which spares the guest the start of modprobe."""
+def fast_initrd(image: Path, drivers: Sequence[str]) -> bytes:
+    """The image's initrd with these drivers added, which spares the guest starting modprobe."""
     files = [path.read_bytes() for path in dict.fromkeys(_module_files(image, drivers))]
     added = [_cpio_entry(f"modules/{FIRST_NUMBER + n}.ko", data) for n, data in enumerate(files)]
     # The kernel unpacks one archive after another.

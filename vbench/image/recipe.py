@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from vbench.locations import bundled
+from vbench.locations import bundled, own_plugins
 
 # Raised when the same definition would come out differently, to retire cached images.
 LAYOUT = 1
@@ -113,10 +113,7 @@ class Recipe:
 def bundled_recipes() -> dict[str, Recipe]:
     """`host` is the appliance, with this very vbench in it. `lab` is the same host without."""
     site, package = "/usr/lib/python3/dist-packages", Path(__file__).parents[1]
-    plugins = next(
-        p for p in (package.parent, package.parent / "plugins") if (p / "vbench_plugins").is_dir()
-    )
-    itself = {f"{site}/vbench": package, f"{site}/vbench_plugins": plugins / "vbench_plugins"}
+    itself = {f"{site}/vbench": package, f"{site}/vbench_plugins": own_plugins()}
     itself |= {f"{site}/vbench/_bundled/{name}": bundled(name) for name in ("images", "scenarios")}
     return {
         **{name: Recipe("guest", profiles) for name, profiles in GUESTS.items()},

@@ -1,9 +1,8 @@
 """Applies a trial's settings, and proves that they are in force."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from vbench.model.errors import ConnectionLost, VbenchError
 from vbench.model.settings.kinds import (
@@ -16,7 +15,7 @@ from vbench.model.settings.kinds import (
     Tally,
     Value,
 )
-from vbench.model.settings.knob import Reading
+from vbench.model.settings.knob import Knob, Reading
 from vbench.testbed.host import create_resource
 from vbench.testbed.machines import Machines, in_parallel
 from vbench.testbed.transport import calls
@@ -111,16 +110,8 @@ class Enforcer:
                 create_resource(self._machines.agent(setting.on), setting)
             elif isinstance(setting, Value):
                 agent, knob = self._route(setting)
-                before = agent.call(
-                    calls.settings.apply,
-                    name=setting.name,
-                    scope="trial",
-                    knob=knob,
-                    value=setting.value,
-                )
-                self._originals[setting.on, setting.name] = _summarise(
-                    [Reading(**r) for r in before]
-                )
+                before = agent.apply(replace(setting, knob=knob))
+                self._originals[setting.on, setting.name] = _summarise(before)
         except ConnectionLost:
             raise
         except VbenchError as error:
@@ -152,18 +143,18 @@ class Enforcer:
             answer = self._machines.guests[setting.on].running.answer(question)
             return [Reading(question, wanted, answer)]
         agent, knob = self._route(setting)
-        return agent.read(knob, wanted)
+        return agent.read(knob.spec, wanted)
 
     def _route(
         self, setting: Value | Observation | Boot | Caveat | Tally
-    ) -> tuple[AgentClient, Mapping[str, Any]]:
+    ) -> tuple[AgentClient, Knob]:
         """A guest's threads are its host's business, and are known only once it runs."""
         knob = setting.knob
         if knob.kind != "thread":
-            return self._machines.agent(setting.on), knob.spec
+            return self._machines.agent(setting.on), knob
         guest = self._machines.guests[setting.on]
         names = guest.running.thread_pattern(knob.spec["role"])
-        return guest.host.agent, {**knob.spec, "pid": guest.running.pid, "names": names}
+        return guest.host.agent, Knob({**knob.spec, "pid": guest.running.pid, "names": names})
 
 
 def _summarise(readings: Sequence[Reading]) -> str:

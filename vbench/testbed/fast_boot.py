@@ -4,7 +4,7 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
-from vbench.image.initrd import hasty_initrd
+from vbench.image.initrd import fast_initrd
 from vbench.image.kernel import unpacked_kernel
 from vbench.image.recipe import Recipe
 from vbench.model.plugins.hypervisor import GuestFiles
@@ -13,7 +13,7 @@ from vbench.testbed.transport.payload import compiled_agent
 
 
 class FastBoot:
-    """For the guests of one image, on a host that boots them straight from the image cache."""
+    """One image's faster kernel, initrds and agent, for a host that boots it from the cache."""
 
     def __init__(self, image: Path, recipe: Recipe, scratch: str) -> None:
         self._image = image
@@ -34,7 +34,7 @@ class FastBoot:
         path = f"{self._scratch}/{'-'.join(['initrd', self._image.name, *drivers])}"
         with self._lock:
             if path not in self._initrds:
-                Path(path).write_bytes(hasty_initrd(self._image, drivers))
+                Path(path).write_bytes(fast_initrd(self._image, drivers))
                 self._initrds.add(path)
         return replace(files, initrd=path)
 

@@ -27,7 +27,7 @@ SILENCE_IF_STOPPED = 3.0
 
 
 class BootError(VbenchError):
-    """`crashed` tells a guest that died from one that hangs or was refused."""
+    """A guest did not come up. `crashed` tells one that died from one that hung or was refused."""
 
     def __init__(self, message: str, crashed: bool = False) -> None:
         super().__init__(message)

@@ -31,7 +31,7 @@ REBOOT_TIMEOUT = 900.0
 
 
 def create_resource(agent: AgentClient, resource: Resource, expected_within: float = 0) -> int:
-    """Returns its entry in the machine's journal."""
+    """Makes a resource on the agent's machine, and returns its entry in the journal."""
     made = agent.submit(
         calls.settings.create,
         name=resource.name,
@@ -99,36 +99,32 @@ class Host:
         )
 
     def run(self, *argv: str, check: bool = True) -> Completed:
-        timeout = CALL_TIMEOUT - 10
-        done = Completed(
-            **self.agent.call(calls.machine.run, argv=argv, stdin=None, timeout=timeout)
-        )
+        done = Completed(**self.agent.call(calls.machine.run, argv=argv, timeout=CALL_TIMEOUT - 10))
         if check and done.status:
             said = (done.stderr or done.stdout).strip()
             raise VbenchError(f"{self.name}: `{shlex.join(argv)}` failed: {said}")
         return done
 
     def which(self, program: str) -> str | None:
-        path: str | None = self.agent.call(calls.machine.which, program=program)
-        return path
+        return self.agent.call(calls.machine.which, program=program)
 
     def holds(self, test: Test) -> bool:
-        return bool(self.agent.call(calls.settings.holds, test=test))
+        return self.agent.call(calls.settings.holds, test=test)
 
     def read_files(self, *patterns: str) -> dict[str, str]:
-        return dict(self.agent.call(calls.files.read, patterns=patterns))
+        return self.agent.call(calls.files.read, patterns=patterns)
 
     def read_log(self, path: str) -> str:
-        return str(self.agent.call(calls.files.read_log, path=path))
+        return self.agent.call(calls.files.read_log, path=path)
 
     def read(self, knob: Knob) -> list[Reading]:
         return self.agent.read(knob.spec)
 
     def find_processes(self, marker: Sequence[str]) -> list[int]:
-        return list(self.agent.call(calls.machine.find, marker=marker))
+        return self.agent.call(calls.machine.find, marker=marker)
 
     def free_port(self) -> int:
-        return int(self.agent.call(calls.machine.free_port))
+        return self.agent.call(calls.machine.free_port)
 
     def create(self, resource: Resource) -> None:
         create_resource(self.agent, resource)
@@ -200,7 +196,8 @@ class Host:
         return ""
 
     def unwind(self, *scopes: Scope) -> None:
-        self._insist(self.agent.wait(self.agent.submit(calls.settings.unwind, scopes=scopes), None))
+        unwinding = self.agent.submit(calls.settings.unwind, scopes=scopes)
+        self._check_restored(self.agent.wait(unwinding, None))
 
     def reboot(self, arguments: tuple[str, ...]) -> None:
         assert self._holder
@@ -242,7 +239,7 @@ class Host:
                     self._ending_boot = self.about["boot_id"]
                 else:
                     self._holder = None
-                self._insist(outcome["failures"])
+                self._check_restored(outcome["failures"])
         except ConnectionLost:
             pass
         finally:
@@ -267,7 +264,7 @@ class Host:
         finally:
             self.link.close(timeout=5)
 
-    def _insist(self, failures: Sequence[str]) -> None:
+    def _check_restored(self, failures: Sequence[str]) -> None:
         if failures:
             raise RestoreError(
                 f"{self.name} is NOT as it was found: " + "; ".join(failures),

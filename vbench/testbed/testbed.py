@@ -122,12 +122,12 @@ class Testbed:
             for name, nic in guest.nics.items()
             if nic.attach == "vf"
         }
-        storage = self.workspaces[guest.host]
+        workspace = self.workspaces[guest.host]
         if not guest.login:
-            files = GuestFiles(*storage.boot_files(guest.image), disks, functions)
-            fast_boot = storage.fast_boots.get(guest.image)
+            files = GuestFiles(*workspace.boot_files(guest.image), disks, functions)
+            fast_boot = workspace.fast_boots.get(guest.image)
             return fast_boot.applied_to(files, guest) if fast_boot else files
-        overlay, beneath, kind = storage.overlay(guest.image, guest.name)
+        overlay, beneath, kind = workspace.overlay(guest.image, guest.name)
         port = self.hosts[guest.host].free_port()
         own = OwnDisk(beneath, kind, port, self.key.public())
         return GuestFiles("", "", overlay, disks, functions, own)

@@ -23,7 +23,7 @@ SPARE = 64 << 20
 
 
 class Workspace:
-    """`shared` is where the hypervisor needs files to be, if it can't read them anywhere."""
+    """A run's files on one host. `shared` is where its hypervisor needs them, if it cares."""
 
     def __init__(self, host: Host, shared: str | None, say: Callable[[str], None]) -> None:
         self._host = host
@@ -41,7 +41,7 @@ class Workspace:
         # The user's own disk or files may hold secrets.
         mode = 0o600 if recipe.disk or recipe.files else 0o644
         if self._host.scratch:
-            self._places[label] = self._lend(image)
+            self._places[label] = self._send_tools(image)
         elif image.disk:
             place = str(image.disk) if in_place else f"{self._stage(image, mode)}/{DISK}"
             self._places[label] = place
@@ -99,7 +99,7 @@ class Workspace:
             Resource(f"the mount {tree}", host.name, Exists.mount(tree), steps, undo, "boot")
         )
 
-    def _lend(self, image: Image) -> str:
+    def _send_tools(self, image: Image) -> str:
         """For a user's own guest, which keeps nothing of a run and boots nothing."""
         host, place = self._host, f"{self.scratch}/image-{image.key}"
         if not host.holds(Exists.path(place)):

@@ -78,9 +78,11 @@ class StandInHost(RecordedHost):
         originals = []
         try:
             for setting in settings:
-                if isinstance(setting, Value):
+                if isinstance(setting, Resource):
+                    create_resource(self._agent, replace(setting, scope="trial"))
+                elif isinstance(setting, Value):
                     originals.append((setting, self._agent.read(setting.knob.spec)))
-                self._apply(setting)
+                    self._agent.apply(setting)
             for setting in settings:
                 self._need_in_force(setting)
             yield
@@ -149,18 +151,6 @@ class StandInHost(RecordedHost):
             return self._is_stood_in(setting.knob.spec)
         tests = [setting.exists] if setting.exists else []
         return all(map(self._is_stood_in, [*setting.create, *setting.remove, *tests]))
-
-    def _apply(self, setting: Setting) -> None:
-        if isinstance(setting, Resource):
-            create_resource(self._agent, replace(setting, scope="trial"))
-        elif isinstance(setting, Value):
-            self._agent.call(
-                calls.settings.apply,
-                name=setting.name,
-                scope="trial",
-                knob=setting.knob.spec,
-                value=setting.value,
-            )
 
     def _need_in_force(self, setting: Setting) -> None:
         if isinstance(setting, Resource):

@@ -11,7 +11,7 @@ from lxml import etree
 from tests.helpers import MINIMAL, builtin_plugins, machine, plan
 from vbench.api import Hypervisor
 from vbench.engine.hosts.provision import Provisioner
-from vbench.image.initrd import hasty_initrd
+from vbench.image.initrd import fast_initrd
 from vbench.image.kernel import PVH_NOTE, unpacked_kernel
 from vbench.image.recipe import Recipe
 from vbench.model.plugins.hypervisor import stand_in_files
@@ -75,7 +75,7 @@ def test_the_initrd_gains_each_driver_after_what_it_needs(tmp_path):
     for name in ("scsi", "sd", "common"):
         (modules / f"{name}.ko").write_text(f"{name}\0__mcount_loc\0")
     (tmp_path / "initrd").touch()
-    initrd = hasty_initrd(tmp_path, ["sd", "scsi", "packed"])
+    initrd = fast_initrd(tmp_path, ["sd", "scsi", "packed"])
     subprocess.run(["cpio", "-id", "--quiet"], input=initrd, cwd=tmp_path, check=True)
     loaded = [path.read_text().split("\0") for path in sorted(tmp_path.glob("modules/*.ko"))]
     assert loaded == [[name, "__MCOUNT_LOC", ""] for name in ("common", "scsi", "sd")]

@@ -19,7 +19,6 @@ def describe(session: Session) -> Message:
         "hostname": platform.node(),
         "architecture": platform.machine(),
         "kernel": platform.release(),
-        "python": platform.python_version(),
         "boot_id": boot_id(),
         "pid": os.getpid(),
         "uid": os.geteuid(),
@@ -34,8 +33,8 @@ def describe(session: Session) -> Message:
     }
 
 
-def run(session: Session, argv: Sequence[str], stdin: Optional[str], timeout: float) -> Message:
-    return processes.capture(argv, stdin, timeout)
+def run(session: Session, argv: Sequence[str], timeout: float) -> Message:
+    return processes.capture(argv, timeout=timeout)
 
 
 def which(session: Session, program: str) -> Optional[str]:

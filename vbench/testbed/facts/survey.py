@@ -118,6 +118,8 @@ def _inspect(agent: AgentClient, path: str) -> Device | str:
 
 
 class Prober:
+    """Reads each knob of a host once, and remembers the answer."""
+
     def __init__(self, agent: AgentClient) -> None:
         self._agent = agent
         self._answers: dict[tuple[str, str | None], Probe] = {}

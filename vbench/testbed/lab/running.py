@@ -109,7 +109,7 @@ def _set_clock(agent: AgentClient) -> None:
     """A lab has no time server, and libvirt takes a migration's downtime from two hosts' clocks."""
     since = time.time() - time.monotonic() - agent.read_clock().offset
     script = f"import time; time.clock_settime(time.CLOCK_REALTIME, time.monotonic() + {since})"
-    agent.call(calls.machine.run, argv=["python3", "-Sc", script], stdin=None, timeout=BOOT_TIMEOUT)
+    agent.call(calls.machine.run, argv=["python3", "-Sc", script], timeout=BOOT_TIMEOUT)
 
 
 def _await_ssh(role: str, site: Site, local: Host, home: Path) -> None:

@@ -16,6 +16,7 @@ from vbench.agent.rpc import wire
 from vbench.agent.session import Session
 from vbench.model.errors import AgentFailure, ConnectionLost
 from vbench.model.settings.agent_module import ModuleDigest
+from vbench.model.settings.kinds import Value
 from vbench.model.settings.knob import Reading
 from vbench.testbed.transport import calls
 from vbench.testbed.transport.call_log import log_call
@@ -115,6 +116,14 @@ class AgentClient:
     def read(self, knob: Mapping[str, Any], value: str | None = None) -> list[Reading]:
         """Each target of a knob, with what `value` would mean there."""
         return [Reading(**one) for one in self.call(calls.settings.read, knob=knob, value=value)]
+
+    def apply(self, setting: Value) -> list[Reading]:
+        """Writes a value for the trial, and returns the readings from before."""
+        knob, value = setting.knob.spec, setting.value
+        before = self.call(
+            calls.settings.apply, name=setting.name, scope="trial", knob=knob, value=value
+        )
+        return [Reading(**one) for one in before]
 
     def lease(self, seconds: float) -> Future[None]:
         """The agent restores its machine unless it gets another lease within that time."""
