@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from vbench.analysis import recorded
 from vbench.model.errors import InputError, Key
@@ -20,10 +19,9 @@ NUMBER = r"\d+(\.\d+)?(e[+-]?\d+)?"
 def info_from(data: bytes, path: Path) -> RunInfo:
     if parse(schema.StoredVersion, data, path)["format"] > FORMAT:
         raise InputError(f"{path} is from a newer vbench", "Upgrade vbench to read it.")
-    stored = upgrade.of_info(dict(parse(schema.StoredInfo, data, path)))
+    stored = upgrade.of_info(parse(schema.StoredInfo, data, path))
     variants = [VariantInfo(**variant) for variant in stored["variants"]]
-    fields: dict[str, Any] = {**stored, "variants": variants}
-    info = RunInfo(**fields)
+    info = RunInfo(**{**stored, "variants": variants})
     # Bare plans record only their `--set`, and merged shards no request at all.
     if info.request.keys() - {"sets"}:
         request = parse(schema.StoredRequest, json.dumps(info.request).encode(), path, ("request",))

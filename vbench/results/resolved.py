@@ -51,26 +51,21 @@ class StoredTrials(TypedDict):
 def write_trials(folder: Path, trials: Sequence[TrialSpec], facts: Mapping[str, HostFacts]) -> None:
     document = {
         "format": FORMAT,
-        "hosts": {
-            role: {key: getattr(known, key) for key in ("architecture", "accelerated", "emulated")}
-            for role, known in facts.items()
-        },
-        "trials": [
-            {
-                **{
-                    key: getattr(trial, key)
-                    for key in ("variant", "point", "hosts", "guests", "wrappers", "migration")
-                },
-                "settings": [
-                    {"kind": type(setting).__name__, **vars(setting)}
-                    for setting in trial.settings
-                    if type(setting).__name__ in KINDS
-                ],
-            }
-            for trial in trials
-        ],
+        "hosts": {role: _fields(known, StoredHost) for role, known in facts.items()},
+        "trials": list(map(_stored_trial, trials)),
     }
     Folder(folder).write(RESOLVED, json.dumps(document, default=vars).encode())
+
+
+def _fields(record: object, stored: type) -> dict[str, Any]:
+    """Those of its fields that the stored form has."""
+    return {key: getattr(record, key) for key in stored.__annotations__}
+
+
+def _stored_trial(trial: TrialSpec) -> dict[str, Any]:
+    settings = [{"kind": type(setting).__name__, **vars(setting)} for setting in trial.settings]
+    known = [setting for setting in settings if setting["kind"] in KINDS]
+    return _fields(trial, StoredTrial) | {"settings": known}
 
 
 def read_trials(folder: Path) -> tuple[list[TrialSpec], dict[str, HostFacts]]:

@@ -4,21 +4,31 @@ A key is required if every release has written it, since a default in its place 
 result. A key that a later release has added is ignored.
 """
 
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, get_type_hints
 
 from pydantic import ConfigDict, Field, FiniteFloat, with_config
 from typing_extensions import TypedDict  # pydantic can't use the standard one before Python 3.12
 
-from vbench.model.results.capacity import Capacity
-from vbench.model.results.run import CpuMap, Shortcut
+from vbench.model.results.run import RunInfo, VariantInfo, WindowRecord
 from vbench.model.results.samples import Average
 from vbench.model.units import MAX_VALUE
 
 Figure = Annotated[float, Field(allow_inf_nan=False, ge=-MAX_VALUE, le=MAX_VALUE)]
 Seconds = Annotated[float, Field(allow_inf_nan=False, ge=0, le=1e12)]
 Count = Annotated[int, Field(ge=0, le=10**18)]
-Table = dict[str, Any]
 KEEP_OTHER_KEYS = ConfigDict(extra="allow")
+
+
+def _stored_form(record: type, last_required: str, **stricter: object) -> Any:
+    """A TypedDict with a dataclass's fields, of which some are given `stricter` types.
+
+    The fields after `last_required` came with later releases, so a file may lack them.
+    """
+    fields = get_type_hints(record) | stricter
+    names = list(fields)
+    for name in names[names.index(last_required) + 1 :]:
+        fields[name] = NotRequired[fields[name]]
+    return TypedDict(record.__name__, fields)  # type: ignore[operator]
 
 
 class StoredSample(TypedDict):
@@ -57,26 +67,17 @@ class StoredSeries(TypedDict):
     points: list[tuple[Figure, Figure]]
 
 
-class StoredWindow(TypedDict):
-    variant: str
-    iteration: Annotated[int, Field(ge=0, le=10**9)]
-    window: str
-    params: dict[str, str]
-    valid: bool
-    reason: str
-    started: str
-    seconds: Seconds
-    settings: list[StoredSetting]
-    samples: list[StoredSample]
-    histograms: list[StoredHistogram]
-    timing: dict[str, Figure]
-    series: list[StoredSeries]
-    notes: list[str]
-    flags: list[str]
-    raw: str
-    stage: str
-    disturbed: NotRequired[bool]
-    actions: NotRequired[dict[str, list[str]]]
+StoredWindow = _stored_form(
+    WindowRecord,
+    last_required="stage",
+    iteration=Annotated[int, Field(ge=0, le=10**9)],
+    seconds=Seconds,
+    settings=list[StoredSetting],
+    samples=list[StoredSample],
+    histograms=list[StoredHistogram],
+    timing=dict[str, Figure],
+    series=list[StoredSeries],
+)
 
 
 @with_config(KEEP_OTHER_KEYS)
@@ -125,58 +126,19 @@ class StoredSearch(TypedDict):
     policy: NotRequired[list[StoredLevel]]
 
 
-class StoredVariant(TypedDict):
-    name: str
-    description: str
-    parent: str | None
-    changes: list[str]
-    lacks: list[str]
-    notes: list[str]
-    skipped: str
-    same_as: NotRequired[str]
-    omitted: NotRequired[dict[str, str]]
-
-
 class StoredVersion(TypedDict):
     format: int
 
 
-class StoredInfo(TypedDict):
-    title: str
-    baseline: str
-    variants: list[StoredVariant]
-    status: str
-    error: str
-    flags: list[str]
-    name: str
-    scale: str
-    seed: int | None
-    started: str
-    finished: str
-    command: str
-    axes: dict[str, list[str]]
-    notes: list[str]
-    scenario: Table
-    versions: dict[str, str]
-    images: dict[str, StoredImage]
-    hosts: dict[str, dict[str, str]]
-    adaptive: bool
-    background: list[str]
-    request: Table
-    inputs: dict[str, str]
-    cpu_maps: list[CpuMap]
-    shard: list[int]
-    search: Table
-    extended_to: NotRequired[Annotated[int, Field(ge=1, le=10**9)] | None]
-    looks: NotRequired[list[int]]
-    full_variants: NotRequired[list[str]]
-    full_axes: NotRequired[dict[str, list[str]]]
-    stand_ins: NotRequired[dict[str, Annotated[list[str], Field(min_length=2, max_length=2)]]]
-    unmet_needs: NotRequired[dict[str, list[str]]]
-    shortcuts: NotRequired[list[Shortcut]]
-    existing_guests: NotRequired[list[str]]
-    summary: NotRequired[str]
-    capacity: NotRequired[list[Capacity]]
+StoredVariant = _stored_form(VariantInfo, last_required="skipped")
+StoredInfo = _stored_form(
+    RunInfo,
+    last_required="search",
+    variants=list[StoredVariant],  # type: ignore[valid-type]
+    images=dict[str, StoredImage],
+    extended_to=Annotated[int, Field(ge=1, le=10**9)] | None,
+    stand_ins=dict[str, Annotated[list[str], Field(min_length=2, max_length=2)]],
+)
 
 
 class StoredProgress(TypedDict):

@@ -12,7 +12,7 @@ from tests.helpers import MINIMAL, VBENCH, plan, vbench, write
 from vbench.api import Boot, ExportContext
 from vbench.campaign.request import Request
 from vbench.model.errors import InputError
-from vbench.model.results.run import RunInfo, VariantInfo, WindowRecord
+from vbench.model.results.run import WindowRecord
 from vbench.results import schema
 from vbench.results.directory import RunDirectory
 from vbench.results.resolved import read_trials, write_trials
@@ -68,17 +68,14 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new, 1))
 
 
-@pytest.mark.parametrize(
-    ("stored", "model"),
-    [
-        (schema.StoredInfo, RunInfo),
-        (schema.StoredVariant, VariantInfo),
-        (schema.StoredWindow, WindowRecord),
-        (schema.StoredRequest, Request),
-    ],
-)
-def test_every_field_is_read_back(stored, model):
-    assert set(stored.__annotations__) == {field.name for field in dataclasses.fields(model)}
+def test_every_field_of_a_request_is_read_back():
+    fields = {field.name for field in dataclasses.fields(Request)}
+    assert set(schema.StoredRequest.__annotations__) == fields
+
+
+def test_a_new_field_is_not_required_of_earlier_runs():
+    stored = (schema.StoredInfo, schema.StoredVariant, schema.StoredWindow)
+    assert [len(one.__required_keys__) for one in stored] == [25, 7, 17]
 
 
 @pytest.mark.parametrize(
