@@ -15,6 +15,7 @@ from vbench.analysis.statistics.comparisons import Comparer, Pairing
 from vbench.analysis.statistics.failures import failures
 from vbench.analysis.statistics.resolution import EXACT
 from vbench.analysis.table import STATISTICS, Column, SampleTable, point_key
+from vbench.model.grouping import grouped
 from vbench.model.results.claims import Selector
 from vbench.model.results.run import Run
 from vbench.model.results.samples import AGGREGATE
@@ -129,9 +130,7 @@ def _spread(members: Sequence[Column]) -> Spread:
 
 
 def _leaders(table: SampleTable, comparer: Comparer) -> Iterator[Best]:
-    fields: dict[tuple[object, ...], list[Column]] = {}
-    for column in table.totals():
-        fields.setdefault((column.quantity, point_key(column.params)), []).append(column)
+    fields = grouped(table.totals(), lambda column: (column.quantity, point_key(column.params)))
     for rivals in (field for field in fields.values() if len(field) > 1 and field[0].better):
         leader = _leader(rivals)
         family = comparisons.family_of(leader, table.headlines)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from vbench.analysis import recorded
 from vbench.analysis.statistics.intervals import quantile
 from vbench.analysis.statistics.resolution import last_digit
-from vbench.model.results.run import Run
+from vbench.model.results.run import Run, RunInfo
 from vbench.model.results.samples import AGGREGATE, Average, Sample, usual_average
 from vbench.model.results.summary import Combination
 from vbench.model.spec.window import Point, describe_point
@@ -180,16 +180,13 @@ class SampleTable:
 
     def _sort_combinations(self) -> None:
         variants = {name: place for place, name in enumerate(self._variants)}
-        axes = self._label_places()
+        point_place = point_order(self.info)
 
         def place(name: str) -> tuple[object, ...]:
             own = self.combinations[name]
-            return variants[own.variant], _place_of(own.params, axes)
+            return variants[own.variant], point_place(own.params)
 
         self.combinations = {n: self.combinations[n] for n in sorted(self.combinations, key=place)}
-
-    def _label_places(self) -> dict[str, dict[str, int]]:
-        return {axis: {x: n for n, x in enumerate(xs)} for axis, xs in self.info.axes.items()}
 
     def baseline_of(self, quantity: Quantity) -> str:
         """The baseline's first combination that has it. An axis may not reach every workload."""
@@ -210,7 +207,7 @@ class SampleTable:
     def in_order(self) -> list[Column]:
         """As the scenario lists them, whatever order they ran in."""
         variants = {name: place for place, name in enumerate(self.combinations)}
-        axes = self._label_places()
+        point_place = point_order(self.info)
         first: dict[tuple[str, ...], int] = {}
         listed = list(self.info.scenario.get("workloads", ()))
         for workload, metric in (*((name, "") for name in listed), *self.headlines.items()):
@@ -223,7 +220,7 @@ class SampleTable:
                 first.setdefault(key, len(first))
                 for key in ((workload,), (workload, metric), (workload, "", case))
             ]
-            return ranks, machine, _place_of(column.params, axes), variants[column.variant]
+            return ranks, machine, point_place(column.params), variants[column.variant]
 
         return sorted(self, key=place)
 
@@ -254,8 +251,10 @@ class SampleTable:
         return list(members.values())
 
 
-def _place_of(point: Point, axes: Mapping[str, Mapping[str, int]]) -> list[int]:
-    return [labels.get(point.get(axis, ""), -1) for axis, labels in axes.items()]
+def point_order(info: RunInfo) -> Callable[[Point], list[int]]:
+    """A key that sorts points as the scenario lists their labels."""
+    axes = {axis: {label: n for n, label in enumerate(own)} for axis, own in info.axes.items()}
+    return lambda point: [places.get(point.get(axis, ""), -1) for axis, places in axes.items()]
 
 
 def point_key(point: Point) -> PointKey:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vbench.analysis.redaction import Redactor
 from vbench.analysis.summary import summarise
+from vbench.analysis.table import point_order
 from vbench.model.plugins.report import Report
 from vbench.model.results.run import Run
 from vbench.model.results.samples import Sample
@@ -23,17 +24,10 @@ SUMMARY, SAMPLES, REDACTED = "summary.json", "samples.csv", "redacted"
 
 def in_order(run: Run) -> list[Sample]:
     """The baseline first, and all in the scenario's order, which is how a bare CSV is read."""
-    info = run.info
-    variants = {
-        v.name: n
-        for n, v in enumerate(sorted(info.variants, key=lambda v: v.name != info.baseline))
-    }
-    labels = {axis: {label: n for n, label in enumerate(own)} for axis, own in info.axes.items()}
-
-    def place(s: Sample) -> tuple[object, ...]:
-        return variants[s.variant], [own.get(s.params.get(a, ""), -1) for a, own in labels.items()]
-
-    return sorted(run.samples, key=place)
+    listed = sorted(run.info.variants, key=lambda variant: variant.name != run.info.baseline)
+    variants = {variant.name: place for place, variant in enumerate(listed)}
+    point_place = point_order(run.info)
+    return sorted(run.samples, key=lambda s: (variants[s.variant], point_place(s.params)))
 
 
 @dataclass(frozen=True)

@@ -58,18 +58,15 @@ class Drawbacks:
 
     def objection(self, headlines: Sequence[Comparison]) -> str:
         """Why not to recommend the variant that has these comparisons in one workload."""
-        name, workload, baseline = (
-            headlines[0].variant,
-            headlines[0].workload,
-            headlines[0].baseline,
-        )
+        first = headlines[0]
+        name, workload, baseline = first.variant, first.workload, first.baseline
         points = [c.params for c in headlines]
         # What the baseline does too is no advantage over it.
         accepted = self.shortcuts(baseline, workload, points)
         clauses = [one for one in self.shortcuts(name, workload, points) if one not in accepted]
         if name == WINNER and self._info.has_rejected_winner:
             clauses.append(REJECTED)
-        clauses += [failure.clause for failure in self._worse_failures(headlines[0])][:1]
+        clauses += [failure.clause for failure in self._worse_failures(first)][:1]
         clauses += self.tails(headlines, outweighing=True)
         return ", and ".join(clauses)
 

@@ -13,7 +13,8 @@ from vbench.analysis.statistics.changes import Change, paired_change, unpaired_c
 from vbench.analysis.statistics.failures import is_unfair
 from vbench.analysis.statistics.intervals import Interval
 from vbench.analysis.statistics.noise import PairedChanges
-from vbench.analysis.table import Column, Quantity, SampleTable
+from vbench.analysis.table import Column, SampleTable
+from vbench.model.grouping import grouped
 from vbench.model.results.run import RunInfo
 from vbench.model.results.samples import is_cost
 from vbench.model.results.summary import NO_DIFFERENCE, TOO_FEW, WITHHELD, Comparison, Outlier
@@ -76,11 +77,9 @@ class Comparer:
         self._table = table
         self._info = info
         self._precision = iteration_rule(info).precision
-        by_quantity: dict[Quantity, list[Column]] = {}
-        self.pairings: list[Pairing] = []
-        for column in table.totals():
-            by_quantity.setdefault(column.quantity, []).append(column)
-            self.pairings += self._pairings_of(column)
+        totals = table.totals()
+        self.pairings = [pairing for column in totals for pairing in self._pairings_of(column)]
+        by_quantity = grouped(totals, lambda column: column.quantity)
         self._changes = {
             quantity: PairedChanges(columns, table.baseline_of(quantity))
             for quantity, columns in by_quantity.items()

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from vbench.model.grouping import grouped
 from vbench.model.spec.window import Point
 from vbench.model.units import conversion_factor
 
@@ -228,10 +229,8 @@ def percentile(histogram: Histogram, fraction: float) -> float:
 
 def combine(results: Sequence[ToolResult]) -> ToolResult:
     """Makes one result of several jobs' or machines'. Percentiles are never averaged."""
-    groups: dict[tuple[Metric, str], list[Measurement]] = {}
-    for result in results:
-        for one in result.measurements:
-            groups.setdefault((one.metric, one.case), []).append(one)
+    measurements = (one for result in results for one in result.measurements)
+    groups = grouped(measurements, lambda one: (one.metric, one.case))
     histograms = {}
     for case in dict.fromkeys(case for result in results for case in result.histograms):
         having = [r for r in results if any(one.case == case for one in r.measurements)]
