@@ -22,6 +22,7 @@ from vbench_plugins.actions.migration import LiveMigration
 from vbench_plugins.checks.hardware import Cpus, Nics
 from vbench_plugins.checks.interference import Interference
 from vbench_plugins.checks.platform import Firmware, Pcie
+from vbench_plugins.checks.usage import Usage
 from vbench_plugins.checks.virtualization import Virtualization
 from vbench_plugins.exporters.libvirt import LibvirtDiff
 from vbench_plugins.exporters.proxmox import QmCommands
@@ -175,7 +176,7 @@ def vbench_monitors() -> list[Monitor[Any]]:
 
 @hookimpl
 def vbench_checks() -> list[Check]:
-    return [Virtualization(), Cpus(), Nics(), Pcie(), Firmware(), Interference()]
+    return [Virtualization(), Cpus(), Nics(), Pcie(), Firmware(), Interference(), Usage()]
 
 
 @hookimpl

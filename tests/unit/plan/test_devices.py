@@ -8,11 +8,12 @@ import pytest
 
 from tests.helpers import ROOT, domains, machine, plan
 from vbench.model.errors import InputError
-from vbench.model.facts import Nic, Probe
+from vbench.model.facts import Device, Nic, Probe
 from vbench.model.settings.knob import Reading
 from vbench.scenario.site import Site
 from vbench.scenario.source import Source
 from vbench_plugins.checks.platform import Pcie
+from vbench_plugins.checks.usage import Usage
 from vbench_plugins.tunings.smc.on_agent import buffer_target
 
 DIRECT = """\
@@ -164,3 +165,15 @@ def test_pcie_slots_as_the_vmdq_paper_advises(speed, width, ports, level):
     nics = {f"p{n}": nic(f"p{n}", f"0000:3b:00.{n}", **link) for n in range(ports)}
     (finding,) = Pcie().examine(SimpleNamespace(facts=machine(nics=nics)))
     assert finding.level == level
+
+
+def test_doctor_says_what_is_in_use():
+    devices = {"/dev/a": Device(1 << 30, 512, "S1", "Disk", "it has partitions"), "/dev/b": "gone"}
+    facts = machine(devices=devices, other_guests=["theirs"], no_reboot="it has no kexec")
+    found = [(one.level, one.topic) for one in Usage().examine(SimpleNamespace(facts=facts))]
+    assert found == [
+        ("warn", "disk"),
+        ("missing", "disk"),
+        ("warn", "other guests"),
+        ("warn", "reboot"),
+    ]

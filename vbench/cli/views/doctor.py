@@ -13,10 +13,9 @@ from vbench.image import mkosi, user_namespaces
 from vbench.image.cache import ImageCache
 from vbench.image.recipe import Recipe
 from vbench.model.errors import VbenchError
-from vbench.model.facts import Device
 from vbench.model.plugins.check import Check, Finding
+from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.model.settings.operations import Exists
-from vbench.model.units import format_size
 from vbench.plan.planner import machines_for, make_plan
 from vbench.registry import Registry
 from vbench.scenario.loader import FULL, Scenario, bundled_scenarios
@@ -26,9 +25,6 @@ from vbench.testbed.facts.filesystems import filesystem_of
 from vbench.testbed.host import Host
 from vbench.testbed.testbed import Testbed
 from vbench.testbed.workspace import SCRATCH
-
-# Where scratch files go when the system's libvirt runs the guests.
-LIBVIRT_IMAGES = "/var/lib/libvirt/images"
 
 
 def examine(request: Request, latency: bool) -> int:
@@ -47,10 +43,8 @@ def examine(request: Request, latency: bool) -> int:
                 continue
             checks = registry.all(Check).values()
             found = [finding for check in checks for finding in check.examine(host)]
-            title = f"Host {role} ({host.about['hostname']})"
-            findings += _show(
-                title, [*found, *_site_findings(host), *_storage_findings(host, registry)]
-            )
+            found += [*_site_findings(host, registry), *_storage_findings(host, registry)]
+            findings += _show(f"Host {role} ({host.about['hostname']})", found)
         print(
             "Scenarios\n"
             + terminal.table(_scenarios(request, testbed, registry), indent="  ")
@@ -110,7 +104,7 @@ def _guest_findings(guest: Host, scratch: str) -> Iterator[Finding]:
             yield Finding("missing", "directory", f"there is no {folder}", "Make it.")
 
 
-def _site_findings(host: Host) -> Iterator[Finding]:
+def _site_findings(host: Host, registry: Registry) -> Iterator[Finding]:
     facts = host.facts
     for name, nics in host.granted.nics.items():
         for nic in nics:
@@ -120,24 +114,10 @@ def _site_findings(host: Host) -> Iterator[Finding]:
             elif set(facts.ports([nic])) & set(facts.control_nics):
                 text = f"{nic} carries the control connection, so its coalescing can't be changed"
                 yield Finding("warn", topic, text, "Reach the host by another interface.")
-    for path, device in facts.devices.items():
-        if not isinstance(device, Device):
-            yield Finding("missing", "disk", device, "Check the path in the site.")
-            continue
-        text = f"{path}: {device.model} {device.serial}, {format_size(device.size)}"
-        advice = device.hazard and f"It can only be read, because {device.hazard}."
-        yield Finding("warn" if advice else "ok", "disk", text, advice)
-    yield from _scratch_findings(host)
+    yield from _scratch_findings(host, registry)
     if containers := host.about.get("containers"):
         advice = "They share the host's CPUs and settings. Stop them for a quiet measurement."
         yield Finding("warn", "containers", ", ".join(containers), advice)
-    if facts.other_guests:
-        advice = (
-            "They block host-wide tuning and reboots, unless the site has `other_guests = true`."
-        )
-        yield Finding("warn", "other guests", ", ".join(facts.other_guests), advice)
-    if facts.no_reboot:
-        yield Finding("warn", "reboot", f"no host kernel arguments, because {facts.no_reboot}")
 
 
 def _storage_findings(host: Host, registry: Registry) -> Iterator[Finding]:
@@ -150,9 +130,10 @@ def _storage_findings(host: Host, registry: Registry) -> Iterator[Finding]:
                 yield Finding("missing", f"disks.{name}", error.message, error.hint)
 
 
-def _scratch_findings(host: Host) -> Iterator[Finding]:
+def _scratch_findings(host: Host, registry: Registry) -> Iterator[Finding]:
+    required = [plugin.storage(host.facts) for plugin in registry.all(Hypervisor).values()]
     named = [disk.dir for disk in host.granted.disks.values() if disk.dir]
-    for folder in dict.fromkeys([SCRATCH, LIBVIRT_IMAGES, *named]):
+    for folder in dict.fromkeys([SCRATCH, *filter(None, required), *named]):
         if why := filesystem_of(host, folder).in_memory:
             text = f"test disks in {folder} would be read from RAM, since {why}"
             advice = "They go to ~/.cache, or are refused. A site's `dir` or `path` can choose."
