@@ -3,7 +3,7 @@
 from tests.helpers import builtin_plugins
 from tests.hosts import HOSTS
 from vbench.api import Hypervisor, Probe, Reading, Rule, RuleContext
-from vbench.testbed.facts.described import from_capabilities
+from vbench_plugins.hypervisors.libvirt.capabilities import from_capabilities
 
 # Two nodes of 24 cores. CPU n + 48 is the sibling of CPU n.
 XEON = from_capabilities(HOSTS["xeon"])

@@ -17,6 +17,7 @@ from vbench.registry import Registry
 from vbench.scenario.loader import Scenario, find_scenario
 from vbench.scenario.site import Site
 from vbench.scenario.source import Source
+from vbench.testbed.facts.described import described
 
 ROOT = Path(__file__).parent.parent
 CORPUS = ROOT.parent / "shared/corpus"
@@ -52,6 +53,10 @@ def machine(sockets=1, l3s=2, cores=8, threads=2, **fields):
 @cache
 def builtin_plugins():
     return Registry.load()
+
+
+def described_host(path):
+    return described(path, builtin_plugins())
 
 
 def load(text, scale=None, sets=(), folder=Path()):

@@ -12,7 +12,7 @@ from tests.hosts import HOSTS
 from vbench.model.results.run import Run
 from vbench.model.results.samples import KNOWN_METRICS, Sample
 from vbench.scenario.site import Site, SiteHost
-from vbench.testbed.facts.described import from_capabilities
+from vbench_plugins.hypervisors.libvirt.capabilities import from_capabilities
 
 
 def blockbridge(variant, workload, metric, bs):

@@ -20,6 +20,7 @@ from vbench.model.errors import under as under
 from vbench.model.facts import Core as Core
 from vbench.model.facts import HostFacts as HostFacts
 from vbench.model.facts import Nic as Nic
+from vbench.model.facts import Node as Node
 from vbench.model.facts import Probe as Probe
 from vbench.model.grouping import grouped as grouped
 from vbench.model.params import BitRate as BitRate

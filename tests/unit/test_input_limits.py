@@ -11,7 +11,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.helpers import FIXTURES, MINIMAL, ROOT, builtin_plugins, plan, vbench, write
+from tests.helpers import (
+    FIXTURES,
+    MINIMAL,
+    ROOT,
+    builtin_plugins,
+    described_host,
+    plan,
+    vbench,
+    write,
+)
 from vbench.agent.rpc import wire
 from vbench.analysis.summary import summarise
 from vbench.engine.window.collecting import read_output
@@ -19,7 +28,6 @@ from vbench.model import units
 from vbench.model.errors import InputError, ToolError
 from vbench.model.plugins.workload import Workload
 from vbench.scenario.site import Site
-from vbench.testbed.facts.described import described
 from vbench_plugins.importers.csv import read_csv
 from vbench_plugins.workloads.fio import jobfile
 from vbench_plugins.workloads.uperf import profiles
@@ -164,7 +172,7 @@ def test_damaged_job_files_profiles_and_topologies(corpus, tmp_path):
     )
     fuzz(
         texts(corpus / "topology/libvirt-caps", "vdsm-*"),
-        lambda text: described(write(tmp_path, text)),
+        lambda text: described_host(write(tmp_path, text)),
         InputError,
     )
 

@@ -27,7 +27,7 @@ def scenario_like(
     registry: Registry,
     say: Callable[[str], None],
 ) -> str:
-    with subjects.open_host(site, topology, say) as (facts, host):
+    with subjects.open_host(site, topology, registry, say) as (facts, host):
         subject = subjects.find(source, host, registry)
         found = findings(subject, facts, host, registry)
         role = host.name if host else DEFAULT_HOST

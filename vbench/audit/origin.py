@@ -73,5 +73,5 @@ def _find(
 ) -> subjects.Subject:
     if subjects.is_file(source):
         return subjects.find(source, None, registry)
-    with subjects.open_host(site, None, say) as (_, host):
+    with subjects.open_host(site, None, registry, say) as (_, host):
         return subjects.find(source, host, registry, is_for_editing=True)

@@ -32,13 +32,13 @@ class Subject:
 
 @contextlib.contextmanager
 def open_host(
-    site: Path | None, topology: Path | None, say: Callable[[str], None]
+    site: Path | None, topology: Path | None, registry: Registry, say: Callable[[str], None]
 ) -> Iterator[tuple[HostFacts, Host | None]]:
     """A machine that is only described can't be asked anything."""
     if site and topology:
         raise InputError("--site and --host-topology both name a host", "Choose one.")
     if topology:
-        yield described(topology), None
+        yield described(topology, registry), None
         return
     loaded = Site.read(site) if site else Site()
     role = host_role(loaded)

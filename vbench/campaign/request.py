@@ -98,7 +98,7 @@ class Request:
         registry = scenario.registry
         planner = planner or partial(make_plan, scenario, registry=registry, only=self.only)
         if topology:
-            needs, machine = lab_hosts(scenario), described(topology)
+            needs, machine = lab_hosts(scenario), described(topology, registry)
             nics = {"data", "storage", *(nic for host in needs.values() for nic in host.nics)}
             site = self._read_site(registry).with_every_grant(needs, nics)
             return planner(self._grant(site), dict.fromkeys(site.hosts, machine))

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.helpers import domains, machine, plan, trial, valid_domain, vbench, write
+from tests.helpers import described_host, domains, machine, plan, trial, valid_domain, vbench, write
 from tests.hosts import HOSTS
 from vbench.cli.views import plan as plan_view
 from vbench.model.errors import InputError, Unavailable
@@ -17,7 +17,6 @@ from vbench.model.facts import Core, HostFacts, Node
 from vbench.model.spec.guest import GuestSpec
 from vbench.plan.cpu.guest_placement import GuestPlacer, kept_back
 from vbench.scenario.site import Site
-from vbench.testbed.facts.described import described
 
 PLACED = """\
 [guests.vm]
@@ -72,7 +71,7 @@ def test_the_paper_s_appendix_a(epyc):
 
 
 def test_the_paper_s_other_layouts_and_stream_s_sizes(epyc):
-    made = plan("suse-epyc", "full", facts=described(epyc), site=GRANTED)
+    made = plan("suse-epyc", "full", facts=described_host(epyc), site=GRANTED)
     assert len(domains(made)) > 200
 
     def cores(variant, count):
@@ -211,7 +210,7 @@ def test_every_machine_of_the_corpus(corpus):
     ]
     assert len(paths) > 20
     for path in paths:
-        facts = described(path)
+        facts = described_host(path)
         count = len(facts.cores)
         assert check(facts, [1], 0), path
         for sizes in (
@@ -229,15 +228,15 @@ def test_every_machine_of_the_corpus(corpus):
 
 def test_what_real_machines_tell(corpus, tmp_path):
     dumps = corpus / "topology/sysfs-dumps"
-    hybrid = described(next(dumps.glob("*hybrid*")))
+    hybrid = described_host(next(dumps.glob("*hybrid*")))
     assert check(hybrid, [10], 1)["g0"].vcpus == tuple(range(2, 12))
     with tarfile.open(dumps / "lscpu-x86_64-epyc_7451.tar.gz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)  # since Python 3.11.4
         archive.extractall(tmp_path, [m for m in archive if m.isfile()])
-    epyc = described(tmp_path / "x86_64-epyc_7451")
-    assert epyc == described(dumps / "lscpu-x86_64-epyc_7451.tar.gz")
+    epyc = described_host(tmp_path / "x86_64-epyc_7451")
+    assert epyc == described_host(dumps / "lscpu-x86_64-epyc_7451.tar.gz")
     assert (len(epyc.cpus), len({c.l3 for c in epyc.cores}), epyc.l3_size) == (96, 16, 8 << 20)
-    assert described(dumps / "lscpu-s390-lpar.tar.gz").cpus == (*range(1, 6), *range(8, 20))
+    assert described_host(dumps / "lscpu-s390-lpar.tar.gz").cpus == (*range(1, 6), *range(8, 20))
 
 
 def test_what_does_not_fit_is_refused_with_the_numbers_unless_shared():
@@ -276,7 +275,7 @@ def test_isolated_cores_go_to_guests_and_the_plan_draws_them():
 )
 def test_a_bad_topology_is_named(tmp_path, text):
     with pytest.raises(InputError, match="--host-topology"):
-        described(write(tmp_path, text, "caps.xml"))
+        described_host(write(tmp_path, text, "caps.xml"))
 
 
 def test_an_architecture_without_guests_is_named(epyc, tmp_path):

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from tests.helpers import ROOT, machine, plan, trial, vbench, write
+from tests.helpers import ROOT, described_host, machine, plan, trial, vbench, write
 from tests.hosts import HOSTS
 from tests.papers import FIGURES, site_for
 from vbench.model.errors import InputError
 from vbench.model.facts import Core, HostFacts, Probe, unknown
 from vbench.scenario.site import Site
-from vbench.testbed.facts.described import described, from_capabilities
+from vbench_plugins.hypervisors.libvirt.capabilities import from_capabilities
 
 HOURS = 3600
 
@@ -222,7 +222,9 @@ def test_each_point_of_a_sweep_has_its_own_work(confined, host):
 
 
 def test_a_guest_fits_a_hybrid_cpu_and_a_host_that_is_in_use(corpus):
-    hybrid = described(corpus / "topology/sysfs-dumps/hwloc-20em64t-hybrid-1p6c2t+2ca4co1t.tar.bz2")
+    hybrid = described_host(
+        corpus / "topology/sysfs-dumps/hwloc-20em64t-hybrid-1p6c2t+2ca4co1t.tar.bz2"
+    )
     made = plan("suse-epyc", "standard", facts=hybrid, site=Site().with_tuning())
     assert not any(variant.lacks for variant in made.variants)
     xeon = from_capabilities(HOSTS["xeon"])

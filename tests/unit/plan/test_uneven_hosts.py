@@ -2,13 +2,12 @@
 
 import pytest
 
-from tests.helpers import FIXTURES, MINIMAL, plan
+from tests.helpers import FIXTURES, MINIMAL, described_host, plan
 from vbench.model.errors import InputError
 from vbench.model.facts import Core, HostFacts
 from vbench.plan.cpu.placement import place_set
 from vbench.scenario.site import Site
 from vbench.scenario.tables.machines import CpuTable
-from vbench.testbed.facts.described import described
 
 TOPOLOGIES = FIXTURES / "topologies"
 PINNED = MINIMAL + "[tune.pin]\n[tune.bind-memory]\n"
@@ -16,7 +15,7 @@ FAST, SLOW = 1, 0
 
 
 def vcpus(name, *sets):
-    facts = described(TOPOLOGIES / name)
+    facts = described_host(TOPOLOGIES / name)
     made = plan(PINNED, sets=["guests.vm.vcpus=4", *sets], facts=facts, site=Site().with_tuning())
     return [
         [cpu for n in range(guest.vcpus) for cpu in guest.pins[f"vcpu:{n}"]]
@@ -46,7 +45,7 @@ def test_a_part_s_cores_are_alike_and_the_largest_part_chooses_first(fast, count
 def test_a_node_without_memory_is_taken_last():
     assert vcpus("memoryless-node.xml") == [[7, 8, 9, 10]]
     assert vcpus("memoryless-node.xml", "guests.vm.count=2") == [[7, 8, 9, 10], [1, 2, 3, 4]]
-    facts = described(TOPOLOGIES / "memoryless-node.xml")
+    facts = described_host(TOPOLOGIES / "memoryless-node.xml")
     (cores,) = place_set(CpuTable(cores={"work": 2}), facts.cores, facts).values()
     assert {core.node for core in cores} == {1}
 
@@ -57,4 +56,4 @@ def test_an_archive_of_a_live_sys_is_padded():
 
 def test_other_xml_is_refused_as_what_it_is():
     with pytest.raises(InputError, match="it is lstopo's"):
-        described(TOPOLOGIES / "lstopo.xml")
+        described_host(TOPOLOGIES / "lstopo.xml")

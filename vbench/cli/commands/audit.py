@@ -35,7 +35,7 @@ def audit(
     from vbench.model.units import counted, format_size
 
     registry = load_plugins(plugins)
-    with subjects.open_host(site, host_topology, terminal.say) as (facts, host):
+    with subjects.open_host(site, host_topology, registry, terminal.say) as (facts, host):
         subject = subjects.find(source, host, registry)
         found = findings(subject, facts, host, registry)
     vm = subject.vm

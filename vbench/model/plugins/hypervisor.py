@@ -192,6 +192,10 @@ class Hypervisor(Plugin[Params]):
         """The whole machine as libvirt's capabilities, if its own kernel sees only a part."""
         return None
 
+    def read_host(self, text: str) -> HostFacts | None:
+        """A machine as `--host-topology` or `capabilities` describes it. May raise `ValueError`."""
+        return None
+
     def adapt(self, facts: HostFacts) -> HostFacts:
         """The facts, where this hypervisor makes them other than they seem."""
         return facts

@@ -16,7 +16,7 @@ from vbench.plan.tunings import check_on_hosts
 from vbench.registry import Registry
 from vbench.scenario.loader import Scenario
 from vbench.scenario.site import Site
-from vbench.testbed.facts.described import from_capabilities
+from vbench.testbed.facts.described import from_description
 
 DEFAULT = "libvirt"
 
@@ -42,7 +42,7 @@ def as_seen(scenario: Scenario, site: Site, role: str, facts: HostFacts) -> Host
     facts = replace(facts, hypervisor=next(iter(names), ""))
     hypervisor = scenario.registry.all(Hypervisor).get(facts.hypervisor)
     if hypervisor and (capabilities := hypervisor.capabilities(facts)):
-        whole = from_capabilities(capabilities)
+        whole = from_description(capabilities, scenario.registry)
         facts = replace(facts, cores=whole.cores, nodes=whole.nodes, memory=whole.memory)
     return hypervisor.adapt(facts) if hypervisor else facts
 

@@ -1,4 +1,4 @@
-"""The facts of a host that is only described: by libvirt's capabilities, or a copy of its /sys."""
+"""The facts of a host that is only described: by a hypervisor, or by a copy of its /sys."""
 
 import contextlib
 import fnmatch
@@ -8,44 +8,29 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
-from lxml import etree
-
 from vbench.model.errors import InputError
-from vbench.model.facts import Core, HostFacts, Node
-from vbench.model.units import format_size, parse_cpu_list
+from vbench.model.facts import HostFacts
+from vbench.model.plugins.hypervisor import Hypervisor
+from vbench.model.units import format_size
+from vbench.registry import Registry
 from vbench.testbed.facts import topology
 from vbench.textfile import read_text
 
 HINT = "Give what `virsh capabilities` prints, or a copy of /sys as a folder or a tar archive."
-MAX_XML, MAX_FILE, MAX_ARCHIVE = 16 << 20, 16 << 20, 1 << 30
+MAX_TEXT, MAX_FILE, MAX_ARCHIVE = 16 << 20, 16 << 20, 1 << 30
 # How each architecture's /proc/cpuinfo gives itself away.
 SIGNS = {"s390x": "IBM/S390", "ppc64le": "POWER", "aarch64": "CPU implementer"}
-# What people take for the host's capabilities, by its root element.
-OTHER_XML = {
-    "topology": "lstopo's (hwloc) XML",
-    "domainCapabilities": "the output of `virsh domcapabilities`",
-    "domain": "a guest's domain XML",
-    "sysinfo": "the output of `virsh sysinfo`",
-}
-UNITS = {"b": 0, "bytes": 0, "kib": 10, "mib": 20, "gib": 30}
 
 
-def described(path: Path) -> HostFacts:
+def described(path: Path, registry: Registry) -> HostFacts:
     try:
         if path.is_dir():
             facts = _from_sysfs(_folder(path))
         elif path.is_file() and tarfile.is_tarfile(path):
             facts = _from_sysfs(_archive(path))
         else:
-            facts = from_capabilities(read_text(path, MAX_XML))
-    except (
-        ValueError,
-        KeyError,
-        EOFError,
-        OSError,
-        tarfile.TarError,
-        etree.XMLSyntaxError,
-    ) as error:
+            facts = from_description(read_text(path, MAX_TEXT), registry)
+    except (ValueError, KeyError, EOFError, OSError, tarfile.TarError) as error:
         raise InputError(f"--host-topology {path}: it can't be read: {error}", HINT) from None
     if not facts.cores:
         raise InputError(f"--host-topology {path}: it describes no CPU", HINT)
@@ -86,56 +71,22 @@ def _kernel_text(file: IO[bytes]) -> str:
     return data.rstrip(b"\0").decode("ascii", errors="replace")
 
 
-def _facts(
-    architecture: str, cores: list[Core], nodes: dict[int, Node], l3: int | None
-) -> HostFacts:
-    memory = sum(node.memory or 0 for node in nodes.values()) or None
-    return HostFacts(architecture, cores, memory, accelerated=True, nodes=nodes, l3_size=l3)
-
-
 def _from_sysfs(files: Mapping[str, str]) -> HostFacts:
     cpuinfo = files.get("/proc/cpuinfo", "")
     architecture = next((name for name, sign in SIGNS.items() if sign in cpuinfo), "x86_64")
     cores, nodes = topology.read_cores(files), topology.read_nodes(files)
-    return _facts(architecture, cores, nodes, topology.read_l3_size(files))
+    memory = sum(node.memory or 0 for node in nodes.values()) or None
+    l3_size = topology.read_l3_size(files)
+    return HostFacts(architecture, cores, memory, accelerated=True, nodes=nodes, l3_size=l3_size)
 
 
-def from_capabilities(text: str) -> HostFacts:
-    parser = etree.XMLParser(resolve_entities=False)
-    root = etree.fromstring(re.sub(r"<\?xml.*?\?>", "", text, count=1).encode(), parser)
-    if root.tag != "capabilities":
-        what = OTHER_XML.get(root.tag, f"XML whose root is <{root.tag}>")
-        raise ValueError(f"it is {what}, and not libvirt's <capabilities>")
-    banks = root.findall("host/cache/bank[@level='3']")
-    caches = {
-        cpu: n for n, bank in enumerate(banks) for cpu in parse_cpu_list(bank.get("cpus", ""))
-    }
-    cores: list[Core] = []
-    nodes, domains, seen = {}, dict[tuple[int, int, int], int](), set[int]()
-    for cell in root.iterfind("host/topology/cells/cell"):
-        node, memory = int(cell.get("id", "")), cell.find("memory")
-        nodes[node] = Node(
-            None if memory is None else _bytes(memory.text, memory.get("unit")),
-            {
-                int(s.get("id", "")): int(s.get("value", ""))
-                for s in cell.iterfind("distances/sibling")
-            },
-        )
-        cpus = {int(cpu.get("id", "")): cpu for cpu in cell.iterfind("cpus/cpu")}
-        # An offline CPU is listed with its number alone.
-        online = {n: cpu for n, cpu in cpus.items() if cpu.get("socket_id")} or cpus
-        for number, cpu in online.items():
-            if number in seen:
-                continue
-            threads = ({number, *parse_cpu_list(cpu.get("siblings", ""))} & online.keys()) - seen
-            seen |= threads
-            socket = max(0, int(cpu.get("socket_id", 0)))
-            l3 = domains.setdefault((socket, node, caches.get(number, -1)), len(domains))
-            cores.append(Core(tuple(sorted(threads)), socket, node, l3))
-    size = max((_bytes(bank.get("size"), bank.get("unit")) for bank in banks), default=None)
-    architecture = (root.findtext("host/cpu/arch") or "x86_64").strip()
-    return _facts("ppc64le" if architecture == "ppc64" else architecture, cores, nodes, size)
-
-
-def _bytes(number: str | None, unit: str | None) -> int:
-    return int(number or "") << UNITS[(unit or "KiB").lower()]
+def from_description(text: str, registry: Registry) -> HostFacts:
+    """The facts that a hypervisor reads in the text. Raises ValueError if none can."""
+    faults = []
+    for hypervisor in registry.all(Hypervisor).values():
+        try:
+            if facts := hypervisor.read_host(text):
+                return facts
+        except ValueError as error:
+            faults.append(str(error))
+    raise ValueError("; ".join(faults) or "no hypervisor knows its format")

@@ -15,6 +15,7 @@ from vbench.api import (
     Value,
 )
 from vbench_plugins.hypervisors.libvirt import definitions, domain
+from vbench_plugins.hypervisors.libvirt.capabilities import from_capabilities
 from vbench_plugins.hypervisors.libvirt.daemon import SYSTEM_IMAGES, SYSTEM_SOCKETS
 from vbench_plugins.hypervisors.libvirt.disk_options import XML_OPTIONS
 from vbench_plugins.hypervisors.libvirt.driver import LibvirtDriver
@@ -80,6 +81,9 @@ class Libvirt(Hypervisor):
         self, guest: GuestSpec, spec: MigrationSpec, facts: HostFacts
     ) -> Sequence[str]:
         return list(unmigratable(guest, spec, facts))
+
+    def read_host(self, text: str) -> HostFacts | None:
+        return from_capabilities(text)
 
     def is_definition(self, text: str) -> bool:
         return definitions.is_domain(text)

@@ -5,12 +5,11 @@ import difflib
 import pytest
 
 from tests.golden import need_golden
-from tests.helpers import ROOT, builtin_plugins, valid_domain, write
+from tests.helpers import ROOT, builtin_plugins, described_host, valid_domain, write
 from tests.hosts import capabilities
 from vbench import campaign
 from vbench.api import Hypervisor
 from vbench.model.plugins.hypervisor import stand_in_files
-from vbench.testbed.facts.described import described
 
 SCENARIOS = sorted(path.stem for path in (ROOT / "scenarios").glob("*.toml"))
 SCALES = {"database-regression": "full"}
@@ -24,7 +23,7 @@ def domains_of(name, folder):
     for trial in plan.trials:
         for guest in trial.guests.values():
             files = stand_in_files(guest, "/IMAGE", "/DISKS")
-            text = libvirt.render(guest, files, described(machine))
+            text = libvirt.render(guest, files, described_host(machine))
             found.setdefault((guest.group, trial.variant), text)
     return found
 
