@@ -8,7 +8,6 @@ from vbench.model.settings.kinds import Resource, Value
 from vbench.plan.planner import Plan
 from vbench.testbed.host import Host
 from vbench.testbed.testbed import Testbed
-from vbench.testbed.transport import calls
 
 
 def try_settings(plan: Plan, testbed: Testbed) -> bool:
@@ -37,13 +36,7 @@ def _refusals(host: Host, values: Sequence[Value]) -> Iterator[tuple[Value, str]
             for resource in (one for one in value.needs if one not in made):
                 made.append(resource)
                 host.create(replace(resource, scope="trial"))
-            host.agent.call(
-                calls.settings.apply,
-                name=value.name,
-                scope="trial",
-                knob=value.knob.spec,
-                value=value.value,
-            )
+            host.agent.apply(value)
         except AgentFailure as error:
             yield value, error.cause
         else:
