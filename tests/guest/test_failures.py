@@ -44,7 +44,7 @@ def test_each_failure_has_its_cause_and_spoils_nothing_else(tmp_path):
     assert "did not answer within 0.2 s" in reasons["slow"]
     assert "fio on vm-0 failed with status 1" in reasons["bad-fio"]
     assert "no_such_process" in reasons["bad-fio"]
-    assert reasons["unproven"] == "an IOThread on vm-0 is off, and should be on"
+    assert reasons["unproven"] == "an IOThread on vm-0 is 0, and should be 1"
     assert all(reason in done.stdout for reason in reasons.values())
     assert {row["variant"] for row in samples(out)} == {"good"}
 
