@@ -13,7 +13,7 @@ from vbench.model.spec.trial import ActionSpec, TrialSpec
 from vbench.plan.context import Resolution
 from vbench.plan.machines import layout
 from vbench.plan.tunings import check_on_hosts
-from vbench.plan.workloads.windows import durations, groups
+from vbench.plan.workloads.windows import durations, window_cells
 
 
 def add_actions(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
@@ -29,7 +29,9 @@ def add_actions(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
         with under(plugin.name):
             try:
                 trial = plugin.plan(trial, spec.params, _context(spec, trial, resolution))
-                _require_grants(plugin, spec, before, trial, resolution)
+                _check_settings(plugin, before, trial, resolution)
+                if plugin.reaches_host:
+                    _require_grants(plugin, spec, trial, resolution)
             except Unavailable as error:
                 resolution.refuse(error, (plugin.name,))
     return trial
@@ -63,7 +65,7 @@ def check_metric_names(trial: TrialSpec, resolution: Resolution) -> None:
             if owners.setdefault(metric.name, plugin.name) != plugin.name:
                 message = f"the action `{owners[metric.name]}` has a metric `{metric.name}` too"
                 raise InputError(message, "Use them in different variants.", (plugin.name,))
-    for spec in (spec for window in trial.windows for spec in window.workloads):
+    for spec in trial.workloads():
         workload: Workload[Any] = resolution.registry.get(Workload, spec.plugin)
         for name in sorted(owners.keys() & set(workload.metric_names(spec.params))):
             raise InputError(
@@ -86,15 +88,8 @@ def _context(spec: ActionSpec, trial: TrialSpec, resolution: Resolution) -> Acti
 
 
 def _require_grants(
-    plugin: Action[Any],
-    spec: ActionSpec,
-    before: TrialSpec,
-    trial: TrialSpec,
-    resolution: Resolution,
+    plugin: Action[Any], spec: ActionSpec, trial: TrialSpec, resolution: Resolution
 ) -> None:
-    _check_settings(plugin, before, trial, resolution)
-    if not plugin.reaches_host:
-        return
     places = (guest.host for guest in trial.placed_guests() if guest.name in spec.guests)
     for host in dict.fromkeys(places):
         if not resolution.facts[host].isolated:
@@ -123,15 +118,12 @@ def _guests(table: ActionParams, trial: TrialSpec) -> tuple[str, ...]:
 def _start(table: ActionParams, resolution: Resolution) -> float:
     """The same in every window, so the shortest decides."""
     lengths = []
-    for lead, sharing in groups(resolution.cell).items():
-        for cell in resolution.scenario.repeats(resolution.cell, set(sharing)):
-            if not cell.file.workloads[lead].enabled:
-                continue
-            _, measure = durations(cell.file.workloads[lead], cell)
-            if measure is None:
-                hint = f"Give `{lead}` a `measure` other than completion."
-                raise InputError("it needs a window of a known length", hint)
-            lengths.append(measure)
+    for (lead, *_), cell in window_cells(resolution.scenario, resolution.cell):
+        _, measure = durations(cell.file.workloads[lead], cell)
+        if measure is None:
+            hint = f"Give `{lead}` a `measure` other than completion."
+            raise InputError("it needs a window of a known length", hint)
+        lengths.append(measure)
     shortest = min(lengths, default=None)
     if table.after is None:
         return (shortest or 0.0) / 4

@@ -44,11 +44,10 @@ def action_writes(
 
 def describe(before: TrialSpec, after: TrialSpec, registry: Registry) -> list[str]:
     """One line for each change. Members of a group that change alike share a line."""
-    groups = [{guest.group for guest in trial.guests.values()} for trial in (before, after)]
-    lines = [f"no guests {group}" for group in sorted(groups[0] - groups[1])]
-    lines += [f"adds guests {group}" for group in sorted(groups[1] - groups[0])]
-    sizes = [Counter(guest.group for guest in trial.guests.values()) for trial in (before, after)]
-    lines += [f"{g}: count = {n}" for g, n in sizes[1].items() if sizes[0][g] not in (0, n)]
+    old, new = (Counter(guest.group for guest in one.guests.values()) for one in (before, after))
+    lines = [f"no guests {group}" for group in sorted(old.keys() - new.keys())]
+    lines += [f"adds guests {group}" for group in sorted(new.keys() - old.keys())]
+    lines += [f"{group}: count = {n}" for group, n in new.items() if old[group] not in (0, n)]
     changed: dict[tuple[str, str], list[str]] = {}
     for (name, path), value in guest_writes(before, after).items():
         if path.startswith("pins.vcpu:") and after.guests[name].vcpus > MAX_LISTED:

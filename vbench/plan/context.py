@@ -40,6 +40,8 @@ class Obstacle:
 
 @dataclass
 class Resolution:
+    """The state of planning one cell: its inputs, and what it has been found to need and lack."""
+
     scenario: Scenario
     site: Site
     facts: Mapping[str, HostFacts]
@@ -61,7 +63,7 @@ class Resolution:
     # The cell's file as it was, if running guests have since taken the place of a group.
     before_adopting: ScenarioFile | None = None
     # For the groups that were fitted or divided: the size of a whole guest.
-    wholes: Mapping[str, WorkSize] = field(default_factory=dict)
+    wholes: dict[str, WorkSize] = field(default_factory=dict)
     # For each workload, the smallest machine that runs it in any variant.
     common_work: Mapping[str, WorkSize] = field(default_factory=dict)
 

@@ -11,7 +11,7 @@ from vbench.model.facts import HostFacts
 from vbench.model.plugins.workload import Workload
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.machines import layout
-from vbench.plan.workloads.windows import durations, groups
+from vbench.plan.workloads.windows import durations, groups, window_cells
 from vbench.scenario.loader import Cell, Scenario
 from vbench.scenario.plugins import configure
 
@@ -61,7 +61,7 @@ def refuse_too_many_workloads(scenario: Scenario) -> None:
     """Each is planned once for every window that it runs in."""
     runs = 0
     for cell in scenario.all_cells():
-        own = [a for a in scenario.axes if cell.variant in (a.variants or (cell.variant,))]
+        own = scenario.axes_for(cell.variant)
         for names in map(set, groups(cell).values()):
             runs += len(names) * math.prod(len(a.points) for a in own if a.workloads & names)
             if runs > MAX_WORKLOAD_RUNS:
@@ -78,15 +78,12 @@ def extent(scenario: Scenario, cpus: int) -> Extent:
         if layout.groups_of(cell.file):
             seconds += KVM_BOOT_SECONDS
         seconds += cell.file.run.cooldown
-        for name, sharing in groups(cell).items():
-            for repeat in scenario.repeats(cell, set(sharing)):
-                table = repeat.file.workloads[name]
-                if table.enabled:
-                    warmup, measure = durations(table, repeat)
-                    longest = windows.get(name, (0.0, 0.0))
-                    windows[name] = max(longest[0], warmup), max(longest[1], measure or 0)
-                    length = measure or _to_completion(name, repeat, scenario, cpus)
-                    seconds += warmup + length + WINDOW_OVERHEAD
+        for (lead, *_), repeat in window_cells(scenario, cell):
+            warmup, measure = durations(repeat.file.workloads[lead], repeat)
+            longest = windows.get(lead, (0.0, 0.0))
+            windows[lead] = max(longest[0], warmup), max(longest[1], measure or 0)
+            length = measure or _to_completion(lead, repeat, scenario, cpus)
+            seconds += warmup + length + WINDOW_OVERHEAD
     iterations = scenario.header.run.iterations.max
     budget = scenario.header.run.budget or math.inf
     return Extent(iterations, min(seconds * iterations, budget), windows)

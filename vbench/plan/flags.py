@@ -28,7 +28,7 @@ def is_rehearsal(flags: Sequence[str], trial: TrialSpec) -> bool:
 
 def stand_ins(trials: Sequence[TrialSpec]) -> dict[str, Sequence[str]]:
     """For each workload whose tool is missing: that tool, and the one in its place."""
-    specs = (w for trial in trials for window in trial.windows for w in window.workloads)
+    specs = (spec for trial in trials for spec in trial.workloads())
     return {spec.name: (spec.instead_of, spec.plugin) for spec in specs if spec.instead_of}
 
 

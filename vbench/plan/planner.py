@@ -101,7 +101,7 @@ class Plan:
         recorded = scenario.resolved()
         if scenario.is_search:
             recorded.pop("claims", None)  # which are about variants that a search doesn't run
-        specs = (w for trial in self.trials for window in trial.windows for w in window.workloads)
+        specs = (spec for trial in self.trials for spec in trial.workloads())
         return RunInfo(
             title=scenario.header.title or scenario.name,
             baseline=self.baseline,
@@ -235,6 +235,7 @@ def make_plan(
     ]
     if any(trial.in_memory for trial in planned):
         departures.append("in-memory")
+    considered = [resolution for name in chosen for resolution in resolutions[name]]
     labels = dict.fromkeys(label for trial in planned for _, label in trial.images())
     return Plan(
         scenario=scenario,
@@ -248,18 +249,10 @@ def make_plan(
             for host, placement in used[0].placements.items()
         },
         flags=departures,
-        grants=list(
-            dict.fromkeys(g for name in chosen for r in resolutions[name] for g in r.grants)
-        ),
+        grants=list(dict.fromkeys(g for r in considered for g in r.grants)),
         obstacles=[
             *(o for r in used for o in r.obstacles),
-            *(
-                o
-                for name in chosen
-                for r in resolutions[name]
-                if r.is_impossible
-                for o in r.obstacles
-            ),
+            *(o for r in considered if r.is_impossible for o in r.obstacles),
             *places.obstacles,
             *_foreign_hosts(planned, facts),
         ],

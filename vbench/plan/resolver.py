@@ -47,12 +47,10 @@ def _set_up(resolution: Resolution) -> TrialSpec:
         resolution.rule_out(error, ("variants", resolution.cell.variant))
         resolution.ruled_out, resolution.is_impossible = error.message, True
         return TrialSpec(resolution.cell.variant, resolution.cell.point, {}, {})
-    sized = size_guests(resolution.cell, resolution.site, resolution.facts)
-    resolution.cell, resolution.wholes = sized.cell, sized.wholes
-    cell = resolution.cell
-    with located(cell.document):
-        trial = layout.lay_out(cell, resolution.images, resolution.facts)
-        trial = add_actions(replace(trial, notes=sized.notes), resolution)
+    with located(resolution.cell.document):
+        notes = size_guests(resolution)
+        trial = layout.lay_out(resolution.cell, resolution.images, resolution.facts)
+        trial = add_actions(replace(trial, notes=notes), resolution)
         resolution.placements = _place(trial, resolution)
         trial = existing.name_members(networks.connect(trial, resolution), resolution)
         trial = supply_firmware(attach_devices(trial, resolution), resolution)
@@ -61,7 +59,7 @@ def _set_up(resolution: Resolution) -> TrialSpec:
         trial = check_guests(trial, resolution)
         trial = complete_actions(trial, resolution)
         monitors = _monitors(resolution)
-    run = cell.file.run
+    run = resolution.cell.file.run
     return replace(
         trial,
         monitors=monitors,

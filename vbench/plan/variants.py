@@ -27,8 +27,7 @@ def judge(
         parents = [scenario.baseline]
     own = trials[name][0]
     lacks = {what: why for resolution in resolutions for what, why in resolution.lacks.items()}
-    jobs = (task.job for w in own.windows for workload in w.workloads for task in workload.tasks)
-    notes = [*own.notes, *(note for job in jobs for note in job.notes)]
+    notes = [*own.notes, *(note for task in own.tasks() for note in task.job.notes)]
     before = (
         trials[parents[0]][0]
         if parents

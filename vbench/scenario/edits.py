@@ -51,10 +51,9 @@ def flatten(table: Mapping[str, Any], origin: Key, prefix: Path = ()) -> Iterato
 
 
 def assign(path: Path, value: Any, origin: Key | str) -> list[Edit]:
-    leaves = flatten(value, (), path) if isinstance(value, dict) and value else None
-    if leaves is None:
-        return [Edit(path, value, origin)]
-    return [replace(leaf, origin=origin) for leaf in leaves]
+    if isinstance(value, dict) and value:
+        return [replace(leaf, origin=origin) for leaf in flatten(value, (), path)]
+    return [Edit(path, value, origin)]
 
 
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> Table:

@@ -147,18 +147,25 @@ class Scenario:
 
     def cells(self, variant: str) -> list[Cell]:
         """One for each trial of an iteration."""
-        axes = [axis for axis in self._axes(variant) if not axis.workloads]
+        axes = [axis for axis in self.axes_for(variant) if not axis.workloads]
         start = self._documents[variant]
         if variant not in self._cells:
             self._cells[variant] = [self._cell(variant, p, start, e) for p, e in points_of(axes)]
         return self._cells[variant]
+
+    def axes_for(self, variant: str) -> list[Axis]:
+        return [axis for axis in self.axes if variant in (axis.variants or self.variants)]
+
+    def swept_edits(self, cell: Cell) -> list[Edit]:
+        points = (a.points[cell.point[a.name]] for a in self.axes if a.name in cell.point)
+        return [edit for edits in points for edit in edits]
 
     def all_cells(self) -> list[Cell]:
         return [cell for variant in self.enabled_variants for cell in self.cells(variant)]
 
     def repeats(self, cell: Cell, workloads: set[str]) -> list[Cell]:
         """One for each window that these workloads get within the cell's trial."""
-        axes = [axis for axis in self._axes(cell.variant) if axis.workloads & workloads]
+        axes = [axis for axis in self.axes_for(cell.variant) if axis.workloads & workloads]
         if not axes:
             return [cell]
         # Only this window's workloads, or planning would take the square of their number.
@@ -184,8 +191,7 @@ class Scenario:
     def on_top_of_baseline(self, added: Mapping[str, Sequence[Edit]]) -> "Scenario":
         """The same scenario, with these variants in place of all but the baseline."""
         base = self.baseline
-        own = (axis for axis in self.axes if base in (axis.variants or (base,)))
-        other = self.with_axes([replace(axis, variants=()) for axis in own])
+        other = self.with_axes([replace(axis, variants=()) for axis in self.axes_for(base)])
         other.variants = {base: self.variants[base].model_copy(update={"extends": ()})}
         other.added = added
         other.variants |= {name: VariantTable(extends=(base,)) for name in added}
@@ -227,9 +233,6 @@ class Scenario:
         }
         with located(document):
             return validate(self._model, data)
-
-    def _axes(self, variant: str) -> list[Axis]:
-        return [axis for axis in self.axes if variant in (axis.variants or self.variants)]
 
     def _cell(self, variant: str, point: Point, start: Document, edits: Sequence[Edit]) -> Cell:
         reaching = [edit for edit in (*edits, *self._overrides) if self.reaches(edit, variant)]
@@ -287,7 +290,9 @@ class Scenario:
             if self.header.variants and name not in unscaled.variants and not table.extends:
                 hint = choose_from(name, unscaled.variants) + " A new one needs `extends`."
                 raise InputError(f"the file has no variant `{name}`", hint, ("variants", name))
-        points = sum(math.prod(len(a.points) for a in self._axes(name)) for name in self.variants)
+        points = sum(
+            math.prod(len(a.points) for a in self.axes_for(name)) for name in self.variants
+        )
         if points > MAX_POINTS:
             message = f"variants and sweeps multiply into {points:,} points"
             raise InputError(message, f"The limit is {MAX_POINTS:,}.", ("sweep",))
@@ -308,10 +313,8 @@ class Scenario:
         kept = [edit for edit in self._edits[cell.variant] if edit.value is not UNSET]
         if len(kept) == len(self._edits[cell.variant]):
             return cell
-        points = [a.points[cell.point[a.name]] for a in self.axes if a.name in cell.point]
-        swept = [edit for edits in points for edit in edits]
-        storage = [e for e in (*kept, *swept, *self._overrides) if e.path[0] == "guests"]
-        document = self.document.edited(storage)
+        edits = (*kept, *self.swept_edits(cell), *self._overrides)
+        document = self.document.edited(edit for edit in edits if edit.path[0] == "guests")
         with located(document):
             file = validate(ScenarioFile, {"guests": document.data.get("guests", {})})
         return replace(cell, document=document, file=file)

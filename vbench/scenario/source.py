@@ -34,6 +34,13 @@ def contains(data: Any, key: Key) -> bool:
     return True
 
 
+def value_at(data: Any, key: Key) -> Any:
+    """What nested tables have under a key, or None."""
+    for part in key:
+        data = data.get(part) if isinstance(data, dict) else None
+    return data
+
+
 @dataclass(frozen=True)
 class Source:
     path: Path

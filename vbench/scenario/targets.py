@@ -6,8 +6,8 @@ from typing import Any
 from vbench.model.errors import InputError, choose_from, under
 from vbench.model.plugins.workload import Workload
 from vbench.registry import Registry
-from vbench.scenario.edits import Edit, Path
-from vbench.scenario.source import Table, contains, dotted
+from vbench.scenario.edits import Edit, Path, starts_with
+from vbench.scenario.source import Table, contains, dotted, value_at
 from vbench.scenario.sweeps import Axis
 
 # A table of these sections needs no declaration, because it can be named after its plugin.
@@ -15,6 +15,7 @@ PLUGIN_SECTIONS = ("workloads", "tune", "monitors")
 # An entry of these does nothing until something refers to it.
 REFERRED_SECTIONS = ("networks", "cpus", "images")
 MACHINE_SECTIONS = ("guests", "hosts")
+CHECKED_SECTIONS = (*PLUGIN_SECTIONS, *REFERRED_SECTIONS, *MACHINE_SECTIONS)
 MACHINE_PARTS = ("disks", "nics", "devices")
 
 
@@ -32,7 +33,8 @@ class Targets:
         self._axes = axes
         self._overrides = overrides
         self._registry = registry
-        self._edits = [*overrides, *(edit for axis in axes for edit in _edits_of(axis))]
+        points = (edits for axis in axes for edits in axis.points.values())
+        self._edits = [*overrides, *(edit for edits in points for edit in edits)]
 
     def check_sweeps(self) -> None:
         for axis in self._axes:
@@ -51,11 +53,7 @@ class Targets:
 
     def _check_swept(self, path: Path, axis: Axis) -> None:
         entry = path[:2]
-        if len(path) < 3 or path[0] not in (
-            *PLUGIN_SECTIONS,
-            *REFERRED_SECTIONS,
-            *MACHINE_SECTIONS,
-        ):
+        if len(path) < 3 or path[0] not in CHECKED_SECTIONS:
             return
         having = self._having(entry)
         if having and axis.variants and not set(having) & set(axis.variants):
@@ -79,8 +77,8 @@ class Targets:
 
     def _is_set(self, path: Path) -> bool:
         """Whether `--set` makes it, or a sweep gives it as a whole table."""
-        is_swept_whole = any(own == path[: len(own)] for a in self._axes for own in a.paths)
-        return is_swept_whole or any(e.path[: len(path)] == path for e in self._overrides)
+        is_swept_whole = any(starts_with(path, own) for a in self._axes for own in a.paths)
+        return is_swept_whole or any(starts_with(e.path, path) for e in self._overrides)
 
     def _is_added(self, entry: Path) -> bool:
         """Whether the edits make a new entry that takes effect."""
@@ -102,10 +100,9 @@ class Targets:
 
     def _entries(self, path: Path) -> Iterator[tuple[str, Any]]:
         for data in self._tables.values():
-            if contains(data, path):
-                for key in path:
-                    data = data[key]
-                yield from data.items() if isinstance(data, dict) else ()
+            table = value_at(data, path)
+            if isinstance(table, dict):
+                yield from table.items()
 
     def _users_of(self, entry: Path) -> list[str]:
         """The entries that use the plugin of this name."""
@@ -118,10 +115,6 @@ class Targets:
         else:
             hint = choose_from(path[-1], {name for name, _ in self._entries(path[:-1])})
         return InputError(f"the scenario has no `{dotted(path)}`", hint)
-
-
-def _edits_of(axis: Axis) -> Iterator[Edit]:
-    return (edit for edits in axis.points.values() for edit in edits)
 
 
 def _texts(value: Any) -> Iterator[str]:

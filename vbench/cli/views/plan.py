@@ -21,7 +21,7 @@ def as_text(plan: Plan) -> str:
     scenario = plan.scenario
     windows = sum(len(trial.windows) for trial in plan.trials)
     time = f"about {format_duration(plan.seconds)}"
-    specs = [w for trial in plan.trials for window in trial.windows for w in window.workloads]
+    specs = (spec for trial in plan.trials for spec in trial.workloads())
     if untimed := dict.fromkeys(s.name for s in specs if not s.measure and s.expected is None):
         time += f", and as long as {' and '.join(untimed)} may take"
     if scenario.scale != FULL and plan.full_seconds:
@@ -69,7 +69,7 @@ def as_text(plan: Plan) -> str:
 
 
 def _workloads(plan: Plan) -> Iterator[list[str]]:
-    specs = (w for trial in plan.trials for window in trial.windows for w in window.workloads)
+    specs = (spec for trial in plan.trials for spec in trial.workloads())
     for name, plugin, warmup, measure in dict.fromkeys(
         (s.name, s.plugin + (s.instead_of and f" in place of {s.instead_of}"), s.warmup, s.measure)
         for s in specs

@@ -8,7 +8,7 @@ from vbench.model.settings.kinds import Boot, Setting
 from vbench.model.spec.devices import Backing, DiskSpec, NicSpec
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.migration import MigrationSpec
-from vbench.model.spec.window import Point, Task, WindowSpec
+from vbench.model.spec.window import Point, Task, WindowSpec, WorkloadSpec
 
 ROOT_DISK = "/"
 """What `TrialSpec.patched_caches` calls the disk that a guest boots from."""
@@ -151,6 +151,10 @@ class TrialSpec:
         """The names of its groups of guests."""
         adopted = {host.group for host in self.hosts.values() if host.group}
         return adopted | {guest.group for guest in self.guests.values()}
+
+    def workloads(self) -> list[WorkloadSpec]:
+        """The workloads of all its windows."""
+        return [workload for window in self.windows for workload in window.workloads]
 
     def tasks(self) -> list[Task]:
         """The tasks of all its windows."""

@@ -45,7 +45,7 @@ def check_claims(scenario: Scenario, trials: Sequence[TrialSpec]) -> None:
     metrics: dict[str, set[str]] = {
         name: set() for name in scenario.source.data.get("workloads", {})
     }
-    for spec in (w for trial in trials for window in trial.windows for w in window.workloads):
+    for spec in (spec for trial in trials for spec in trial.workloads()):
         names = [*workloads[spec.plugin].metric_names(spec.params)]
         if spec.measure is None:
             names.append(ELAPSED.name)

@@ -1,7 +1,6 @@
 """The hardware and the settings that a claim is about, and that a run would not have."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from vbench.model.errors import InputError
 from vbench.model.facts import HostFacts
@@ -14,7 +13,7 @@ from vbench.scenario.edits import UNSET, Path
 from vbench.scenario.loader import Scenario
 from vbench.scenario.site import Site
 from vbench.scenario.site_disk import SiteDisk
-from vbench.scenario.source import dotted
+from vbench.scenario.source import dotted, value_at
 from vbench.scenario.variants import edits_of
 
 
@@ -50,10 +49,9 @@ def _sides(claim: Claim, scenario: Scenario) -> list[str]:
 
 
 def _tasks(claim: Claim, trial: TrialSpec) -> Iterator[Task]:
-    for window in trial.windows:
-        for workload in window.workloads:
-            if claim.workload in (None, workload.name):
-                yield from workload.tasks
+    for workload in trial.workloads():
+        if claim.workload in (None, workload.name):
+            yield from workload.tasks
 
 
 def _hardware(
@@ -136,11 +134,5 @@ def _edits(
     for name in sides:
         before, after = unedited.tables_of(name), scenario.tables_of(name)
         for path in paths:
-            if path[-1] not in claim.can_lack and _value(before, path) != _value(after, path):
+            if path[-1] not in claim.can_lack and value_at(before, path) != value_at(after, path):
                 yield f"--set changed `{dotted(path)}`"
-
-
-def _value(tables: Any, path: Path) -> Any:
-    for part in path:
-        tables = tables.get(part) if isinstance(tables, dict) else None
-    return tables

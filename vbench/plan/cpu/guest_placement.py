@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from vbench.model.errors import Unavailable
 from vbench.model.facts import Core, HostFacts
+from vbench.model.grouping import grouped
 from vbench.model.plugins.tuning import Seat, Share
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.units import format_size
@@ -36,10 +37,7 @@ def with_memory(cores: Iterable[Core], facts: HostFacts) -> list[Core]:
 
 
 def _by(cores: Iterable[Core], level: str) -> dict[int, list[Core]]:
-    groups: dict[int, list[Core]] = {}
-    for core in cores:
-        groups.setdefault(getattr(core, level), []).append(core)
-    return groups
+    return grouped(cores, lambda core: getattr(core, level))
 
 
 class GuestPlacer:

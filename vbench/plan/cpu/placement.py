@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from vbench.model.errors import InputError, Unavailable, choose_from
 from vbench.model.facts import Core, HostFacts
+from vbench.model.grouping import grouped
 from vbench.model.plugins.tuning import CpuSet, Seat
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.units import format_cpu_list, parse_cpu_list
@@ -88,9 +89,8 @@ def _of_one_kind(cores: Sequence[Core], count: int) -> list[Core]:
 
 
 def _group(cores: Sequence[Core], level: str) -> list[list[Core]]:
-    groups: dict[int, list[Core]] = {}
-    for core in sorted(cores, key=lambda core: (core.socket, core.node, core.l3, core.cpus)):
-        groups.setdefault(0 if level == "host" else getattr(core, level), []).append(core)
+    ordered = sorted(cores, key=lambda core: (core.socket, core.node, core.l3, core.cpus))
+    groups = grouped(ordered, lambda core: 0 if level == "host" else getattr(core, level))
     return list(groups.values())
 
 
@@ -120,13 +120,13 @@ class Placement:
         self._reserved = set(reserved)
         self.sets: dict[str, CpuSet] = {}
         self._misfits: dict[str, Unavailable] = {}
-        usable = [core for core in facts.cores if not self._reserved & set(core.cpus)]
+        self._allowed = [core for core in facts.cores if not self._reserved & set(core.cpus)]
         claimed.update(cores_of_others(facts))
         taken = set(claimed)
         # Sets that can share go last, so that they take nothing from those that can't.
         for name, table in sorted(tables.items(), key=lambda item: item[1].share):
             local = set(near.get(name) or facts.cpus)
-            candidates = [core for core in usable if local & set(core.cpus)]
+            candidates = [core for core in self._allowed if local & set(core.cpus)]
             free = [core for core in candidates if core not in taken]
             try:
                 parts = place_set(table, candidates if table.share and not free else free, facts)
@@ -140,11 +140,9 @@ class Placement:
             taken.update(whole)
             if not table.share:
                 claimed.update(whole)
-            for label, cores in {
-                name: whole,
-                **{f"{name}.{p}": c for p, c in parts.items()},
-            }.items():
-                self.sets[label] = CpuSet([core.cpus for core in cores], table.share)
+            self.sets[name] = CpuSet([core.cpus for core in whole], table.share)
+            for part, cores in parts.items():
+                self.sets[f"{name}.{part}"] = CpuSet([core.cpus for core in cores], table.share)
 
     def seat(self, name: str, guests: Sequence[GuestSpec]) -> Seat:
         """All of the host's guests are seated at once, whichever of them a tuning asks about."""
@@ -152,8 +150,7 @@ class Placement:
             cores = self._facts.cores
             kept = kept_back(cores, self._reserved, self._rules.keep)
             usable = [core for core in cores if core not in kept and core not in self._claimed]
-            allowed = [core for core in cores if not self._reserved & set(core.cpus)]
-            sharing = [core for core in allowed if core not in kept] or allowed
+            sharing = [core for core in self._allowed if core not in kept] or self._allowed
             seating = GuestPlacer(self._facts, usable, sharing if self._rules.share else [])
             self._seats = seating.seat(guests)
             given = {cpu for seat in self._seats.values() for cpu in seat.vcpus}

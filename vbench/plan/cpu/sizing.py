@@ -3,16 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from vbench.model.errors import InputError
 from vbench.model.facts import Core, HostFacts
 from vbench.model.plugins.workload import WorkSize
 from vbench.model.units import format_size
+from vbench.plan.context import Resolution
 from vbench.plan.cpu.capacity import free_huge_pages
 from vbench.plan.cpu.guest_placement import cores_of_others, kept_back
 from vbench.plan.machines import layout
-from vbench.scenario.loader import Cell, located
 from vbench.scenario.site import Site
 from vbench.scenario.tables.file import ScenarioFile
 from vbench.scenario.tables.machines import LEAST_MEMORY, GuestTable
@@ -41,43 +41,33 @@ class Room:
     reserved: int
 
 
-@dataclass(frozen=True)
-class Sized:
-    """A cell whose guests have their final sizes."""
-
-    cell: Cell
-    # For each group, the size of a whole guest, which its members may be parts of.
-    wholes: Mapping[str, WorkSize] = field(default_factory=dict)
-    notes: Sequence[str] = ()
-
-
-def size_guests(cell: Cell, site: Site, facts: Mapping[str, HostFacts]) -> Sized:
-    file = cell.file
+def size_guests(resolution: Resolution) -> Sequence[str]:
+    """Rewrites the cell with its guests' final sizes, and returns the notes that say so."""
+    file = resolution.cell.file
     groups = {name: t for name, t in layout.groups_of(file).items() if t.fit or t.parts > 1}
     if not groups:
-        return Sized(cell)
-    with located(cell.document):
-        rooms = {name: _room_of(name, file, site, facts) for name in groups}
-        counts = _counts(groups, rooms)
-        neighbours: Counter[str] = Counter()
-        for name, table in groups.items():
-            if {"vcpus", "memory"} & set(table.fit):
-                neighbours[rooms[name].machine] += counts[name]
-        tables, wholes, notes = dict(file.guests), {}, []
-        for name, table in groups.items():
-            room = rooms[name]
-            wholes[name] = _whole(table, room, neighbours[room.machine])
-            tables[name] = _member(name, table, wholes[name], room, counts[name])
-            if wholes[name] != WorkSize(table.vcpus, table.memory, table.parts) or (
-                counts[name] != table.count
-            ):
-                notes.append(_note(name, tables[name]))
-            if room.reserved and wholes[name].memory != table.memory:
-                notes.append(
-                    f"`fit` leaves out the {format_size(room.reserved)} that are reserved as huge"
-                    " pages, so that a guest has one size with and without `hugepages`."
-                )
-    return Sized(replace(cell, file=file.model_copy(update={"guests": tables})), wholes, notes)
+        return ()
+    rooms = {name: _room_of(name, file, resolution.site, resolution.facts) for name in groups}
+    counts = _counts(groups, rooms)
+    neighbours: Counter[str] = Counter()
+    for name, table in groups.items():
+        if {"vcpus", "memory"} & set(table.fit):
+            neighbours[rooms[name].machine] += counts[name]
+    tables, notes = dict(file.guests), []
+    for name, table in groups.items():
+        room = rooms[name]
+        whole = _whole(table, room, neighbours[room.machine])
+        resolution.wholes[name] = whole
+        tables[name] = _member(name, table, whole, room, counts[name])
+        if whole != WorkSize(table.vcpus, table.memory, table.parts) or counts[name] != table.count:
+            notes.append(_note(name, tables[name]))
+        if room.reserved and whole.memory != table.memory:
+            notes.append(
+                f"`fit` leaves out the {format_size(room.reserved)} that are reserved as huge"
+                " pages, so that a guest has one size with and without `hugepages`."
+            )
+    resolution.cell = replace(resolution.cell, file=file.model_copy(update={"guests": tables}))
+    return notes
 
 
 def _room_of(group: str, file: ScenarioFile, site: Site, facts: Mapping[str, HostFacts]) -> Room:

@@ -123,10 +123,7 @@ def _fixed_keys_that_vary(
     paths: list[Key] = [
         tuple(key.split(".")) for key in own if first.get(key, own[key]) != own[key]
     ]
-    swept = (
-        axis.points[cell.point[axis.name]] for axis in scenario.axes if axis.name in cell.point
-    )
-    paths += [edit.path for edits in swept for edit in edits]
+    paths += [edit.path for edit in scenario.swept_edits(cell)]
     return [".".join(map(str, path)) for path in dict.fromkeys(paths) if is_fixed(path)]
 
 

@@ -1,6 +1,7 @@
 """Refuses a trial that would misuse one of the site's disks."""
 
 from vbench.model.errors import InputError, Unavailable
+from vbench.model.grouping import grouped
 from vbench.model.plugins.storage import VolumeNeed
 from vbench.model.spec.devices import Backing
 from vbench.model.spec.trial import TrialSpec
@@ -9,26 +10,20 @@ from vbench.testbed.disks import device_fault
 
 
 def check_disks(trial: TrialSpec, resolution: Resolution) -> None:
-    by_source: dict[tuple[str, str], set[Backing]] = {}
-    for backing in trial.backings():
-        by_source.setdefault((backing.host, backing.source), set()).add(backing)
+    by_source = grouped(trial.backings(), lambda backing: (backing.host, backing.source))
     for (host, source), backings in by_source.items():
-        place = resolution.site.where("hosts", host, "disks", source)
         try:
-            _check(host, source, backings, trial, resolution)
-        except InputError as error:
-            resolution.obstacles.append(
-                Obstacle(InputError(f"{place}: {error.message}", error.hint))
-            )
-            continue
-        try:
-            _check_form(host, source, backings, trial, resolution)
-        except InputError as error:
-            if isinstance(error, Unavailable) and resolution.skips_unavailable:
+            _check_use(host, source, set(backings), trial, resolution)
+            try:
+                _check_form(host, source, set(backings), trial, resolution)
+            except Unavailable as error:
+                if not resolution.skips_unavailable:
+                    raise
                 resolution.ruled_out = f"the disk `{source}` on {host}: {error.message}"
-            else:
-                located = InputError(f"{place}: {error.message}", error.hint)
-                resolution.obstacles.append(Obstacle(located))
+        except InputError as error:
+            place = resolution.site.where("hosts", host, "disks", source)
+            located = InputError(f"{place}: {error.message}", error.hint)
+            resolution.obstacles.append(Obstacle(located))
     _check_preconditioning(trial, resolution)
 
 
@@ -74,7 +69,7 @@ def _check_preconditioning(trial: TrialSpec, resolution: Resolution) -> None:
                 resolution.go_without("precondition", problem, key)
 
 
-def _check(
+def _check_use(
     host: str, source: str, backings: set[Backing], trial: TrialSpec, resolution: Resolution
 ) -> None:
     disk = resolution.site.host(host).disks.get(source)

@@ -44,7 +44,7 @@ def _of_trial(trial: TrialSpec) -> Iterator[tuple[str, Literal["ram", "durabilit
     # Only a guest that boots the user's own image can write its root disk.
     patched = trial.patched_caches
     roots = {guest for guest in patched if patched[guest].get(ROOT_DISK) == "unsafe"}
-    for workload in (workload for window in trial.windows for workload in window.workloads):
+    for workload in trial.workloads():
         machines = (machine for task in workload.tasks for machine in task.machines)
         if workload.runs_anything and not roots.isdisjoint(machines):
             yield workload.name, "durability", DURABILITY.format(name=ROOT_DISK)

@@ -23,7 +23,7 @@ class DiskUse:
 
 
 def disk_uses(trial: TrialSpec) -> Iterator[DiskUse]:
-    for workload in (workload for window in trial.windows for workload in window.workloads):
+    for workload in trial.workloads():
         for task in workload.tasks:
             yield from _of_task(task, workload, trial)
 

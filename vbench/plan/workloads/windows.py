@@ -26,7 +26,7 @@ from vbench.plan.context import Resolution
 from vbench.plan.machines import layout
 from vbench.plan.network.addresses import Routing
 from vbench.plan.workloads.tools import available, note_needs
-from vbench.scenario.loader import Cell, located
+from vbench.scenario.loader import Cell, Scenario, located
 from vbench.scenario.plugins import configure
 from vbench.scenario.tables.plugins import WorkloadTable
 from vbench.scenario.tables.run import COMPLETION
@@ -55,24 +55,28 @@ def groups(cell: Cell) -> dict[str, list[str]]:
     return found
 
 
+def window_cells(scenario: Scenario, cell: Cell) -> Iterator[tuple[list[str], Cell]]:
+    """For each window of a trial: its enabled workloads, the lead first, and its own cell."""
+    for lead, names in groups(cell).items():
+        for repeat in scenario.repeats(cell, set(names)):
+            if repeat.file.workloads[lead].enabled:
+                yield [name for name in names if repeat.file.workloads[name].enabled], repeat
+
+
 def plan_windows(trial: TrialSpec, resolution: Resolution) -> list[WindowSpec]:
     windows = []
     routing = Routing(trial)
-    for lead, names in groups(resolution.cell).items():
-        for cell in resolution.scenario.repeats(resolution.cell, set(names)):
-            if not cell.file.workloads[lead].enabled:
-                continue
-            enabled = [name for name in names if cell.file.workloads[name].enabled]
-            ports = itertools.count(FIRST_PORT, PORTS_EACH)
-            with located(cell.document):
-                times = _timings(enabled, cell)
-                workloads = [
-                    _workload(n, times[n], cell, trial, routing, ports, resolution) for n in enabled
-                ]
-            specs = [spec for spec in workloads if spec]
-            # Without one of its workloads, a window would measure something else.
-            if len(specs) == len(enabled):
-                windows.append(WindowSpec(lead, cell.point, specs, cell.file.run.min_overlap))
+    for names, cell in window_cells(resolution.scenario, resolution.cell):
+        ports = itertools.count(FIRST_PORT, PORTS_EACH)
+        with located(cell.document):
+            times = _timings(names, cell)
+            workloads = [
+                _workload(n, times[n], cell, trial, routing, ports, resolution) for n in names
+            ]
+        specs = [spec for spec in workloads if spec]
+        # Without one of its workloads, a window would measure something else.
+        if len(specs) == len(names):
+            windows.append(WindowSpec(names[0], cell.point, specs, cell.file.run.min_overlap))
     if not windows and not resolution.omitted:
         hint = 'Add one, such as [workloads.read] with use = "fio".'
         problem = InputError(f"the variant `{trial.variant}` has no workload", hint, ("workloads",))
