@@ -5,6 +5,7 @@
 
 from vbench.hookspecs import hookimpl as hookimpl
 from vbench.model.cells import from_cell as from_cell
+from vbench.model.cells import to_cell as to_cell
 from vbench.model.definition import DefinedDisk as DefinedDisk
 from vbench.model.definition import DefinedNic as DefinedNic
 from vbench.model.definition import DefinedNode as DefinedNode

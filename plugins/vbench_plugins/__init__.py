@@ -41,9 +41,11 @@ from vbench_plugins.monitors.warmup import WarmUp
 from vbench_plugins.networks.bridges import Bridge, Vxlan
 from vbench_plugins.networks.direct import Direct
 from vbench_plugins.networks.ovs import OpenVSwitch
+from vbench_plugins.reports.github_action import GitHubActionBenchmark
 from vbench_plugins.reports.html import Html
 from vbench_plugins.reports.junit import JUnit
 from vbench_plugins.reports.markdown import Markdown
+from vbench_plugins.reports.otava import Otava
 from vbench_plugins.reports.pictures import Png, Svg
 from vbench_plugins.rules import devices, host, machine, placement
 from vbench_plugins.storage.nvme_tcp import NvmeTcp
@@ -181,7 +183,7 @@ def vbench_checks() -> list[Check]:
 
 @hookimpl
 def vbench_reports() -> list[Report]:
-    return [Html(), Markdown(), JUnit(), Svg(), Png()]
+    return [Otava(), GitHubActionBenchmark(), Html(), Markdown(), JUnit(), Svg(), Png()]
 
 
 @hookimpl

@@ -235,3 +235,8 @@ def test_a_last_run_that_kept_failing_does_not_pass():
     done = commands.history([*earlier, failing], "--fail-over", "3%")
     assert done.status == 1 and "its windows kept failing in" in done.said
     assert commands.history([failing, *earlier], "--fail-over", "3%").status == 0
+
+
+def test_a_format_of_histories_is_refused_for_one_run(tmp_path):
+    said = vbench("report", stored(tmp_path, 0, 1.0, "6.12"), "--format", "otava", status=2).stderr
+    assert "otava is only for histories" in said

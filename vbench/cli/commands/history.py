@@ -43,7 +43,7 @@ def history(
     from vbench.cli.streams import print_file
     from vbench.cli.views.history import as_record, as_text
     from vbench.model.plugins.report import Report
-    from vbench.results import series_exports
+    from vbench.results import history_outputs
     from vbench.results.folder import Folder
     from vbench.results.outputs import first_free
     from vbench.results.reading import read_history
@@ -76,12 +76,11 @@ def history(
     else:
         print(as_text(found))
     if out:
-        files = {series_exports.RECORD: as_record(found).encode()}
-        files |= series_exports.for_otava(found) | series_exports.for_github_action(found)
+        files = {history_outputs.RECORD: as_record(found).encode()}
         for report in registry.all(Report).values():
             files |= report.render_history(found)
         own = {"history": files}
-        outputs = first_free([series_exports.place_for(found, Folder(out, redact))], own)
+        outputs = first_free([history_outputs.place_for(found, Folder(out, redact))], own)
         terminal.say("\nWrote " + ", ".join(map(str, outputs.write(own, terminal.say))))
     if found.gate:
         raise typer.Exit(gating.conclude(found.gate))

@@ -16,6 +16,8 @@ class Report(Plugin[Params]):
 
     # Whether every run writes it.
     default: ClassVar[bool] = False
+    # Whether it has files only for a history, so that `--format` can't name it.
+    history_only: ClassVar[bool] = False
 
     @abstractmethod
     def render(self, run: Run, summary: Summary) -> Mapping[str, bytes]:

@@ -30,6 +30,8 @@ def _need_relative(names: Iterable[str]) -> None:
 
 
 def report(plugin: Report, case: Case) -> None:
+    if plugin.history_only:
+        return
     variants = ("baseline", HOSTILE)
     info = RunInfo(
         "Made-up samples", variants[0], list(map(VariantInfo, variants)), "done", flags=["emulated"]
