@@ -10,6 +10,7 @@ from vbench.model.definition import DefinedDisk as DefinedDisk
 from vbench.model.definition import DefinedNic as DefinedNic
 from vbench.model.definition import DefinedNode as DefinedNode
 from vbench.model.definition import Definition as Definition
+from vbench.model.definition import Draft as Draft
 from vbench.model.errors import AgentFailure as AgentFailure
 from vbench.model.errors import ConnectionLost as ConnectionLost
 from vbench.model.errors import InputError as InputError

@@ -49,6 +49,8 @@ class Registry:
     def __init__(self) -> None:
         self.entries: dict[tuple[str, str], Entry] = {}
         self.problems: list[str] = []
+        # The built-in plugins whose places users' plugins have taken.
+        self.replaced: list[Plugin[Any]] = []
         self._manager = pluggy.PluginManager("vbench")
         self._manager.add_hookspecs(hookspecs)
 
@@ -91,6 +93,7 @@ class Registry:
             self.problems.append(f"{what} is ignored, because {first.origin} has one of that name")
             return
         if first:
+            self.replaced.append(first.plugin)
             self.problems.append(f"{what} is used in place of the built-in one")
         self.entries[key] = entry
 

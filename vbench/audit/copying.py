@@ -8,8 +8,9 @@ from vbench.audit import subject as subjects
 from vbench.audit.drafting import BASELINE, draft
 from vbench.audit.findings import findings, of_rules
 from vbench.audit.relocation import Relocation, relocate
-from vbench.audit.shape import Shape, Table, shape_of
+from vbench.audit.shape import Table, shape_of
 from vbench.campaign.request import Request
+from vbench.model.definition import Draft
 from vbench.model.errors import InputError
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.rule import Advice, RuleContext
@@ -36,7 +37,7 @@ def scenario_like(
         found = remedies_at(place, found, RuleContext(place.vm, facts, running), registry)
 
     def attempt(without_nics: str) -> tuple[str, InputError | None]:
-        text = draft(subject, shape_at(place, facts, without_nics), found, role)
+        text = draft(subject, shape_at(place, facts, role, registry, without_nics), found, registry)
         return text, _refusal(text, Request("", site=site), topology, registry, say)
 
     text, refusal = attempt("")
@@ -51,8 +52,10 @@ def scenario_like(
     return text
 
 
-def shape_at(place: Relocation, facts: HostFacts, without_nics: str = "") -> Shape:
-    shape = shape_of(place.vm, facts, without_nics)
+def shape_at(
+    place: Relocation, facts: HostFacts, host: str, registry: Registry, without_nics: str = ""
+) -> Draft:
+    shape = shape_of(place.vm, facts, host, registry, without_nics)
     shape.substituted += place.substituted
     shape.left_out += place.left_out
     if place.rest:

@@ -3,18 +3,20 @@
 import hashlib
 import re
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tomlkit
 from tomlkit import items
 
-from vbench.audit.shape import Shape, Table
+from vbench.audit.shape import Table, let_plugins_add
 from vbench.audit.subject import Subject
+from vbench.model.definition import Draft
 from vbench.model.plugins.rule import Advice
+from vbench.model.plugins.workload import Workload
 from vbench.model.printable import printable
 from vbench.model.spec.devices import DIRECT_CACHES
+from vbench.registry import Registry
 
 Owner = tomlkit.TOMLDocument | items.Table
 BASELINE, EVERYTHING = "as-it-is", "all-remedies"
@@ -28,35 +30,24 @@ USAGE = (
     "  vbench export RESULTS VARIANT        that variant, as a change to your own definition",
 )
 RUN = {"unavailable": "skip", "iterations": {"min": 5, "max": 10}, "warmup": "3s", "measure": "10s"}
+QUICK = {"run.iterations": 3, "run.warmup": "1s", "run.measure": "2s"}
 SKIPPING = "A remedy that needs hardware or a grant that is lacking is left out, and named."
 DISKS = "Test disks are scratch files. To measure your own storage, give a site `disks.test`."
-CIPHER = {
-    "use": "command",
-    "packages": ["openssl"],
-    "run": "openssl speed -elapsed -seconds ${VBENCH_SECONDS%.*} -bytes 16384 -evp aes-256-gcm",
-    "metrics": {
-        "bandwidth": {
-            "pattern": r"([\d.]+)k",
-            "pick": "last",
-            "scale": 1000,
-            "unit": "B/s",
-            "better": "higher",
-        }
-    },
-}
 
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def draft(subject: Subject, shape: Shape, findings: Sequence[Advice], role: str) -> str:
-    shape = _uncached(shape)
+def draft(subject: Subject, shape: Draft, findings: Sequence[Advice], registry: Registry) -> str:
+    """Completes `shape` with workloads and the remedies, and returns its text."""
+    _bypass_caches(shape)
     remedies, unmeasured = _remedies(findings, shape)
     title = f"Remedies for {subject.vm.name or subject.source.rpartition('/')[2]}"
     origin = {"source": subject.source, "sha256": digest(subject.text)}
-    changes_cpu = any("tune.cpu" in advice.change for advice in remedies)
-    workloads = dict(_workloads(shape, role, with_cipher=changes_cpu))
+    shape.remedy_keys = {key for advice in remedies for key in advice.change}
+    let_plugins_add(shape, Workload, registry)
+    shape.quick |= {f"guests.vm.disks.{name}.size": "64MiB" for name in shape.disks}
     document = tomlkit.document()
     _comment(document, HEAD)
     for line in ("", *USAGE):
@@ -74,35 +65,34 @@ def draft(subject: Subject, shape: Shape, findings: Sequence[Advice], role: str)
         {key: _tables(own) for key, own in (("disks", disks), ("nics", shape.nics)) if own}
     )
     variants = _tables({BASELINE: {"description": "As your VM is now"}})
-    variants.update({advice.id: _variant(advice, shape, role) for advice in remedies})
+    variants.update({advice.id: _variant(advice, shape) for advice in remedies})
     sections = {
         "origin": _table(origin, "Only `vbench export` reads this definition."),
         "run": _table(RUN, SKIPPING),
-        "hosts": _tables({role: {}}),
+        "hosts": _tables({shape.host: {}}),
         "networks": _tables(shape.networks),
         "guests": _tables({"vm": guest}),
         "tune": _tables(shape.tunings),
-        "workloads": _tables(workloads),
+        "workloads": _tables(shape.workloads),
         "variants": variants,
-        "scales": _tables({"quick": _quick(shape)}),
+        "scales": _tables({"quick": QUICK | shape.quick}),
     }
     document.update({name: section for name, section in sections.items() if section})
     return tomlkit.dumps(document)
 
 
-def _uncached(shape: Shape) -> Shape:
+def _bypass_caches(shape: Draft) -> None:
     """A scratch disk fits in the host's cache, so with that every variant would measure RAM."""
-    cached = {name: t for name, t in shape.disks.items() if t["cache"] not in DIRECT_CACHES}
-    said = (
-        f"{name} has the cache none, for {table['cache']}, under which a disk this small would"
-        " be read from RAM."
-        for name, table in cached.items()
-    )
-    disks = {name: {**table, "cache": "none"} for name, table in cached.items()}
-    return replace(shape, disks=shape.disks | disks, substituted=[*shape.substituted, *said])
+    for name, table in shape.disks.items():
+        if table["cache"] not in DIRECT_CACHES:
+            shape.substituted.append(
+                f"{name} has the cache none, for {table['cache']}, under which a disk this small"
+                " would be read from RAM."
+            )
+            table["cache"] = "none"
 
 
-def _remedies(findings: Sequence[Advice], shape: Shape) -> tuple[list[Advice], list[str]]:
+def _remedies(findings: Sequence[Advice], shape: Draft) -> tuple[list[Advice], list[str]]:
     """Those that become variants, and a line for each finding that doesn't."""
     remedies: list[Advice] = []
     unmeasured = []
@@ -123,7 +113,7 @@ def _remedies(findings: Sequence[Advice], shape: Shape) -> tuple[list[Advice], l
     return remedies, unmeasured
 
 
-def _applies(key: str, value: object, shape: Shape) -> bool:
+def _applies(key: str, value: object, shape: Draft) -> bool:
     """Whether the guest has the disk or NIC that a key is about, and lacks that cache mode."""
     match key.split("."):
         case ["guests", "vm", "disks", name, "cache"]:
@@ -135,7 +125,7 @@ def _applies(key: str, value: object, shape: Shape) -> bool:
     return True
 
 
-def _variant(advice: Advice, shape: Shape, role: str) -> items.Table:
+def _variant(advice: Advice, shape: Draft) -> items.Table:
     table: Table = {"description": re.split(r"(?<=\.) ", advice.remedy)[0].removesuffix(".")}
     replaced = [f"tune.{name}" for name in shape.tunings if f"tune.{name}" in advice.change]
     if replaced:
@@ -146,32 +136,9 @@ def _variant(advice: Advice, shape: Shape, role: str) -> items.Table:
         if key == "tune.pin" and not has_iothread:
             value = {name: cpus for name, cpus in value.items() if name != "iothread"}
         if isinstance(value, Mapping) and value.get("on") == "hv":
-            value = {**value, "on": role}
+            value = {**value, "on": shape.host}
         made.append(tomlkit.key(["set", key]), _inline(value))
     return made
-
-
-def _workloads(shape: Shape, role: str, with_cipher: bool) -> Iterator[tuple[str, Table]]:
-    for name in shape.disks:
-        fio = {"use": "fio", "disk": name, "rw": "randread", "bs": "4k"}
-        yield f"{name}-latency", fio
-        yield f"{name}-busy", {**fio, "rw": "randrw", "rwmixread": 70, "iodepth": 32}
-    for name in shape.nics:
-        streams = min(shape.guest["vcpus"], 8)
-        yield name, {"use": "iperf3", "server": role, "network": name, "streams": streams}
-    yield "memory", {"use": "stream"}
-    if with_cipher:
-        yield "cipher", CIPHER
-
-
-def _quick(shape: Shape) -> Table:
-    return {
-        "run.iterations": 3,
-        "run.warmup": "1s",
-        "run.measure": "2s",
-        "workloads.memory.array": "16MiB",
-        **{f"guests.vm.disks.{name}.size": "64MiB" for name in shape.disks},
-    }
 
 
 def _comment(owner: Owner, text: str, first: str = "", rest: str = "") -> None:

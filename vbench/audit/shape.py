@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_args
 
-from vbench.model.definition import DefinedDisk, DefinedNic, Definition
+from vbench.model.definition import DefinedDisk, DefinedNic, Definition, Draft
 from vbench.model.errors import InputError
 from vbench.model.facts import HostFacts
+from vbench.model.grouping import grouped
 from vbench.model.params import validate
+from vbench.model.plugins.tuning import Tuning
+from vbench.model.plugins.workload import Workload
 from vbench.model.spec.devices import Aio, Bus, Cache, DiskFormat, NicModel
 from vbench.model.units import format_cpu_list, format_size
+from vbench.registry import Registry
 from vbench.scenario.tables.devices import GuestDisk
 
 Device = TypeVar("Device", DefinedDisk, DefinedNic)
@@ -19,29 +22,15 @@ MIB = 1 << 20
 LEAST_MEMORY = 256 * MIB
 # Of kinds that differ in a setting. Proxmox has six SATA ports.
 MOST_DISKS, MOST_NICS = 6, 4
-# vbench's image needs a 64-bit CPU.
-OLD_MODELS = r"486|pentium\d?|coreduo|athlon|n270|qemu32|kvm32"
-WORD = r"\w[\w.-]*"
 
 
-@dataclass
-class Shape:
-    """The keys of the group `vm`, and the tunings that every variant starts with."""
-
-    guest: Table = field(default_factory=dict)
-    disks: dict[str, Table] = field(default_factory=dict)
-    nics: dict[str, Table] = field(default_factory=dict)
-    networks: dict[str, Table] = field(default_factory=dict)
-    tunings: dict[str, Table] = field(default_factory=dict)
-    substituted: list[str] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
-
-
-def shape_of(vm: Definition, facts: HostFacts, without_nics: str = "") -> Shape:
-    """`without_nics` is why this host can't give the guest a network, if it can't."""
-    shape = Shape(left_out=list(vm.left_out))
+def shape_of(
+    vm: Definition, facts: HostFacts, host: str, registry: Registry, without_nics: str = ""
+) -> Draft:
+    """A draft with the guest and its tunings. `without_nics` is why it can't have a network."""
     memory = max(LEAST_MEMORY, vm.memory // (2 * MIB) * 2 * MIB)
-    shape.guest = {"vcpus": vm.vcpus, "memory": _size(memory)}
+    shape = Draft(vm, facts, host, memory, left_out=list(vm.left_out))
+    shape.guest = {"vcpus": vm.vcpus, "memory": shape.size_text(memory)}
     if memory != vm.memory:
         shape.substituted.append(f"It has {format_size(memory)} for {format_size(vm.memory)}.")
     if vm.architecture in ("", facts.architecture):
@@ -51,8 +40,7 @@ def shape_of(vm: Definition, facts: HostFacts, without_nics: str = "") -> Shape:
             f"It is {facts.architecture}, as the host is, for {vm.architecture}. So it has the"
             " usual machine, firmware and CPU model."
         )
-    _add_topology(shape, vm, memory)
-    _add_memory(shape, vm, facts, memory)
+    let_plugins_add(shape, Tuning, registry)
     for disk in _kinds(vm.disks, MOST_DISKS, shape):
         shape.disks[disk.name] = _disk(disk, vm, shape)
     if vm.nics and without_nics:
@@ -65,11 +53,19 @@ def shape_of(vm: Definition, facts: HostFacts, without_nics: str = "") -> Shape:
     return shape
 
 
-def _size(size: int) -> str:
-    return f"{size >> 30}GiB" if size % (1 << 30) == 0 else f"{size >> 20}MiB"
+def let_plugins_add(
+    draft: Draft, kind: type[Tuning[Any] | Workload[Any]], registry: Registry
+) -> None:
+    plugins: dict[str, Any] = registry.all(kind)
+    # Or a plugin that takes a built-in one's place would silently drop that from the draft.
+    for built_in in (one for one in registry.replaced if isinstance(one, kind)):
+        if type(plugins[built_in.name]).add_to_draft is kind.add_to_draft:
+            plugins[built_in.name] = built_in
+    for plugin in sorted(plugins.values(), key=lambda plugin: plugin.draft_order):
+        plugin.add_to_draft(draft)
 
 
-def _add_platform(shape: Shape, vm: Definition, facts: HostFacts) -> None:
+def _add_platform(shape: Draft, vm: Definition, facts: HostFacts) -> None:
     if vm.firmware == "uefi":
         shape.guest["firmware"] = "uefi"
     if facts.architecture == "x86_64":
@@ -81,66 +77,10 @@ def _add_platform(shape: Shape, vm: Definition, facts: HostFacts) -> None:
             )
     if facts.accelerated and not vm.is_accelerated:
         shape.substituted.append("It runs under KVM, where yours is emulated.")
-    model = vm.cpu.model
-    if model and (re.fullmatch(OLD_MODELS, model) or not re.fullmatch(WORD, model)):
-        shape.substituted.append(f"Its CPU model is qemu64, for {model}.")
-        model = "qemu64"
-    if model in ("host-passthrough", "host-model") and not facts.accelerated:
-        shape.left_out.append(f"its CPU model {model}, which needs KVM")
-        return
-    cpu = {
-        "model": model,
-        "features": {name: on for name, on in vm.cpu.features.items() if re.fullmatch(WORD, name)},
-        "cache": vm.cpu.cache
-        if model == "host-passthrough" or vm.cpu.cache != "passthrough"
-        else None,
-    }
-    if given := {key: value for key, value in cpu.items() if value}:
-        shape.tunings["cpu"] = given
 
 
-def _add_topology(shape: Shape, vm: Definition, memory: int) -> None:
-    topology: Table = {}
-    if vm.cpu.topology and vm.vcpus > 1:
-        topology = {"sockets": vm.cpu.topology[0], "threads": vm.cpu.topology[2]}
-    in_order = [vcpu for node in vm.nodes for vcpu in node.vcpus] == list(range(vm.vcpus))
-    is_plain = all(node.vcpus and node.memory and node.memory % (2 * MIB) == 0 for node in vm.nodes)
-    if len(vm.nodes) > 1 and in_order and is_plain and memory == sum(n.memory for n in vm.nodes):
-        topology["nodes"] = [{"vcpus": len(n.vcpus), "memory": _size(n.memory)} for n in vm.nodes]
-    elif len(vm.nodes) > 1:
-        shape.left_out.append("its NUMA nodes, which don't divide its vCPUs and memory in order")
-    if topology:
-        shape.tunings["topology"] = topology
-
-
-def _add_memory(shape: Shape, vm: Definition, facts: HostFacts, memory: int) -> None:
-    has_nodes = "nodes" in shape.tunings.get("topology", ())
-    bindings = [node.host_nodes for node in vm.nodes] if has_nodes else [vm.host_nodes]
-    known = {core.node for core in facts.cores} | facts.nodes.keys()
-    if all(len(nodes) == 1 and nodes[0] in known for nodes in bindings):
-        shape.tunings["bind-memory"] = {"nodes": [nodes[0] for nodes in bindings]}
-    elif any(bindings):
-        named = format_cpu_list({node for nodes in bindings for node in nodes})
-        shape.left_out.append(f"the binding of its memory to the host's node {named}")
-    if vm.page_size:
-        sizes = [node.memory for node in vm.nodes] if has_nodes else [memory]
-        if vm.page_size >= MIB and all(size % vm.page_size == 0 for size in sizes):
-            shape.tunings["hugepages"] = {"size": _size(vm.page_size)}
-        else:
-            shape.left_out.append(f"its pages of {format_size(vm.page_size)}")
-    if vm.locked or not vm.mergeable or not vm.balloon:
-        shape.tunings["memory"] = {
-            "locked": vm.locked,
-            "shared": vm.mergeable,
-            "balloon": vm.balloon,
-        }
-    if vm.sev is not None and "firmware" in shape.guest:
-        shape.tunings["sev"] = {"policy": vm.sev}
-    elif vm.sev is not None:
-        shape.left_out.append("SEV, which needs UEFI")
-
-
-def _add_pins(shape: Shape, vm: Definition, facts: HostFacts) -> None:
+def _add_pins(shape: Draft, vm: Definition, facts: HostFacts) -> None:
+    """Not left to the plugin, since its pins also keep the copy off running VMs' CPUs."""
     if missing := {cpu for cpus in vm.pins.values() for cpu in cpus} - set(facts.cpus):
         shape.left_out.append(f"its pins, since the host has no CPU {format_cpu_list(missing)}")
         return
@@ -156,12 +96,10 @@ def _add_pins(shape: Shape, vm: Definition, facts: HostFacts) -> None:
         shape.tunings["pin"] = pin
 
 
-def _kinds(devices: Sequence[Device], most: int, shape: Shape) -> Iterator[Device]:
+def _kinds(devices: Sequence[Device], most: int, shape: Draft) -> Iterator[Device]:
     """The first of each kind, since devices that are set up alike measure alike."""
-    alike: dict[Device, list[str]] = {}
-    for device in devices:
-        alike.setdefault(device, []).append(device.name)
-    for number, (device, names) in enumerate(alike.items()):
+    for number, (device, alike) in enumerate(grouped(devices, lambda one: one).items()):
+        names = [one.name for one in alike]
         if number >= most or not re.fullmatch(r"[a-z]+[0-9]*", device.name):
             shape.left_out.append(f"{', '.join(names)}, to keep the run short")
             continue
@@ -171,7 +109,7 @@ def _kinds(devices: Sequence[Device], most: int, shape: Shape) -> Iterator[Devic
 
 
 def _known(
-    device: DefinedDisk | DefinedNic, key: str, choices: object, other: str, shape: Shape
+    device: DefinedDisk | DefinedNic, key: str, choices: object, other: str, shape: Draft
 ) -> str:
     value: str = getattr(device, key)
     if value in get_args(choices):
@@ -180,7 +118,7 @@ def _known(
     return other
 
 
-def _disk(disk: DefinedDisk, vm: Definition, shape: Shape) -> Table:
+def _disk(disk: DefinedDisk, vm: Definition, shape: Draft) -> Table:
     is_paravirtual = disk.bus in ("xen", "ibmvscsi")
     table: Table = {
         "bus": _known(disk, "bus", Bus, "virtio" if is_paravirtual else "sata", shape),
@@ -210,7 +148,7 @@ def _disk(disk: DefinedDisk, vm: Definition, shape: Shape) -> Table:
     return table
 
 
-def _nic(nic: DefinedNic, shape: Shape) -> Table:
+def _nic(nic: DefinedNic, shape: Draft) -> Table:
     is_paravirtual = nic.model in ("netfront", "spapr-vlan")
     model = _known(nic, "model", NicModel, "virtio" if is_paravirtual else "e1000", shape)
     table: Table = {"network": nic.name, "model": model}

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+from vbench.model.facts import HostFacts
 from vbench.model.spec.guest import Cpus, CpuSpec
 
 
@@ -101,3 +102,33 @@ class Definition:
             if len(cpus) <= 2 * self.vcpus and not set(cpus).issuperset(host_cpus)
             for cpu in cpus
         }
+
+
+@dataclass
+class Draft:
+    """The scenario that `vbench init --from` is writing for a copy of a user's VM."""
+
+    vm: Definition
+    facts: HostFacts
+    # The role of the copy's host.
+    host: str
+    # The copy's memory, which may be rounded.
+    memory: int
+    # The keys of the group `vm`, and then the scenario's tables by their names.
+    guest: dict[str, Any] = field(default_factory=dict)
+    disks: dict[str, dict[str, Any]] = field(default_factory=dict)
+    nics: dict[str, dict[str, Any]] = field(default_factory=dict)
+    networks: dict[str, dict[str, Any]] = field(default_factory=dict)
+    tunings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    workloads: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The dotted keys that the remedies change, and those that the scale `quick` sets.
+    remedy_keys: set[str] = field(default_factory=set)
+    quick: dict[str, Any] = field(default_factory=dict)
+    # Where the copy differs from the VM, as sentences, and what it lacks, as phrases.
+    substituted: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def size_text(size: int) -> str:
+        """Whole MiB as a scenario has them, such as "2GiB"."""
+        return f"{size >> 30}GiB" if size % (1 << 30) == 0 else f"{size >> 20}MiB"

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from vbench.api import (
     Count,
+    Draft,
     InputError,
     Knob,
     Observation,
@@ -55,6 +56,12 @@ class Memory(Tuning[MemoryParams]):
             trial = trial.with_guests(guest)
         return trial
 
+    def add_to_draft(self, draft: Draft) -> None:
+        vm = draft.vm
+        if vm.locked or not vm.mergeable or not vm.balloon:
+            table = {"locked": vm.locked, "shared": vm.mergeable, "balloon": vm.balloon}
+            draft.tunings[self.name] = table
+
 
 class SevParams(Params):
     policy: Annotated[Count, Field(ge=0, lt=1 << 32)] = 0x0003
@@ -82,3 +89,11 @@ class Sev(Tuning[SevParams]):
             proof = Observation("SEV", guest.name, Knob.hypervisor("memory.sev"), "on")
             trial = trial.with_guests(guest.with_ram(sev=params.policy)).with_settings(proof)
         return trial
+
+    def add_to_draft(self, draft: Draft) -> None:
+        if draft.vm.sev is None:
+            return
+        if "firmware" in draft.guest:
+            draft.tunings[self.name] = {"policy": draft.vm.sev}
+        else:
+            draft.left_out.append("SEV, which needs UEFI")

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from vbench.api import (
+    Draft,
     GuestSpec,
     HostFacts,
     InputError,
@@ -23,6 +24,7 @@ from vbench.api import (
     parse_size,
 )
 from vbench_plugins.hypervisors.qemu.process import describe_huge
+from vbench_plugins.tunings.topology import copies_nodes
 
 
 def _page_size(size: int) -> int:
@@ -104,6 +106,16 @@ class HugePages(Tuning[HugePagesParams]):
                 growth = _grow(trial, host, context.facts[host], params.size, node, size)
                 trial = trial.with_settings(*growth)
         return trial
+
+    def add_to_draft(self, draft: Draft) -> None:
+        page = draft.vm.page_size
+        if not page:
+            return
+        sizes = [node.memory for node in draft.vm.nodes] if copies_nodes(draft) else [draft.memory]
+        if page >= 1 << 20 and all(size % page == 0 for size in sizes):
+            draft.tunings[self.name] = {"size": draft.size_text(page)}
+        else:
+            draft.left_out.append(f"its pages of {format_size(page)}")
 
 
 def _needs_hugetlbfs(host: str, facts: HostFacts, size: int) -> bool:

@@ -1,13 +1,15 @@
 """What a guest is told of its CPUs, and the host's nodes that its memory comes from."""
 
+import re
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from vbench.api import (
     Caveat,
     Count,
+    Draft,
     GuestNode,
     GuestSpec,
     HostFacts,
@@ -26,6 +28,9 @@ from vbench.api import (
 
 NODE = "/sys/devices/system/node/node"
 FIRST_CPU = "/sys/devices/system/cpu/cpu0/topology"
+# vbench's image needs a 64-bit CPU.
+OLD_MODELS = r"486|pentium\d?|coreduo|athlon|n270|qemu32|kvm32"
+WORD = r"\w[\w.-]*"
 
 
 class NodeParams(Params):
@@ -52,6 +57,7 @@ class VirtualTopology(Tuning[TopologyParams]):
     name = "topology"
     params = TopologyParams
     order = 60
+    draft_order = 40
 
     def apply(self, trial: TrialSpec, params: TopologyParams, context: TuningContext) -> TrialSpec:
         for guest in context.guest_specs(trial):
@@ -82,6 +88,30 @@ class VirtualTopology(Tuning[TopologyParams]):
                 trial = trial.with_settings(*_seen(shaped))
             trial = trial.with_guests(shaped)
         return trial
+
+    def add_to_draft(self, draft: Draft) -> None:
+        vm, nodes = draft.vm, draft.vm.nodes
+        table: dict[str, Any] = {}
+        if vm.cpu.topology and vm.vcpus > 1:
+            table = {"sockets": vm.cpu.topology[0], "threads": vm.cpu.topology[2]}
+        in_order = [vcpu for node in nodes for vcpu in node.vcpus] == list(range(vm.vcpus))
+        is_plain = all(n.vcpus and n.memory and n.memory % (2 << 20) == 0 for n in nodes)
+        adds_up = draft.memory == sum(node.memory for node in nodes)
+        if len(nodes) > 1 and in_order and is_plain and adds_up:
+            table["nodes"] = [
+                {"vcpus": len(node.vcpus), "memory": draft.size_text(node.memory)} for node in nodes
+            ]
+        elif len(nodes) > 1:
+            draft.left_out.append(
+                "its NUMA nodes, which don't divide its vCPUs and memory in order"
+            )
+        if table:
+            draft.tunings[self.name] = table
+
+
+def copies_nodes(draft: Draft) -> bool:
+    """Whether the copy of a user's VM has that VM's NUMA nodes."""
+    return "nodes" in draft.tunings.get(VirtualTopology.name, ())
 
 
 def _with_topoext(guest: GuestSpec, facts: HostFacts) -> GuestSpec:
@@ -160,6 +190,18 @@ class BindMemory(Tuning[BindParams]):
             trial = trial.with_guests(guest.with_ram(bound_to=nodes)).with_settings(proof)
         return trial
 
+    def add_to_draft(self, draft: Draft) -> None:
+        vm, facts = draft.vm, draft.facts
+        bindings = (
+            [node.host_nodes for node in vm.nodes] if copies_nodes(draft) else [vm.host_nodes]
+        )
+        known = {core.node for core in facts.cores} | facts.nodes.keys()
+        if all(len(nodes) == 1 and nodes[0] in known for nodes in bindings):
+            draft.tunings[self.name] = {"nodes": [nodes[0] for nodes in bindings]}
+        elif any(bindings):
+            named = format_cpu_list({node for nodes in bindings for node in nodes})
+            draft.left_out.append(f"the binding of its memory to the host's node {named}")
+
 
 def _given_nodes(params: BindParams, guest: GuestSpec, facts: HostFacts) -> tuple[int, ...]:
     if len(params.nodes) != max(1, len(guest.ram.nodes)):
@@ -171,9 +213,9 @@ def _given_nodes(params: BindParams, guest: GuestSpec, facts: HostFacts) -> tupl
 
 
 class CpuParams(Params):
-    model: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None = None
+    model: Annotated[str, Field(pattern=f"^{WORD}$")] | None = None
     """A named model such as "EPYC", or "host-model" or "host-passthrough"."""
-    features: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], bool] = {}
+    features: dict[Annotated[str, Field(pattern=f"^{WORD}$")], bool] = {}
     """CPU features to require or to hide, such as topoext."""
     cache: Literal["passthrough", "emulate", "disable"] | None = None
     """What the guest is told of the caches. Only host-passthrough can pass the host's through."""
@@ -184,6 +226,7 @@ class CpuModel(Tuning[CpuParams]):
 
     name = "cpu"
     params = CpuParams
+    draft_order = 30
 
     def apply(self, trial: TrialSpec, params: CpuParams, context: TuningContext) -> TrialSpec:
         if not params.model_fields_set:
@@ -201,3 +244,23 @@ class CpuModel(Tuning[CpuParams]):
                     Observation("CPU model", guest.name, knob, params.model)
                 )
         return trial
+
+    def add_to_draft(self, draft: Draft) -> None:
+        if draft.vm.architecture not in ("", draft.facts.architecture):
+            return
+        cpu, model = draft.vm.cpu, draft.vm.cpu.model
+        if model and (re.fullmatch(OLD_MODELS, model) or not re.fullmatch(WORD, model)):
+            draft.substituted.append(f"Its CPU model is qemu64, for {model}.")
+            model = "qemu64"
+        if model in ("host-passthrough", "host-model") and not draft.facts.accelerated:
+            draft.left_out.append(f"its CPU model {model}, which needs KVM")
+            return
+        table = {
+            "model": model,
+            "features": {name: on for name, on in cpu.features.items() if re.fullmatch(WORD, name)},
+            "cache": cpu.cache
+            if model == "host-passthrough" or cpu.cache != "passthrough"
+            else None,
+        }
+        if given := {key: value for key, value in table.items() if value}:
+            draft.tunings[self.name] = given

@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, mo
 from vbench.api import (
     Buckets,
     Command,
+    Draft,
     Duration,
     InputError,
     Job,
@@ -148,12 +149,29 @@ class CommandParams(Params):
     """Debian packages that it needs."""
 
 
+# A load that shows what a guest's CPU model lacks.
+CIPHER = {
+    "packages": ["openssl"],
+    "run": "openssl speed -elapsed -seconds ${VBENCH_SECONDS%.*} -bytes 16384 -evp aes-256-gcm",
+    "metrics": {
+        "bandwidth": {
+            "pattern": r"([\d.]+)k",
+            "pick": "last",
+            "scale": 1000,
+            "unit": "B/s",
+            "better": "higher",
+        }
+    },
+}
+
+
 class AnyCommand(Workload[CommandParams]):
     """Runs any program, and reads metrics from its JSON or by a pattern."""
 
     name = "command"
     params = CommandParams
     runs_anything = True
+    draft_order = 60
 
     def packages(self, params: CommandParams) -> Sequence[str]:
         for package in params.packages:
@@ -241,6 +259,10 @@ class AnyCommand(Workload[CommandParams]):
             points = sorted(_pairs("progress", output, params.progress))
             timeline = Timeline(Metric("rate", params.progress.unit, "higher", "sum"), points)
         return ToolResult(found, histograms, timeline=timeline, buckets=buckets)
+
+    def add_to_draft(self, draft: Draft) -> None:
+        if "tune.cpu" in draft.remedy_keys:
+            draft.workloads["cipher"] = {"use": self.name, **CIPHER}
 
 
 def _pairs(key: str, output: str, params: PairParams) -> list[tuple[float, float]]:

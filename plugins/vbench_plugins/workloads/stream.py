@@ -11,6 +11,7 @@ from vbench.api import (
     BANDWIDTH,
     Command,
     Count,
+    Draft,
     HostFacts,
     InputError,
     Job,
@@ -153,3 +154,7 @@ class Stream(Workload[StreamParams]):
             settings = {name: values[-1] for name, values in said.items() if values}
             found.append(ToolRun(text, settings, "whole" if settings else "table"))
         return found
+
+    def add_to_draft(self, draft: Draft) -> None:
+        draft.workloads["memory"] = {"use": self.name}
+        draft.quick["workloads.memory.array"] = "16MiB"

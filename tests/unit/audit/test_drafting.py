@@ -12,14 +12,17 @@ from vbench.api import ExportContext, Exporter, Origin
 from vbench.audit import subject as subjects
 from vbench.audit.drafting import BASELINE, EVERYTHING, draft
 from vbench.audit.shape import shape_of
+from vbench.registry import Registry
 from vbench.scenario.site import Site
 
 HOST = replace(XEON, isolated=True)
 
 
-def drafted(folder, text):
-    subject = subjects.find(str(write(folder, text, "vm")), None, builtin_plugins())
-    return subject, draft(subject, shape_of(subject.vm, HOST), list(audit(text).values()), "hv")
+def drafted(folder, text, registry=None):
+    registry = registry or builtin_plugins()
+    subject = subjects.find(str(write(folder, text, "vm")), None, registry)
+    shape = shape_of(subject.vm, HOST, "hv", registry)
+    return subject, draft(subject, shape, list(audit(text).values()), registry)
 
 
 def planned(text):
@@ -63,6 +66,36 @@ def test_the_baseline_has_the_vm_s_shape(tmp_path):
     )
     assert "# - the host's device 0000:3b:00.1" in text and "for pc-q35-8.2" in text
     assert [variant.name for variant in made.variants] == [BASELINE] and domains(made)
+
+
+OWN_TUNING = """\
+from vbench.api import Tuning, hookimpl
+
+class Own(Tuning):
+    name = "hugepages"
+
+    def apply(self, trial, params, context):
+        return trial
+{method}
+@hookimpl
+def vbench_tunings():
+    return [Own()]
+"""
+
+
+def drafted_with_own_tuning(folder, method):
+    registry = Registry.load([write(folder, OWN_TUNING.format(method=method), "own.py")])
+    assert "in place of the built-in one" in registry.problems[0]
+    return drafted(folder, WELL_SET_UP, registry)[1]
+
+
+def test_a_plugin_adds_to_a_draft(tmp_path):
+    method = "    def add_to_draft(self, draft): draft.tunings[self.name] = {'own': draft.vm.vcpus}"
+    assert "[tune.hugepages]\nown = 4\n" in drafted_with_own_tuning(tmp_path, method)
+
+
+def test_a_plugin_that_knows_no_drafts_takes_nothing_out_of_one(tmp_path):
+    assert drafted_with_own_tuning(tmp_path, "") == drafted(tmp_path, WELL_SET_UP)[1]
 
 
 def test_nothing_that_identifies_the_vm_is_copied(tmp_path):

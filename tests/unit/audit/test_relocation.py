@@ -31,7 +31,7 @@ def copied(folder, text, running):
     place = relocate(subject.vm, HOST, running)
     context = RuleContext(place.vm, HOST, running)
     found = remedies_at(place, list(audit(text).values()), context, registry)
-    scenario = draft(subject, shape_at(place, HOST), found, "hv")
+    scenario = draft(subject, shape_at(place, HOST, "hv", registry), found, registry)
     made = plan(scenario, facts=HOST, site=Site().with_tuning())
     made.refuse_obstacles()
     return subject, scenario, made
@@ -86,7 +86,7 @@ def test_cores_that_share_no_cache_get_twins_that_share_none():
 def test_without_like_cores_the_pins_are_left_out():
     vm = pinned_to(range(40))
     place = relocate(vm, XEON, [vm])
-    shape = shape_at(place, XEON)
+    shape = shape_at(place, XEON, "hv", builtin_plugins())
     assert shape.tunings["pin"] == {"rest": "40-47,88-95"}
     assert shape.left_out[-1].startswith("its pins, since running VMs are pinned to CPU 0-39")
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from vbench.model.definition import Draft
 from vbench.model.errors import InputError
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.base import P, Plugin
@@ -105,6 +106,11 @@ class Tuning(Plugin[P]):
     order: ClassVar[int] = 50
     # True if its parameters could make a guest reach anything on its host. That needs a grant.
     reaches_host: ClassVar[bool] = False
+    # Among the tunings, lower adds to a draft first.
+    draft_order: ClassVar[int] = 50
+
+    def add_to_draft(self, draft: Draft) -> None:
+        """Adds itself to `draft.tunings` if the user's VM has it. The devices come later."""
 
     @abstractmethod
     def apply(self, trial: TrialSpec, params: P, context: TuningContext) -> TrialSpec:

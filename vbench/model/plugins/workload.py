@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from vbench.model.definition import Draft
 from vbench.model.errors import InputError, choose_from
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.base import P, Plugin
@@ -121,6 +122,11 @@ class Workload(Plugin[P]):
 
     # True if the scenario chooses the program. On a host, that needs a grant.
     runs_anything: ClassVar[bool] = False
+    # Among the workloads, lower adds to a draft first.
+    draft_order: ClassVar[int] = 50
+
+    def add_to_draft(self, draft: Draft) -> None:
+        """Adds to `draft.workloads` any load that the copy of a user's VM should be given."""
 
     def tools(self, params: P) -> Sequence[str]:
         """Programs that Debian lacks. The site's `tools` or the image must supply them."""

@@ -18,6 +18,7 @@ from vbench.api import (
     Command,
     Count,
     Disk,
+    Draft,
     InputError,
     Job,
     JobContext,
@@ -124,6 +125,12 @@ class Fio(Workload[FioParams]):
 
     def runs(self, output: str) -> Sequence[ToolRun]:
         return parser.runs(output)
+
+    def add_to_draft(self, draft: Draft) -> None:
+        for disk in draft.disks:
+            latency = {"use": self.name, "disk": disk, "rw": "randread", "bs": "4k"}
+            busy = {**latency, "rw": "randrw", "rwmixread": 70, "iodepth": 32}
+            draft.workloads |= {f"{disk}-latency": latency, f"{disk}-busy": busy}
 
 
 def _milliseconds(seconds: float) -> str:

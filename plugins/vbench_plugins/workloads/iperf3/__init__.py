@@ -12,6 +12,7 @@ from vbench.api import (
     BitRate,
     Command,
     Count,
+    Draft,
     InputError,
     Job,
     JobContext,
@@ -72,3 +73,12 @@ class Iperf3(Workload[Iperf3Params]):
 
     def runs(self, output: str) -> Sequence[ToolRun]:
         return parser.runs(output)
+
+    def add_to_draft(self, draft: Draft) -> None:
+        for nic in draft.nics:
+            draft.workloads[nic] = {
+                "use": self.name,
+                "server": draft.host,
+                "network": nic,
+                "streams": min(draft.vm.vcpus, 8),
+            }
