@@ -9,6 +9,7 @@ import vbench
 import vbench_plugins
 from bench import demo, first_result, limits, quiet, scale, speed, start
 from vbench.cli.views import terminal
+from vbench.model.text_layout import text_table
 
 PARTS = {
     "commands": speed.commands,
@@ -38,7 +39,7 @@ def main(names: list[str]) -> None:
                 verdict = {True: "met", False: "MISSED", None: ""}[one.is_met]
                 rows.append([one.what, one.found, one.target, verdict])
                 terminal.say("  " + "; ".join(filter(None, rows[-1])))
-    print(terminal.table(rows))
+    print(text_table(rows))
 
 
 main(sys.argv[1:])

@@ -43,7 +43,7 @@ KIND_SECTIONS = (
     ApiSection(
         "Hypervisors",
         "A hypervisor renders and starts guests, and may read a user's VMs and migrate guests.",
-        ["plugins.hypervisor", "plugins.migration", "spec.migration"],
+        ["plugins.hypervisor", "spec.migration"],
         [
             "GuestSpec",
             "DiskSpec",
@@ -85,7 +85,8 @@ KIND_SECTIONS = (
         "A report turns a run's record and its summary into files.",
         [
             *("plugins.report", "results.run", "results.summary", "results.result_rows"),
-            *("results.capacity", "results.gate", "results.history"),
+            *("results.capacity", "results.gate", "results.history", "results.claims"),
+            *("text_layout", "printable"),
         ],
         ["Sample", "format_value", "format_change"],
     ),

@@ -12,8 +12,9 @@ from pydantic.fields import FieldInfo
 
 from tools import public_api
 from vbench.cli import app
+from vbench.hookspecs import KINDS
 from vbench.model.units import format_size
-from vbench.registry import KINDS, Registry
+from vbench.registry import Registry
 from vbench.scenario.site import SiteFile
 from vbench.scenario.tables.file import file_model
 

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar
 
 import pluggy
 import tomli
 
-from vbench import hookspecs
+from vbench.hookspecs import KINDS
 from vbench.model.errors import InputError, choose_from
 from vbench.model.plugins.action import Action
 from vbench.model.plugins.base import Plugin
@@ -21,18 +21,6 @@ from vbench.model.plugins.monitor import Monitor
 from vbench.model.results.samples import DIP
 from vbench.textfile import read_text
 
-
-def _class_in(returned: Any) -> Any:
-    (plugin,) = get_args(returned)
-    return get_origin(plugin) or plugin
-
-
-# The class of each kind of plugin, by the name of its hook, which returns `Iterable[CLASS]`.
-KINDS: dict[str, type[Plugin[Any]]] = {
-    name: _class_in(get_type_hints(hook)["return"])
-    for name, hook in vars(hookspecs).items()
-    if name.startswith("vbench_")
-}
 # The origin of vbench's own plugins, which is the name of their entry point.
 BUILT_IN = "builtin"
 T = TypeVar("T", bound=Plugin[Any])
@@ -52,7 +40,6 @@ class Registry:
         # The built-in plugins whose places users' plugins have taken.
         self.replaced: list[Plugin[Any]] = []
         self._manager = pluggy.PluginManager("vbench")
-        self._manager.add_hookspecs(hookspecs)
 
     @classmethod
     def load(

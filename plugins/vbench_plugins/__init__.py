@@ -47,6 +47,7 @@ from vbench_plugins.reports.junit import JUnit
 from vbench_plugins.reports.markdown import Markdown
 from vbench_plugins.reports.otava import Otava
 from vbench_plugins.reports.pictures import Png, Svg
+from vbench_plugins.reports.terminal import Terminal
 from vbench_plugins.rules import devices, host, machine, placement
 from vbench_plugins.storage.nvme_tcp import NvmeTcp
 from vbench_plugins.storage.pool import LibvirtPool
@@ -183,7 +184,7 @@ def vbench_checks() -> list[Check]:
 
 @hookimpl
 def vbench_reports() -> list[Report]:
-    return [Otava(), GitHubActionBenchmark(), Html(), Markdown(), JUnit(), Svg(), Png()]
+    return [Otava(), GitHubActionBenchmark(), Html(), Markdown(), Terminal(), JUnit(), Svg(), Png()]
 
 
 @hookimpl

@@ -6,7 +6,7 @@ from collections import Counter
 from tests.helpers import ROOT
 from tools import public_api
 from tools.api_sections import KIND_SECTIONS
-from vbench.registry import KINDS
+from vbench.hookspecs import KINDS
 
 
 def test_every_public_name_has_a_docstring():

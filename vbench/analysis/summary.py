@@ -56,7 +56,7 @@ def summarise(
     by_guest = table.by_guest()
     # Single guests' results are in the spreads, and hosts' counters here.
     guests = {id(column) for members in by_guest for column in members}
-    report = recorded.report_table(info)
+    report = table.recorded.report
     summary = Summary(
         flags=info.flags,
         method=METHOD,

@@ -105,6 +105,7 @@ class SampleTable:
 
     def __init__(self, run: Run, compared_axes: Sequence[str] = ()) -> None:
         self.info = run.info
+        self.recorded = recorded.tables(run.info)
         self.seconds = sum(window.seconds for window in run.windows)
         self._has_windows = bool(run.windows)
         self._compared_axes = compared_axes
@@ -129,7 +130,7 @@ class SampleTable:
         return self.attempts[variant, workload, point]
 
     def _add_samples(self, run: Run) -> None:
-        wanted = recorded.report_table(run.info).headline
+        wanted = self.recorded.report.headline
         for s in run.samples:
             variant, params = self._combine(s.variant, s.params)
             point = point_key(params)

@@ -34,7 +34,7 @@ def find_origin(
     say: Callable[[str], None],
 ) -> Origin | None:
     """None if the scenario is no copy."""
-    table = recorded.origin(info)
+    table = recorded.tables(info).origin
     if table is None:
         if where.source:
             raise InputError("--from: this run's scenario wasn't made by `vbench init --from`")

@@ -12,7 +12,7 @@ from vbench.model.params import validate
 from vbench.model.plugins.tuning import Tuning
 from vbench.model.plugins.workload import Workload
 from vbench.model.spec.devices import Aio, Bus, Cache, DiskFormat, NicModel
-from vbench.model.units import format_cpu_list, format_size
+from vbench.model.units import format_size
 from vbench.registry import Registry
 from vbench.scenario.tables.devices import GuestDisk
 
@@ -40,7 +40,6 @@ def shape_of(
             f"It is {facts.architecture}, as the host is, for {vm.architecture}. So it has the"
             " usual machine, firmware and CPU model."
         )
-    let_plugins_add(shape, Tuning, registry)
     for disk in _kinds(vm.disks, MOST_DISKS, shape):
         shape.disks[disk.name] = _disk(disk, vm, shape)
     if vm.nics and without_nics:
@@ -48,7 +47,7 @@ def shape_of(
     for nic in [] if without_nics else _kinds(vm.nics, MOST_NICS, shape):
         shape.nics[nic.name] = _nic(nic, shape)
         shape.networks[nic.name] = {"mtu": nic.mtu} if 576 <= (nic.mtu or 0) <= 65000 else {}
-    _add_pins(shape, vm, facts)
+    let_plugins_add(shape, Tuning, registry)
     shape.left_out += [f"the host's device {address}" for address in vm.host_devices]
     return shape
 
@@ -77,23 +76,6 @@ def _add_platform(shape: Draft, vm: Definition, facts: HostFacts) -> None:
             )
     if facts.accelerated and not vm.is_accelerated:
         shape.substituted.append("It runs under KVM, where yours is emulated.")
-
-
-def _add_pins(shape: Draft, vm: Definition, facts: HostFacts) -> None:
-    """Not left to the plugin, since its pins also keep the copy off running VMs' CPUs."""
-    if missing := {cpu for cpus in vm.pins.values() for cpu in cpus} - set(facts.cpus):
-        shape.left_out.append(f"its pins, since the host has no CPU {format_cpu_list(missing)}")
-        return
-    pin: Table = {}
-    if any(role.startswith("vcpu") for role in vm.pins):
-        each = [cpus or facts.cpus for cpus in vm.vcpu_cpus()]
-        pin["each_vcpu"] = [cpus[0] if len(cpus) == 1 else format_cpu_list(cpus) for cpus in each]
-    has_iothread = any("iothreads" in disk for disk in shape.disks.values())
-    for role, key in (("emulator", "emulator"), ("iothread", "iothread"), ("all", "rest")):
-        if role in vm.pins and (role != "iothread" or has_iothread):
-            pin[key] = format_cpu_list(vm.pins[role])
-    if pin:
-        shape.tunings["pin"] = pin
 
 
 def _kinds(devices: Sequence[Device], most: int, shape: Draft) -> Iterator[Device]:

@@ -15,7 +15,7 @@ from vbench.results.progress import write_progress
 log = logging.getLogger(__name__)
 
 
-class Lines:
+class Lines(Listener):
     """A listener that gives a function one line for each remark and each window."""
 
     def __init__(self, say: Callable[[str], None] | None) -> None:
@@ -25,17 +25,11 @@ class Lines:
         if self._say:
             self._say(text)
 
-    def doing(self, text: str) -> None:
-        pass
-
-    def progress(self, done: int, total: int, seconds_left: float) -> None:
-        pass
-
     def recorded(self, record: WindowRecord) -> None:
         self.say(describe_window(record))
 
 
-class Recorder:
+class Recorder(Listener):
     """Writes the events to debug.log and progress.json, and tells another listener."""
 
     def __init__(self, listener: Listener) -> None:

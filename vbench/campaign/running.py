@@ -17,8 +17,7 @@ from vbench.campaign.resumed.extension import extended
 from vbench.campaign.resumed.images import images_for
 from vbench.campaign.stored_run import StoredRun
 from vbench.engine.events import Listener
-from vbench.engine.hosts.preflight import try_settings
-from vbench.engine.hosts.unchanged import refuse_changed_hosts
+from vbench.engine.hosts.preflight import refuse_changed_hosts, try_settings
 from vbench.engine.interrupts import Interrupts
 from vbench.engine.runner import Runner
 from vbench.engine.study import Study

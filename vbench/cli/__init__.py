@@ -11,24 +11,16 @@ from vbench import __version__
 from vbench.cli import options, streams
 from vbench.cli.commands import (
     audit,
-    capacity,
     catalogue,
     compare,
-    doctor,
-    export,
+    exchange,
     history,
+    hosts,
     image,
-    importing,
-    lab,
-    plan,
+    live,
     plugin,
     report,
-    restore,
-    resume,
-    run,
-    shell,
-    status,
-    tune,
+    studies,
 )
 from vbench.cli.views import terminal
 from vbench.model.errors import VbenchError
@@ -39,23 +31,23 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(run.run)
-app.command()(plan.plan)
+app.command()(studies.run)
+app.command()(studies.plan)
 app.command()(audit.audit)
 app.command()(audit.init)
-app.command()(tune.tune)
-app.command()(capacity.capacity)
-app.command()(resume.resume)
-app.command()(status.status)
+app.command()(studies.tune)
+app.command()(studies.capacity)
+app.command()(studies.resume)
+app.command()(live.status)
 app.command()(report.report)
 app.command()(compare.compare)
 app.command()(history.history)
-app.command()(export.export)
-app.command("import")(importing.import_output)
-app.command()(restore.restore)
-app.command()(doctor.doctor)
-app.command()(shell.shell)
-app.command()(lab.lab)
+app.command()(exchange.export)
+app.command("import")(exchange.import_output)
+app.command()(hosts.restore)
+app.command()(hosts.doctor)
+app.command()(live.shell)
+app.command()(hosts.lab)
 app.command("list")(catalogue.list_scenarios)
 app.command()(catalogue.schema)
 app.add_typer(image.app, name="image")

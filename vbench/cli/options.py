@@ -65,7 +65,9 @@ SiteFile = Annotated[
 Lab = Annotated[bool, typer.Option("--lab", help="Use disposable VMs as hosts, with every grant.")]
 Formats = Annotated[
     list[str] | None,
-    typer.Option("--format", metavar="F", help="html (the default), markdown, junit, svg or png."),
+    typer.Option(
+        "--format", metavar="F", help="html (the default), markdown, terminal, junit, svg or png."
+    ),
 ]
 Metrics = Annotated[
     list[str] | None,

@@ -7,8 +7,9 @@ from vbench.campaign.stored_run import StoredRun
 from vbench.cli import background, options
 from vbench.cli.run_options import RunOptions
 from vbench.cli.views import terminal
+from vbench.cli.views.advice import extension_advice
 from vbench.cli.views.progress import ProgressLine
-from vbench.cli.views.summary import closing_text, extension_advice
+from vbench.model.plugins.report import Report
 from vbench.model.units import counted
 from vbench.results.directory import RunDirectory, default_destination
 
@@ -40,7 +41,8 @@ def _carry_out(campaign: Campaign, keep_on_failure: bool) -> int:
     stored = outcome.stored
     if stored:
         if stored.record.windows or stored.info.search:
-            print(closing_text(stored.record, stored.summary), flush=True)
+            reports = campaign.scenario.registry.all(Report).values()
+            terminal.show(one.closing_text(stored.record, stored.summary) for one in reports)
         kept = "Results are"
         if outcome.failure:
             # With those of a search that are no part of its results.

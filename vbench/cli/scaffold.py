@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 
+from vbench.hookspecs import KINDS
 from vbench.model.errors import InputError, choose_from
-from vbench.registry import KINDS, Registry
+from vbench.registry import Registry
 
 EXAMPLES = {
     "storage": "vbench run example.toml --site site.toml",

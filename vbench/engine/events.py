@@ -1,11 +1,9 @@
 """What the engine tells whoever is watching."""
 
-from typing import Protocol
-
 from vbench.model.results.run import WindowRecord
 
 
-class Listener(Protocol):
+class Listener:
     def say(self, text: str) -> None:
         """Something worth a line of its own."""
 

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 from vbench.engine.events import Listener
 from vbench.engine.hosts.disk_state import DiskState
+from vbench.engine.hosts.preflight import refuse_changed_hosts
 from vbench.engine.hosts.provision import Provisioner
-from vbench.engine.hosts.unchanged import refuse_changed_hosts
 from vbench.engine.interrupts import Interrupts
 from vbench.engine.schedule import RecordedWindows, ScheduledTrial
 from vbench.engine.study import Study

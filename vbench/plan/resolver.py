@@ -15,11 +15,10 @@ from vbench.plan.cpu.capacity import shortfalls
 from vbench.plan.cpu.placement import Placement
 from vbench.plan.cpu.sizing import size_guests
 from vbench.plan.machines import existing, layout
-from vbench.plan.machines.host_devices import attach_devices
+from vbench.plan.machines.host_devices import attach_devices, supply_firmware
 from vbench.plan.machines.hypervisors import check_guests
 from vbench.plan.machines.stacks import use_stacks
 from vbench.plan.network import networks
-from vbench.plan.network.firmware import supply_firmware
 from vbench.plan.storage.disks import check_disks
 from vbench.plan.storage.mounts import mount_disks
 from vbench.plan.tunings import apply_tunings

@@ -7,15 +7,7 @@ from typing import Any, TypeVar
 from vbench.model.errors import InputError, Key, Unavailable, under
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.tuning import NoGuests, Seat, Tuning, TuningContext
-from vbench.model.settings.kinds import (
-    Boot,
-    Caveat,
-    Passive,
-    Resource,
-    Setting,
-    Tally,
-    Value,
-)
+from vbench.model.settings.kinds import Boot, Caveat, Passive, Resource, Setting, Tally, Value
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.changes import action_writes, guest_writes
 from vbench.plan.context import Resolution

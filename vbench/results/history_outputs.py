@@ -1,7 +1,8 @@
-"""Where `vbench history --out` writes its files."""
+"""A history's JSON, and where `vbench history --out` writes its files."""
 
 import contextlib
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
 
 from vbench.model.errors import InputError
 from vbench.model.results.history import History, PastRun
@@ -24,3 +25,18 @@ def place_for(history: History, folder: Folder) -> Outputs:
     with contextlib.suppress(OSError, InputError):
         earlier = {(run.name, run.date) for run in parse(_Earlier, folder.read(RECORD), "").runs}
     return Outputs(folder, "history", runs, is_reserved=not earlier.isdisjoint(runs))
+
+
+def as_record(history: History) -> str:
+    record = {
+        "runs": [asdict(run) for run in history.runs],
+        "changes": [asdict(change) for change in history.changes],
+        "odd": [
+            {"run": history.runs[place].name, "name": trend.name, "value": trend.values[place]}
+            for trend in history.trends
+            for place in trend.odd
+        ],
+        "gate": asdict(history.gate) if history.gate else None,
+        "method": history.method,
+    }
+    return json.dumps(record, indent=1, ensure_ascii=False)

@@ -29,7 +29,7 @@ def info_from(data: bytes, path: Path) -> RunInfo:
     if info.search:
         _check_search(info, path)
     try:
-        recorded.check(info)
+        recorded.tables(info)
     except InputError as error:
         first = error.problems()[0]
         raise damaged(path, ("scenario", *first.key), first.message) from None

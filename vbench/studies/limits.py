@@ -85,8 +85,7 @@ def limits_of(
 
 def checked_workload(plan: Plan, table: Objective, key: Key, default: str = "") -> str:
     """The workload that a table is about. Refuses one that names what the plan doesn't measure."""
-    windows = (window for trial in plan.trials for window in trial.windows)
-    specs = {one.name: one for window in windows for one in window.workloads if not one.background}
+    specs = {w.name: w for trial in plan.trials for w in trial.workloads() if not w.background}
     scenario, name = plan.scenario, table.workload or default or next(iter(specs))
     with located(scenario.document):
         if name not in specs:

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from vbench.hookspecs import KINDS
 from vbench.model.plugins.base import Plugin
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.planner import Plan, host_roles, make_plan
-from vbench.registry import KINDS, Entry, Registry
+from vbench.registry import Entry, Registry
 from vbench.scenario.edits import merged
 from vbench.scenario.loader import Scenario
 from vbench.scenario.site import Site, SiteHost

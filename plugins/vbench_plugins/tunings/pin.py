@@ -3,13 +3,14 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
 from vbench.api import (
     CpuRef,
     CpuSet,
+    Draft,
     GuestSpec,
     HostFacts,
     InputError,
@@ -23,6 +24,7 @@ from vbench.api import (
     Unavailable,
     Value,
     cpu_value,
+    format_cpu_list,
 )
 from vbench_plugins.hypervisors.qemu.threads import may_use_vhost
 
@@ -107,6 +109,22 @@ class Pin(Tuning[PinParams]):
                 if rest:
                     trial = _confine(trial, trial.guests[guest.name], rest, context.facts[host])
         return trial
+
+    def add_to_draft(self, draft: Draft) -> None:
+        vm, host_cpus = draft.vm, draft.facts.cpus
+        if missing := {cpu for cpus in vm.pins.values() for cpu in cpus} - set(host_cpus):
+            draft.left_out.append(f"its pins, since the host has no CPU {format_cpu_list(missing)}")
+            return
+        pin: dict[str, Any] = {}
+        if any(role.startswith("vcpu") for role in vm.pins):
+            each = [cpus or host_cpus for cpus in vm.vcpu_cpus()]
+            pin["each_vcpu"] = [one[0] if len(one) == 1 else format_cpu_list(one) for one in each]
+        has_iothread = any("iothreads" in disk for disk in draft.disks.values())
+        for role, key in (("emulator", "emulator"), ("iothread", "iothread"), ("all", "rest")):
+            if role in vm.pins and (role != "iothread" or has_iothread):
+                pin[key] = format_cpu_list(vm.pins[role])
+        if pin:
+            draft.tunings[self.name] = pin
 
 
 def _derived(guest: GuestSpec, seat: Seat, facts: HostFacts) -> dict[str, tuple[int, ...]]:

@@ -17,13 +17,14 @@ from vbench.analysis.statistics.stopping import is_precise
 from vbench.analysis.summary import summarise
 from vbench.campaign.resumed import inputs
 from vbench.campaign.resumed.extension import extended
-from vbench.cli.views.summary import closing_text, extension_advice
+from vbench.cli.views.advice import extension_advice
 from vbench.model.errors import InputError
 from vbench.model.results.run import WindowRecord
 from vbench.model.results.samples import Sample
 from vbench.results import samples_csv
 from vbench_plugins.reports.cost import bars
 from vbench_plugins.reports.markdown import Markdown
+from vbench_plugins.reports.terminal import Terminal
 
 
 def series(variant, values, metric="latency", unit="s", case="", machine="all", **point):
@@ -151,7 +152,7 @@ def test_the_answer_names_the_best_with_its_figures_and_cost():
     assert answer.lines[1].startswith("b is better: -40.0% (60 µs against 100 µs; 95% interval")
     assert answer.lines[1].endswith("Host CPU for the same work: +50.0%.")
     assert answer.lines[3].startswith("d is the same, within ±0.")
-    assert "The best is b, with 60 µs" in closing_text(run, summary)
+    assert "The best is b, with 60 µs" in Terminal().closing_text(run, summary)
     assert "The best is b, with 60 µs" in Markdown().render(run, summary)["report.md"].decode()
 
 
@@ -273,7 +274,7 @@ def test_compared_axes_multiply_and_are_ranked_against_the_first_combination():
         .lines[0]
         .startswith("The best at both points is bus=virtio engine=io_uring")
     )
-    assert closing_text(run, summary).count("baseline") == 3
+    assert Terminal().closing_text(run, summary).count("baseline") == 3
     assert "bus=virtio engine=io_uring" in Markdown().render(run, summary)["report.md"].decode()
 
 

@@ -11,6 +11,7 @@ from tests.helpers import FIXTURES, builtin_plugins, machine, plan, write
 from tests.papers import FIGURES, full_plan, run_of
 from tests.simulation import commands
 from tests.unit.audit.test_drafting import HOST, drafted
+from vbench.analysis import recorded
 from vbench.analysis.redaction import Redactor
 from vbench.analysis.summary import summarise
 from vbench.api import Run, Value, WindowRecord
@@ -282,3 +283,25 @@ def test_runs_are_matched_by_their_hidden_labels(tmp_path):
     other = write(tmp_path, rows("qzxqzxqzx", "qzx"), "other.csv")
     done = commands.run("compare", one, other, "--redact", "--fail-over", "5%")
     assert done.status == 0 and "qzx" not in done.said
+
+
+@pytest.mark.parametrize("word", ["values", "key", "skip", "baseline", "iterations"])
+def test_a_hidden_label_may_be_spelled_like_a_word_of_the_scenario(word):
+    text = f"""
+        [run]
+        iterations = 3
+        unavailable = "skip"
+        [workloads.app]
+        use = "command"
+        run = "app"
+        metrics.rate = {{ pattern = "(.+)", unit = "1/s", better = "higher" }}
+        [sweep.mode]
+        key = "workloads.app.env.MODE"
+        values = ["fast", "{word}"]
+    """
+    run = Run(plan(text).as_info(), [], [])
+    hidden = Redactor().run(run)
+    assert word not in hidden.info.axes["mode"]
+    tables = recorded.tables(hidden.info)
+    assert tables.sweep["mode"].names() == list(hidden.info.axes["mode"])
+    assert tables.run == recorded.tables(run.info).run

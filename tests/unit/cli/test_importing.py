@@ -10,7 +10,7 @@ import pytest
 
 from tests.helpers import FIXTURES
 from tests.unit.plugins.workloads.test_latency_tools import histogram
-from vbench.cli.commands.importing import import_output
+from vbench.cli.commands.exchange import import_output
 from vbench.model.errors import InputError
 
 SAMPLES = FIXTURES / "tools"

@@ -15,10 +15,10 @@ from tests.unit.plugins.reports.test_publishing import halving, made_up
 from vbench import campaign
 from vbench.analysis.summary import summarise
 from vbench.api import InputError
-from vbench.cli.views.summary import closing_text
 from vbench.image.cache import Image
 from vbench.image.recipe import Recipe
 from vbench.testbed.workspace import Workspace
+from vbench_plugins.reports.terminal import Terminal
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 SCENARIO = f"""{MINIMAL}
@@ -151,7 +151,7 @@ def test_so_does_a_report_on_a_run_of_an_earlier_release(tmp_path):
 def test_the_terminal_drops_no_note_in_silence(count, last):
     run = made_up(halving)
     vars(run.windows[0])["notes"] = [f"note {n}" for n in range(count)]
-    assert last in closing_text(run, summarise(run))
+    assert last in Terminal().closing_text(run, summarise(run))
 
 
 def test_what_is_printed_to_be_saved_is_utf_8_in_any_locale(tmp_path):

@@ -7,10 +7,7 @@ from typing import Optional, Sequence
 
 from vbench.agent.errors import AgentError
 from vbench.agent.session import Session
-from vbench.agent.system.files import (
-    read_text,
-    sync_write,
-)
+from vbench.agent.system.files import read_text, sync_write
 from vbench.agent.undo.kexec import MARKER, RECORD, boot_files, is_tuned, original_boot, start_kexec
 
 

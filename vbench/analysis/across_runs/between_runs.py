@@ -8,7 +8,6 @@ from vbench.analysis import limits
 from vbench.analysis.answers.advice import Outlook
 from vbench.analysis.answers.capacity import capacity_change, capacity_of
 from vbench.analysis.limits import MIN_PAIRS, LimitedFigure
-from vbench.analysis.recorded import iteration_rule
 from vbench.analysis.statistics import intervals
 from vbench.analysis.statistics.changes import Change, unpaired_change
 from vbench.analysis.statistics.comparisons import Criteria, Pairing, describe, family_of, shares
@@ -83,7 +82,7 @@ def compare_runs(
     if new.info.seeks_capacity:
         return RunComparison([_weigh_capacities(p, old, new) for p in pairings], gaps)
     share = shares(pairing.family for pairing in pairings)
-    precision = iteration_rule(new.info).precision
+    precision = new.recorded.run.iterations.precision
     weighed = [
         _weigh(pairing, change, part * intervals.ALPHA * share[pairing.family], precision)
         for pairing, change in zip(pairings, _changes(pairings), strict=True)

@@ -7,15 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from vbench.analysis import recorded
 from vbench.analysis.across_runs.differences import circumstances, differing
-from vbench.analysis.across_runs.steps import MIN_RUNS, LevelShift, course_of
+from vbench.analysis.across_runs.steps import LevelShift, course_of
 from vbench.analysis.answers.capacity import as_capacities
 from vbench.analysis.statistics import intervals, levels
 from vbench.analysis.statistics.failures import keeps_failing, lost_more
 from vbench.analysis.table import SampleTable, point_key
 from vbench.model.errors import InputError
-from vbench.model.results.history import History, PastRun, StepChange, Trend
+from vbench.model.results.history import MIN_RUNS, History, PastRun, StepChange, Trend
 from vbench.model.results.run import Run
 from vbench.model.spec.window import describe_point
 from vbench.model.units import conversion_factor
@@ -46,7 +45,7 @@ def digest(name: str, run: Run) -> Digest:
     headlines = {**table.headlines}
     if run.info.status == "imported":
         # One night of a file may lack the metric that is the headline of all.
-        headlines |= recorded.report_table(run.info).headline
+        headlines |= table.recorded.report.headline
     trends = [
         Trend(
             *column.series(),

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 from vbench.analysis.across_runs.gate import NO_DIRECTION, loss_of
 from vbench.analysis.across_runs.history import on_scale
-from vbench.analysis.across_runs.steps import MIN_RUNS
 from vbench.analysis.statistics.intervals import critical
 from vbench.model.grouping import grouped
 from vbench.model.results.gate import Gate, GateCheck, decide
-from vbench.model.results.history import History, Trend
+from vbench.model.results.history import MIN_RUNS, History, Trend
 from vbench.model.units import MAX_VALUE, format_change, format_share
 
 # The chances that a steady history fails the gate, and that one odd run leaves it undecided.

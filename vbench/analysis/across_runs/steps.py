@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from vbench.analysis.statistics.intervals import Interval, Noise, critical
 from vbench.model.errors import VbenchError
+from vbench.model.results.history import MIN_RUNS
 from vbench.model.units import MAX_VALUE
 
 if TYPE_CHECKING:
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
 
     Values = NDArray[numpy.float64]
 
-# With fewer, the spread between runs is all but unknown.
-MIN_RUNS = 5
 # For normal noise: the median distance between neighbours, in standard deviations.
 MEDIAN_DISTANCE = 0.954
 # A smaller spread, as a share of the values' range, comes of rounding.

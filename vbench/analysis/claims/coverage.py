@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from vbench.analysis import recorded
+from vbench.analysis.recorded import Recorded
 from vbench.model.results.claims import EMULATED, Claim, Selector
 from vbench.model.results.run import RunInfo, VariantInfo
 from vbench.model.spec.window import Point, describe_point
@@ -38,18 +38,22 @@ class Coverage:
     caveats: list[str] = field(default_factory=list)
 
 
-def cover(claim: Claim, info: RunInfo, points: Mapping[str, Sequence[Point]]) -> Coverage:
+def cover(
+    claim: Claim, info: RunInfo, tables: Recorded, points: Mapping[str, Sequence[Point]]
+) -> Coverage:
     """`points` has each variant that runs the claim's workload, and where it gives a result."""
-    return _Review(claim, info, points).coverage
+    return _Review(claim, info, tables, points).coverage
 
 
 class _Review:
-    def __init__(self, claim: Claim, info: RunInfo, points: Mapping[str, Sequence[Point]]) -> None:
+    def __init__(
+        self, claim: Claim, info: RunInfo, tables: Recorded, points: Mapping[str, Sequence[Point]]
+    ) -> None:
         self._claim = claim
         self._info = info
         self._points = points
         self._variants = {variant.name: variant for variant in info.variants}
-        self._tables = recorded.variants(info)
+        self._recorded = tables
         self._is_papers = claim.is_a_papers(has_source="source" in info.scenario)
         of = claim.of.variant or ""
         self.coverage = Coverage(self._in_place_of(of))
@@ -94,8 +98,10 @@ class _Review:
 
     def _glimpse(self) -> float:
         """The length of the run's windows, if they were cut too short to test a paper's claim."""
-        measure = recorded.measure(self._info) if "shortened" in self._info.flags else None
-        return measure if measure and measure < SHORTEST_WINDOW else 0.0
+        measure = self._recorded.run.measure
+        if isinstance(measure, str) or "shortened" not in self._info.flags:
+            return 0.0
+        return measure if measure < SHORTEST_WINDOW else 0.0
 
     def _check_other_side(self, of: str) -> None:
         claim, coverage = self._claim, self.coverage
@@ -109,7 +115,7 @@ class _Review:
     def _baseline(self) -> str:
         """A claim keeps to the scenario's, even if that was not run."""
         named = self._info.scenario.get("run", {}).get("baseline")
-        enabled = (name for name, table in self._tables.items() if table.enabled)
+        enabled = (name for name, table in self._recorded.variants.items() if table.enabled)
         candidates = self._info.full_variants if self._is_papers else enabled
         return str(named or next(iter(candidates), self._info.baseline))
 
@@ -165,7 +171,7 @@ class _Review:
         """Those of the file as written. A gate must be able to pass at the scale that was run."""
         if axis in self._info.full_axes and (self._is_papers or not self._claim.gate):
             return self._info.full_axes[axis]
-        if table := recorded.sweeps(self._info).get(axis):
+        if table := self._recorded.sweep.get(axis):
             return table.names()
         return list(dict.fromkeys(point[axis] for point in points if axis in point))
 
@@ -198,9 +204,9 @@ class _Review:
                 yield f"{name} lacked {what} ({why})"
 
     def _tuning_edits(self, name: str | None) -> set[tuple[str, str]]:
-        if name not in self._tables:
+        if name not in self._recorded.variants:
             return set()
-        edits = (edit for edit in edits_of(name, self._tables) if edit.path[0] == "tune")
+        edits = (edit for edit in edits_of(name, self._recorded.variants) if edit.path[0] == "tune")
         return {(edit.path[1], repr((edit.path, edit.value))) for edit in edits if edit.path[1:]}
 
     def _check_rivals(self, of: str) -> None:
@@ -208,7 +214,7 @@ class _Review:
         self._check_settings(of, of if self._absence(self._baseline()) else self._baseline())
         if self._absence(of):
             return
-        enabled = [name for name, table in self._tables.items() if table.enabled]
+        enabled = [name for name, table in self._recorded.variants.items() if table.enabled]
         written = self._info.full_variants if self._is_papers or not self._claim.gate else ()
         for name in dict.fromkeys((*written, *enabled, *self._variants)):
             actual = self._in_place_of(name)

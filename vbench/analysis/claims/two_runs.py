@@ -12,7 +12,8 @@ from vbench.model.results.summary import ClaimResult
 def stands_for(first: Run, second: Run) -> str | None:
     """The variant that the second run's baseline stands for, if the two are such a pair."""
     runs = (first.info, second.info)
-    names = {recorded.second_run(info) for info in runs}
+    tables = (recorded.tables(info).compare for info in runs)
+    names = {table.second if table else None for table in tables}
     is_pair = all(info.existing_guests for info in runs) and first.info.name == second.info.name
     return names.pop() if is_pair and len(names) == 1 else None
 
@@ -26,6 +27,9 @@ def judge_together(first: Run, second: Run, variant: str) -> list[ClaimResult]:
         claim: [*first.info.unmet_needs.get(claim, ()), *second.info.unmet_needs.get(claim, ())]
         for claim in {*first.info.unmet_needs, *second.info.unmet_needs}
     }
+    if len(first.info.existing_guests) != len(second.info.existing_guests):
+        lack = "the two runs had different numbers of guests"
+        needs = {claim.id: [lack] for claim in recorded.tables(first.info).claims}
     info = replace(
         first.info,
         variants=[*others, replace(own, name=variant, parent=first.info.baseline)],
@@ -33,9 +37,6 @@ def judge_together(first: Run, second: Run, variant: str) -> list[ClaimResult]:
         stand_ins={**first.info.stand_ins, **second.info.stand_ins},
         unmet_needs=needs,
     )
-    if len(first.info.existing_guests) != len(second.info.existing_guests):
-        lack = "the two runs had different numbers of guests"
-        info = replace(info, unmet_needs={claim.id: [lack] for claim in recorded.claims(info)})
     windows = [window for window in first.windows if window.variant != variant]
     windows += [replace(w, variant=variant) for w in second.windows if w.variant == baseline]
     samples = [sample for sample in first.samples if sample.variant != variant]

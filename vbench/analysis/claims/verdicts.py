@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Sequence
 
-from vbench.analysis import limits, recorded
+from vbench.analysis import limits
 from vbench.analysis.claims.coverage import Coverage, cover
 from vbench.analysis.limits import MIN_PAIRS, Limit, LimitedFigure
 from vbench.analysis.statistics import comparisons
@@ -26,7 +26,7 @@ VERDICTS = {"kept": REPRODUCED, "broken": CONTRADICTED, "open": INCONCLUSIVE}
 
 
 def judge_claims(table: SampleTable) -> list[ClaimResult]:
-    return [ClaimJudge(claim, table).result() for claim in recorded.claims(table.info)]
+    return [ClaimJudge(claim, table).result() for claim in table.recorded.claims]
 
 
 class ClaimJudge:
@@ -39,7 +39,7 @@ class ClaimJudge:
         self._changes: dict[Quantity, PairedChanges] = {}
         # The outliers and the failures that the evidence has met.
         self._remarks: dict[str, None] = {}
-        self._coverage: Coverage = cover(claim, table.info, self._points())
+        self._coverage: Coverage = cover(claim, table.info, table.recorded, self._points())
 
     def result(self) -> ClaimResult:
         claim, coverage = self._claim, self._coverage
@@ -81,7 +81,7 @@ class ClaimJudge:
         """For a run that ended early, or lost windows."""
         if "iterations" not in self._table.info.scenario.get("run", {}):
             return []
-        n, asked = min(one.n for one in evidence), recorded.iteration_rule(self._table.info).min
+        n, asked = min(one.n for one in evidence), self._table.recorded.run.iterations.min
         return [f"it rests on {n} of {asked} iterations"] if n < asked else []
 
     def _columns(self, machine: str | None) -> dict[str, list[Column]]:

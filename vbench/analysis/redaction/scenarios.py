@@ -15,7 +15,11 @@ NAMED = (
 )
 # The analysis reads these. They hold names of results and checked amounts, and no other values.
 OF_RESULTS = ("run", "claims", "report", "compare")
-AMOUNTS = ("min", "max", "paper", "precision", "warmup", "measure", "budget", "cooldown", "series")
+# The keys of `run` and `claims` that can only hold an amount, or one of a few fixed words.
+CHECKED = (
+    *("min", "max", "paper", "precision", "warmup", "measure", "budget", "cooldown", "series"),
+    *("unavailable", "over"),
+)
 
 
 def names_in(table: Mapping[str, Any]) -> Iterator[str]:
@@ -28,15 +32,15 @@ def names_in(table: Mapping[str, Any]) -> Iterator[str]:
 
 
 def published_labels(info: RunInfo) -> Iterator[str]:
-    yield from (claim.id for claim in recorded.claims(info))
-    for sweep in recorded.sweeps(info).values():
+    yield from (claim.id for claim in recorded.tables(info).claims)
+    for sweep in recorded.tables(info).sweep.values():
         if sweep.labels:
             yield from sweep.names()
 
 
 def private_labels(info: RunInfo, words: Words) -> Iterator[str]:
     """The labels that only repeat a private key's values. A plain number is kept."""
-    for sweep in recorded.sweeps(info).values():
+    for sweep in recorded.tables(info).sweep.values():
         if not sweep.labels and any(map(words.is_private, sweep.key)):
             yield from (one for one in sweep.names() if not (one.isdecimal() and len(one) < 4))
 
@@ -57,18 +61,20 @@ def redacted_scenario(info: RunInfo, words: Words, name: Callable[[str], str]) -
 
     def clean(value: Any, path: Path) -> Any:
         if isinstance(value, Mapping):
-            return {name(key): clean(inner, (*path, key)) for key, inner in value.items()}
+            # A hidden label may be spelled like a key of vbench's own, which must stay.
+            named = name if path[-1:] and path[-1] in (*NAMED, "at", "headline") else words.name
+            return {named(key): clean(inner, (*path, key)) for key, inner in value.items()}
         if isinstance(value, list):
             return [clean(inner, path) for inner in value]
         if _holds_values(path) and words.is_private(".".join(path)):
             return words.mark(str(value))
-        if not isinstance(value, str) or (path[0] in ("run", "claims") and path[-1] in AMOUNTS):
+        if not isinstance(value, str) or (path[0] in ("run", "claims") and path[-1] in CHECKED):
             return value
         return words.title(value) if _is_title(path) else name(value)
 
     kept = {key: value for key, value in info.scenario.items() if key not in ("origin", "title")}
     scenario: dict[str, Any] = clean(kept, ())
-    for axis, sweep in recorded.sweeps(info).items():
+    for axis, sweep in recorded.tables(info).sweep.items():
         table = scenario["sweep"][name(axis)]
         table["labels"] = list(map(name, sweep.names()))
         if any(map(words.is_private, sweep.key)):

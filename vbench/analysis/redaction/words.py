@@ -11,7 +11,6 @@ from pathlib import Path
 
 from vbench import locations
 from vbench.analysis.redaction.identifiers import IDENTIFIER
-from vbench.analysis.redaction.jargon import JARGON
 
 WORD = re.compile(r"[^\W_]+")
 # What stands between spaces, brackets and quotes, without the punctuation after it.
@@ -33,9 +32,12 @@ SHORTEST_QUOTE = 4
 def public_words() -> frozenset[str]:
     package = Path(locations.__file__).parent
     files = [*package.rglob("*.py"), *locations.own_plugins().rglob("*.py")]
-    files += locations.bundled("scenarios").rglob("*.toml")
+    files += [
+        *locations.bundled("scenarios").rglob("*.toml"),
+        Path(__file__).with_name("jargon.txt"),
+    ]
     texts = (file.read_text(encoding="utf-8").lower() for file in files)
-    return JARGON.union(word for text in texts for word in re.findall(r"[^\W\d_]+", text))
+    return frozenset(word for text in texts for word in re.findall(r"[^\W\d_]+", text))
 
 
 class Words:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from vbench.analysis.answers.advice import HowToSettle, Outlook, advise
 from vbench.analysis.limits import MIN_PAIRS
-from vbench.analysis.recorded import iteration_rule
 from vbench.analysis.statistics import intervals, levels
 from vbench.analysis.statistics.changes import Change, paired_change, unpaired_change
 from vbench.analysis.statistics.failures import is_unfair
@@ -76,7 +75,7 @@ class Comparer:
     def __init__(self, table: SampleTable, info: RunInfo) -> None:
         self._table = table
         self._info = info
-        self._precision = iteration_rule(info).precision
+        self._precision = table.recorded.run.iterations.precision
         totals = table.totals()
         self.pairings = [pairing for column in totals for pairing in self._pairings_of(column)]
         by_quantity = grouped(totals, lambda column: column.quantity)

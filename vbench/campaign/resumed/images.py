@@ -76,7 +76,7 @@ def _is_recorded(image: Image, recorded: Mapping[str, Any]) -> bool:
 def _tools(plan: Plan, recipe: Recipe) -> set[str]:
     """The packages that the scenario and its workloads ask for."""
     asked = set(recipe.packages)
-    for spec in (w for trial in plan.trials for window in trial.windows for w in window.workloads):
+    for spec in (spec for trial in plan.trials for spec in trial.workloads()):
         plugin: Workload[Any] = plan.scenario.registry.get(Workload, spec.plugin)
         asked.update(plugin.packages(spec.params))
     return {package.partition("=")[0] for package in asked}

@@ -10,6 +10,7 @@ import typer
 from vbench.cli import options
 from vbench.cli.streams import print_file
 from vbench.cli.views import terminal
+from vbench.model.text_layout import paragraph
 
 SOURCE = "A libvirt domain or a Proxmox configuration, or the name or id of a VM on the host."
 HostTopology = Annotated[
@@ -48,9 +49,9 @@ def audit(
     where = facts.environment.get("hostname", host_topology)
     lines = [f"{vm.name or source} ({size}) on {where}: {counted(len(found), 'finding')}"]
     for advice in found:
-        lines += ["", terminal.paragraph(f"{advice.id}: {advice.text}", "")]
-        lines.append(terminal.paragraph(f"Evidence: {advice.evidence}", "  "))
-        lines.append(terminal.paragraph(f"Remedy: {advice.remedy}", "  "))
+        lines += ["", paragraph(f"{advice.id}: {advice.text}", "")]
+        lines.append(paragraph(f"Evidence: {advice.evidence}", "  "))
+        lines.append(paragraph(f"Remedy: {advice.remedy}", "  "))
     print(printable("\n".join(lines)))
     if any(advice.change for advice in found):
         words = ["vbench", "init", "--from", source, *(["--site", str(site)] if site else [])]

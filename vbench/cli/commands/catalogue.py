@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from vbench.cli import options
-from vbench.cli.views import terminal
+from vbench.model.text_layout import text_table
 
 
 def list_scenarios() -> None:
@@ -18,7 +18,7 @@ def list_scenarios() -> None:
     for name, path in bundled_scenarios().items():
         scenario = Scenario(Source.read(path), registry)
         rows.append([name, ", ".join(scenario.scales), scenario.header.title])
-    print(terminal.table(rows))
+    print(text_table(rows))
 
 
 def schema(plugins: options.Plugins = None) -> None:

@@ -36,6 +36,7 @@ def compare(
     from dataclasses import replace
 
     from vbench.analysis.across_runs.between_runs import compare_runs
+    from vbench.analysis.across_runs.differences import differences
     from vbench.analysis.across_runs.gate import checks
     from vbench.analysis.across_runs.many_runs import side_by_side
     from vbench.analysis.answers.capacity import as_capacities
@@ -46,8 +47,9 @@ def compare(
     from vbench.cli.plugins import chosen_reports, load_plugins
     from vbench.cli.streams import print_file
     from vbench.cli.views import compare as view
-    from vbench.cli.views.summary import claim_lines
+    from vbench.model.plugins.report import Report
     from vbench.model.results.gate import decide
+    from vbench.model.results.history import ComparedRun
     from vbench.results import derived
     from vbench.results.directory import INFO, default_destination
     from vbench.results.folder import Folder
@@ -96,10 +98,12 @@ def compare(
         names = {letter: letter if redact else str(path) for letter, path in paths.items()}
         print_file(view.as_record(names, runs, compared, claims, gate) + "\n")
     else:
-        print(*view.as_text(runs, compared), sep="\n")
-        if variant:
-            print(f"\nFor the claims, A is taken to be {runs['A'].info.baseline}, and B {variant}.")
-            print(*claim_lines(claims), sep="\n")
+        shown = []
+        for letter, found in compared.items():
+            info = runs[letter].info
+            changed = differences(first.info, info)
+            shown.append(ComparedRun(letter, info, found.comparisons, changed, variant, claims))
+        terminal.show(r.comparison_text(first.info, shown) for r in registry.all(Report).values())
     for letter, run in runs.items():
         for note in run.info.notes if run.info.status == "imported" else ():
             terminal.say(f"{letter}: {note}")

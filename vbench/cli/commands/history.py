@@ -8,6 +8,7 @@ import typer
 from vbench.cli import options
 from vbench.cli.views import terminal
 from vbench.model.errors import InputError
+from vbench.model.text_layout import paragraph
 
 
 def history(
@@ -41,10 +42,9 @@ def history(
     from vbench.cli import gating
     from vbench.cli.plugins import load_plugins
     from vbench.cli.streams import print_file
-    from vbench.cli.views.history import as_record, as_text
     from vbench.model.plugins.report import Report
-    from vbench.results import history_outputs
     from vbench.results.folder import Folder
+    from vbench.results.history_outputs import RECORD, as_record, place_for
     from vbench.results.outputs import first_free
     from vbench.results.reading import read_history
 
@@ -65,22 +65,23 @@ def history(
             if redact:
                 name, run = f"run {len(digests) + 1}", redactor.run(run)
             elif label and not place:
-                terminal.say(terminal.paragraph(f"{source}: {' '.join(run.info.notes)}", ""))
+                terminal.say(paragraph(f"{source}: {' '.join(run.info.notes)}", ""))
             digests.append(digest(name, run))
     found = history_of(digests)
     chosen = gating.chosen_metrics(metrics, limit, {trend.metric for trend in found.trends})
     if limit is not None:
         found = replace(found, gate=history_gate(found, limit, latest, chosen))
+    reports = registry.all(Report).values()
     if as_json:
         print_file(as_record(found) + "\n")
     else:
-        print(as_text(found))
+        terminal.show(report.history_text(found) for report in reports)
     if out:
-        files = {history_outputs.RECORD: as_record(found).encode()}
-        for report in registry.all(Report).values():
+        files = {RECORD: as_record(found).encode()}
+        for report in reports:
             files |= report.render_history(found)
         own = {"history": files}
-        outputs = first_free([history_outputs.place_for(found, Folder(out, redact))], own)
+        outputs = first_free([place_for(found, Folder(out, redact))], own)
         terminal.say("\nWrote " + ", ".join(map(str, outputs.write(own, terminal.say))))
     if found.gate:
         raise typer.Exit(gating.conclude(found.gate))

@@ -6,6 +6,7 @@ import typer
 
 from vbench.cli import options
 from vbench.cli.views import terminal
+from vbench.model.text_layout import text_table
 
 app = typer.Typer(no_args_is_help=True, help="Build, list and remove cached images.")
 
@@ -59,7 +60,7 @@ def list_images() -> None:
         used = f"{image.last_used.astimezone():%Y-%m-%d %H:%M}"
         name = f"{image.name} (damaged: {image.damage})" if image.damage else image.name
         rows.append([image.key, name, format_size(image.size()), used, str(image.path)])
-    print(terminal.table(rows, right=(2,)))
+    print(text_table(rows, right=(2,)))
 
 
 @app.command()

@@ -6,6 +6,7 @@ import typer
 
 from vbench.cli import options
 from vbench.cli.views import terminal
+from vbench.model.text_layout import text_table
 
 app = typer.Typer(no_args_is_help=True, help="List plugins, or start one of your own.")
 
@@ -25,7 +26,7 @@ def list_plugins(
         if parameters:
             for name, field in entry.plugin.params.model_fields.items():
                 rows.append(["", f"  {field.alias or name}", "", field.description or ""])
-    print(terminal.table(rows))
+    print(text_table(rows))
 
 
 @app.command()

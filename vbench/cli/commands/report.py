@@ -36,7 +36,8 @@ def report(
 ) -> None:
     """Analyse a run again, and write summary.json and reports."""
     from vbench.cli.plugins import chosen_reports, load_plugins
-    from vbench.cli.views.summary import closing_text, extension_advice
+    from vbench.cli.views.advice import extension_advice
+    from vbench.model.plugins.report import Report
     from vbench.results import derived, shards
     from vbench.results.outputs import first_free
     from vbench.results.reading import read_run
@@ -66,7 +67,7 @@ def report(
     # As they are shown, since a redacted folder must not hold them as they were written.
     text = run.info.summary if text else ""
     written = derived.write_reports(place, run, summary, files, registry, terminal.say, text)
-    print(closing_text(run, summary))
+    terminal.show(one.closing_text(run, summary) for one in registry.all(Report).values())
     terminal.say("\nWrote " + ", ".join(map(str, written)))
     if advice := extension_advice(run, summary, source):
         terminal.say(advice)

@@ -1,38 +1,14 @@
-"""What `vbench compare` prints."""
+"""What `vbench compare --json` prints."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from vbench.analysis.across_runs.between_runs import RunComparison
 from vbench.analysis.across_runs.differences import differences
-from vbench.cli.views import terminal
-from vbench.cli.views.summary import comparison_cells, outlier_lines
-from vbench.model.grouping import grouped
 from vbench.model.results.gate import Gate
 from vbench.model.results.run import Run
 from vbench.model.results.summary import ClaimResult
-from vbench.model.spec.window import describe_point
-from vbench.model.units import format_value
-
-
-def as_text(runs: Mapping[str, Run], compared: Mapping[str, RunComparison]) -> Iterator[str]:
-    """Both are by the runs' letters."""
-    for letter, run in runs.items():
-        yield ", ".join([f"{letter}: {run.info.title}", *map(str.upper, run.info.flags)])
-    for letter, found in compared.items():
-        for title, alike in grouped(found.comparisons, lambda c: c.title).items():
-            rows = [["", "variant", "A", letter, "n", "change", "95% interval", ""]]
-            for c in alike:
-                values = [format_value(value, c.unit) for value in (c.baseline_value, c.value)]
-                cells = [c.variant, *values, str(c.n), *comparison_cells(c)]
-                rows.append([describe_point(c.params), *cells])
-            yield f"\n{title}\n{terminal.narrow_table(rows, right=(2, 3, 4, 5))}"
-            yield from outlier_lines(alike)
-        if changed := differences(runs["A"].info, runs[letter].info):
-            yield "\n" + terminal.table([["differs", "A", letter], *changed])
-        else:
-            yield "\nThe recorded environments are the same."
 
 
 def as_record(

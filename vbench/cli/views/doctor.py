@@ -16,6 +16,7 @@ from vbench.model.errors import VbenchError
 from vbench.model.plugins.check import Check, Finding
 from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.model.settings.operations import Exists
+from vbench.model.text_layout import text_table
 from vbench.plan.planner import machines_for, make_plan
 from vbench.registry import Registry
 from vbench.scenario.loader import FULL, Scenario, bundled_scenarios
@@ -46,9 +47,7 @@ def examine(request: Request, latency: bool) -> int:
             found += [*_site_findings(host, registry), *_storage_findings(host, registry)]
             findings += _show(f"Host {role} ({host.about['hostname']})", found)
         print(
-            "Scenarios\n"
-            + terminal.table(_scenarios(request, testbed, registry), indent="  ")
-            + "\n"
+            "Scenarios\n" + text_table(_scenarios(request, testbed, registry), indent="  ") + "\n"
         )
         if latency:
             try:
@@ -63,7 +62,7 @@ def _show(title: str, findings: list[Finding]) -> list[Finding]:
     for finding in findings:
         rows.append([finding.level, finding.topic, finding.text])
         rows += [["", "", finding.advice]] if finding.advice else []
-    print(f"{title}\n{terminal.table(rows, indent='  ')}\n", flush=True)
+    print(f"{title}\n{text_table(rows, indent='  ')}\n", flush=True)
     return findings
 
 
@@ -180,4 +179,4 @@ def _latencies(testbed: Testbed) -> None:
                 )
             emulated = " (emulated)" if testbed.site.emulated else ""
             print(f"Core-to-core latency on {role}{emulated}, one way, in ns")
-            print(terminal.table(rows, right=range(len(cpus)), indent="  ") + "\n")
+            print(text_table(rows, right=range(len(cpus)), indent="  ") + "\n")

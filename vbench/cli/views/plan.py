@@ -4,10 +4,10 @@ import itertools
 import string
 from collections.abc import Iterator
 
-from vbench.cli.views import terminal
 from vbench.model.grouping import grouped
 from vbench.model.plugins.hypervisor import Hypervisor, stand_in_files
 from vbench.model.results.run import KEPT, CpuMap
+from vbench.model.text_layout import paragraph, text_table
 from vbench.model.units import counted, format_cpu_list, format_duration, format_size
 from vbench.plan.planner import Plan
 from vbench.registry import Registry
@@ -58,7 +58,7 @@ def as_text(plan: Plan) -> str:
         [
             title,
             "",
-            terminal.table(rows),
+            text_table(rows),
             "",
             "Variants",
             *_variants(plan),
@@ -127,9 +127,9 @@ def _claims(plan: Plan) -> Iterator[str]:
     if forecast:
         yield "\nClaims"
     for lacks, ids in grouped(forecast, lambda name: "; ".join(forecast[name])).items():
-        yield terminal.paragraph(f"{'not tested' if lacks else 'tested'}: {', '.join(ids)}", "  ")
+        yield paragraph(f"{'not tested' if lacks else 'tested'}: {', '.join(ids)}", "  ")
         if lacks:
-            yield terminal.paragraph(lacks, "      ")
+            yield paragraph(lacks, "      ")
 
 
 def _drawing(cpus: CpuMap) -> Iterator[str]:

@@ -7,13 +7,14 @@ from datetime import datetime, timedelta
 
 from vbench.campaign.listeners import describe_window
 from vbench.cli.views import terminal
+from vbench.engine.events import Listener
 from vbench.model.results.run import WindowRecord
 from vbench.model.units import format_duration
 
 CLEAR_LINE = b"\r\x1b[K"
 
 
-class ProgressLine:
+class ProgressLine(Listener):
     def __init__(self) -> None:
         self._live = sys.stderr.isatty()
         self._count = ""

@@ -1,17 +1,32 @@
-"""Tries each host setting before the run, since many a knob reads well and refuses every write."""
+"""Checks the hosts before a run: that they are as they were, and that each setting holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from vbench.model.errors import AgentFailure
+from vbench.model.errors import AgentFailure, InputError
 from vbench.model.settings.kinds import Resource, Value
 from vbench.plan.planner import Plan
 from vbench.testbed.host import Host
 from vbench.testbed.testbed import Testbed
 
+# These differ a little from one boot to the next.
+UNSTEADY = ("memory",)
+
+
+def refuse_changed_hosts(
+    then: Mapping[str, Mapping[str, str]], now: Mapping[str, Mapping[str, str]]
+) -> None:
+    """A run must keep to the same hosts, or its pairs of figures mean nothing."""
+    for role, environment in now.items():
+        for key, value in environment.items():
+            before = then.get(role, {}).get(key, value)
+            if before != value and key not in UNSTEADY:
+                message = f"the host {role} has changed: its {key} was {before}, and is {value}"
+                raise InputError(message, "Put it back as it was, or start a new run.")
+
 
 def try_settings(plan: Plan, testbed: Testbed) -> bool:
-    """Returns whether all went well. If not, the hosts' facts now say what can't be set."""
+    """Many a knob reads well and refuses every write. If any did, the hosts' facts now say so."""
     all_held = True
     for role, host in testbed.hosts.items():
         lists = (

@@ -4,14 +4,16 @@ import base64
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from vbench.model.definition import Definition
 from vbench.model.facts import HostFacts
 from vbench.model.params import Params
 from vbench.model.plugins.base import Plugin
 from vbench.model.plugins.host import HostAccess
-from vbench.model.plugins.migration import Migration
+from vbench.model.results.samples import Measurement
 from vbench.model.settings.kinds import Observation, Value
+from vbench.model.settings.operations import Operation
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.migration import MigrationSpec
 
@@ -118,6 +120,34 @@ class RunningGuest(ABC):
     def trouble(self) -> str:
         """Why the guest has stopped or is paused, as a clause. Empty if it runs, or if unknown."""
         return ""
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A guest on its destination, and what the hypervisor says of its way there."""
+
+    guest: RunningGuest
+    seconds: float
+    # None if it can't be known, which `notes` then explains.
+    downtime: float | None
+    bytes_sent: int
+    notes: Sequence[str] = ()
+    # Further figures, of this way of migrating.
+    figures: Sequence[Measurement] = ()
+    # Why the window doesn't measure what was asked for, as when a tuning never acted.
+    problems: Sequence[str] = ()
+
+
+class Migration(ABC):
+    """One guest's migration, with both hosts ready for it and their undo journalled."""
+
+    # A call of an `AgentModule`, which the source's agent makes within the window. It returns when
+    # the guest has moved, and raises an error that names the cause if it hasn't.
+    step: Operation
+
+    @abstractmethod
+    def arrival(self, outcome: Any) -> Arrival:
+        """Asked after the window. `outcome` is what the step returned."""
 
 
 class Driver(ABC):

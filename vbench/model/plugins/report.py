@@ -1,13 +1,13 @@
 """Reports: the files that are made from a run."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from vbench.model.params import Params
 from vbench.model.plugins.base import Plugin
-from vbench.model.results.history import History
-from vbench.model.results.run import Run
+from vbench.model.results.history import ComparedRun, History
+from vbench.model.results.run import Run, RunInfo
 from vbench.model.results.summary import Summary
 
 
@@ -23,6 +23,18 @@ class Report(Plugin[Params]):
     def render(self, run: Run, summary: Summary) -> Mapping[str, bytes]:
         """The files' contents, by their names in the run directory."""
 
+    def closing_text(self, run: Run, summary: Summary) -> str:
+        """What to print at the end of a run or of `vbench report`, whatever its formats are."""
+        return ""
+
     def render_history(self, history: History) -> Mapping[str, bytes]:
-        """The same for `vbench history --out`, if it has any."""
+        """The files for `vbench history --out`, if it has any."""
         return {}
+
+    def history_text(self, history: History) -> str:
+        """What `vbench history` is to print."""
+        return ""
+
+    def comparison_text(self, first: RunInfo, later: Sequence[ComparedRun]) -> str:
+        """What `vbench compare` is to print."""
+        return ""

@@ -11,8 +11,8 @@ from vbench.model.spec.window import Point
 from vbench.model.units import parse_bit_rate, parse_duration, parse_size
 
 KINDS = ("change", "ratio", "gap", "value", "rank")
-# Why no claim of a paper is tested without real CPUs. It comes first among the reasons.
 EMULATED = "the run is emulated"
+"""Why no claim of a paper is tested without real CPUs. It comes first among the reasons."""
 Label = str | int | float
 T = TypeVar("T", bound=float)
 

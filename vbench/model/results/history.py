@@ -1,11 +1,15 @@
-"""Many runs of one scenario over time, and the steps in their results."""
+"""Many runs of one scenario: the steps in their results over time, and one against another."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from vbench.model.results.gate import Gate
-from vbench.model.results.summary import Series
+from vbench.model.results.run import RunInfo
+from vbench.model.results.summary import ClaimResult, Comparison, Series
 from vbench.model.spec.window import describe_point
+
+MIN_RUNS = 5
+"""It takes this many runs to tell a step from the spread between runs."""
 
 
 @dataclass(frozen=True)
@@ -73,3 +77,17 @@ class History:
     method: str
     # With `--fail-over`.
     gate: Gate | None = None
+
+
+@dataclass(frozen=True)
+class ComparedRun:
+    """A later run of `vbench compare`, against the first, which is called A."""
+
+    letter: str
+    info: RunInfo
+    comparisons: Sequence[Comparison]
+    # What differs between their environments: rows of what, A's and its own.
+    differences: Sequence[Sequence[str]]
+    # The variant that it stands for in the claims that the two runs decide together.
+    stands_for: str | None = None
+    claims: Sequence[ClaimResult] = ()

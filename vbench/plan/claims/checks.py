@@ -17,14 +17,14 @@ from vbench.scenario.loader import Scenario, located
 
 def forecast(info: RunInfo, trials: Sequence[TrialSpec]) -> dict[str, list[str]]:
     """For each claim's id, what a run of these trials would lack to test it."""
-    found = {}
-    for claim in recorded.claims(info):
+    found, tables = {}, recorded.tables(info)
+    for claim in tables.claims:
         points: dict[str, list[Point]] = {}
         for trial in trials:
             for window in trial.windows:
                 if any(claim.workload in (None, spec.name) for spec in window.workloads):
                     points.setdefault(trial.variant, []).append(window.point)
-        coverage = cover(claim, info, points)
+        coverage = cover(claim, info, tables, points)
         found[claim.id] = [*coverage.lacks, *coverage.gaps]
     return found
 

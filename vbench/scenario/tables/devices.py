@@ -3,13 +3,7 @@
 from ipaddress import IPv4Address, IPv4Network
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    WithJsonSchema,
-    create_model,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, create_model
 
 from vbench.model.params import Count, Name, Params, Size, Strings
 from vbench.model.spec.devices import DiskSpec, NicSpec

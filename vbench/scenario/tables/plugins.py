@@ -3,10 +3,7 @@
 from ipaddress import IPv4Network
 from typing import Annotated
 
-from pydantic import (
-    ConfigDict,
-    Field,
-)
+from pydantic import ConfigDict, Field
 
 from vbench.model.params import Count, CpuRef, Duration, Name, Params, Strings
 from vbench.scenario.tables.run import Measure

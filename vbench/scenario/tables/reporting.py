@@ -2,9 +2,7 @@
 
 from typing import Self
 
-from pydantic import (
-    model_validator,
-)
+from pydantic import model_validator
 
 from vbench.model.params import Params, Strings
 from vbench.model.results.claims import Selector

@@ -3,12 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    WithJsonSchema,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from vbench.model.params import Count, Duration, Fraction, Params
 from vbench.model.units import parse_duration

@@ -2,11 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, model_validator
 
 from vbench.model.params import Count, Duration, Fraction, Params
 from vbench.model.results.claims import Bounds, Quantity

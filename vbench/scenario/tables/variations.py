@@ -4,9 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import (
-    Field,
-)
+from pydantic import Field
 
 from vbench.model.params import Params, Strings
 from vbench.model.printable import printable

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from vbench import api
+from vbench.hookspecs import KINDS
 from vbench.model.params import Params
 from vbench.model.plugins.base import Plugin
-from vbench.registry import KINDS
 from vbench.testing.contracts import actions, files, hosts, planned
 from vbench.testing.contracts.case import Case, need
 from vbench.testing.host import RecordedHost

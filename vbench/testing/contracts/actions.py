@@ -2,23 +2,11 @@
 
 import math
 from typing import Any
+from unittest import mock
 
 from vbench.model.plugins.action import Action, ActionContext, ActionOutcome, ActionParams
 from vbench.model.plugins.hypervisor import RunningGuest, stand_in_files
 from vbench.testing.contracts.case import Case, need, need_usable, need_usable_step, planned
-
-
-class RecordedGuest(RunningGuest):
-    pid, channel, console, definition = 1000, "/channel", "/console", ""
-
-    def thread_pattern(self, role: str) -> str:
-        return role
-
-    def answer(self, question: str) -> str:
-        return ""
-
-    def command(self, verb: str, *arguments: str) -> list[str]:
-        return ["virsh", verb, "vm-0", *arguments]
 
 
 def action(plugin: Action[Any], case: Case) -> None:
@@ -32,10 +20,12 @@ def action(plugin: Action[Any], case: Case) -> None:
     if is_moving:
         return  # preparing that takes two hypervisors
     spec = trial.actions[plugin.name]
+    running = mock.Mock(RunningGuest, pid=1000, helpers=(), channel="", console="", definition="")
+    running.command = lambda verb, *arguments: ["virsh", verb, "vm-0", *arguments]
     context = ActionContext(
         trial=trial,
         guest=trial.guests[spec.guests[0]],
-        running=RecordedGuest(),
+        running=running,
         host=case.host,
         limit=(trial.windows[0].workloads[0].measure or 0.0) - spec.after,
         drivers={},

@@ -10,7 +10,6 @@ from tests.helpers import MINIMAL, plan, write
 from tests.papers import full_plan, run_of
 from vbench.agent.calls.profile import fold
 from vbench.analysis.summary import summarise
-from vbench.cli.views.summary import closing_text
 from vbench.model.results.run import Run, RunInfo, VariantInfo, WindowRecord
 from vbench_plugins.monitors.kvm import statistics
 from vbench_plugins.monitors.scheduling import interrupts_on
@@ -19,6 +18,7 @@ from vbench_plugins.reports.blocks import Chart
 from vbench_plugins.reports.html import Html
 from vbench_plugins.reports.markdown import Markdown
 from vbench_plugins.reports.outline import outline
+from vbench_plugins.reports.terminal import Terminal
 
 UNITS = {
     "latency_mean": "s",
@@ -109,7 +109,7 @@ def test_only_the_counters_that_moved_for_each_operation_are_named():
     (moved,) = found.counters
     assert (moved.metric, moved.unit, found.examined) == ("kvm_halt_exits", "/op", 2)
     assert moved.low < -0.9 < moved.high
-    assert "moved with kvm_halt_exits -" in closing_text(run, summary)
+    assert "moved with kvm_halt_exits -" in Terminal().closing_text(run, summary)
     text = Markdown().render(run, summary)["report.md"].decode()
     assert "| halt exits, vm-0 |" in text and "### Mean read latency\n" in text
     assert "| verdict | IOPS | p99 | n |" in text
@@ -135,7 +135,7 @@ def test_the_terminal_s_tables_fit_100_columns(paper):
     run = paper_run(paper)
     rows = [
         line
-        for line in closing_text(run, summarise(run)).splitlines()
+        for line in Terminal().closing_text(run, summarise(run)).splitlines()
         if "%" in line and "  " in line
     ]
     assert len(rows) > 20 and max(map(len, rows)) <= 100

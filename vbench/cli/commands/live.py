@@ -1,4 +1,4 @@
-"""vbench status."""
+"""The commands that look into a run while it lives: vbench status and shell."""
 
 import time
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from vbench.cli.views import terminal
+from vbench.model.text_layout import text_table
 
 
 def status(
@@ -23,7 +23,7 @@ def status(
     )
     rows = [_row(folder) for folder in directories or known]
     header = ["run", "state", "windows", ""]
-    print(terminal.table([header, *rows], right=(2,)) if rows else "There is no run in results/.")
+    print(text_table([header, *rows], right=(2,)) if rows else "There is no run in results/.")
     is_well = all(row[1] in ("running", "done", "elsewhere") for row in rows)
     raise typer.Exit(0 if is_well or not directories else 1)
 
@@ -56,3 +56,18 @@ def _row(folder: Path) -> list[str]:
         state = "stopped"
         details.append(f"go on with `vbench resume {folder}`" if info else f"see {folder / LOG}")
     return [str(folder), state, count, "; ".join(details)]
+
+
+def shell(
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A run that --keep-on-failure has left running.")
+    ],
+    guest: Annotated[str | None, typer.Argument(help="By default, the only guest.")] = None,
+    command: Annotated[
+        str | None, typer.Option("--command", "-c", help="Run this, in place of a shell.")
+    ] = None,
+) -> None:
+    """Open a shell in a guest of a failed trial."""
+    from vbench.cli.console import open_shell
+
+    raise typer.Exit(open_shell(directory, guest, command))

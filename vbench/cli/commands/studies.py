@@ -1,11 +1,43 @@
-"""vbench plan."""
+"""The commands that plan, run and resume a study."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from vbench.cli.run_options import RunOptions, with_run_options
+
+
+@with_run_options()
+def run(given: RunOptions) -> None:
+    """Run a scenario, and write its results and report."""
+    from vbench.cli.running import start
+
+    raise typer.Exit(start("run", given))
+
+
+@with_run_options(but=("only", "keep_on_failure", "shard", "profile"))
+def tune(
+    given: RunOptions,
+    budget: Annotated[
+        str | None, typer.Option(metavar="TIME", help="About how long to take, such as 8h.")
+    ] = None,
+) -> None:
+    """Search for the best combination of tunings and keys, and confirm it in fresh trials."""
+    from vbench.cli.running import start
+
+    if budget:
+        given = replace(given, sets=[*(given.sets or ()), f"search.budget={budget}"])
+    raise typer.Exit(start("tune", given))
+
+
+@with_run_options(but=("shard",))
+def capacity(given: RunOptions) -> None:
+    """Find the most guests, or the highest load, that keeps within the scenario's limits."""
+    from vbench.cli.running import start
+
+    raise typer.Exit(start("capacity", given))
 
 
 @with_run_options(but=("keep_on_failure", "detach", "profile"))
@@ -43,3 +75,21 @@ def plan(
         terminal.say("\n`vbench run` would refuse this as it stands:")
         for problem in InputErrors(obstacle.error for obstacle in made.obstacles).problems():
             terminal.say(f"  {problem.message}. {problem.hint}")
+
+
+@with_run_options(but=("scenario", "scale", "sets", "only", "out", "seed", "shard", "profile"))
+def resume(
+    given: RunOptions,
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The run's directory.")],
+    iterations: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Go on until the run has N iterations in all."),
+    ] = None,
+) -> None:
+    """Run a run's missing and failed windows, or more iterations.
+
+    A run that you began keeps its site, grants and plugins. Another's must be given them again.
+    """
+    from vbench.cli import running
+
+    raise typer.Exit(running.resume(directory, iterations, given))

@@ -1,33 +1,36 @@
 """The tables and the answer that a run ends with."""
 
-import shlex
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
-from vbench.cli.views import terminal
-from vbench.model.grouping import grouped
-from vbench.model.results.claims import EMULATED
-from vbench.model.results.result_rows import result_rows
-from vbench.model.results.run import FLAGS, Run, latest_attempts
-from vbench.model.results.samples import AGGREGATE, is_cost
-from vbench.model.results.summary import TOO_FEW, ClaimResult, Comparison, Summary
-from vbench.model.spec.window import describe_point
-from vbench.model.units import (
+from vbench.api import (
+    AGGREGATE,
+    FLAGS,
+    Run,
+    Summary,
     counted,
+    describe_point,
     format_change,
-    format_duration,
-    format_interval,
     format_value,
+    grouped,
+    is_cost,
+    latest_attempts,
+    paragraph,
+    result_rows,
+    text_table,
+)
+from vbench_plugins.reports.terminal.parts import (
+    claim_lines,
+    comparison_cells,
+    narrow_table,
+    outlier_lines,
 )
 
-# What to suggest to a run that has too few iterations to know its own noise.
-FIRST_ITERATIONS = 5
 MOST_CAUSES, MOST_NOTES = 10, 20
 
 
-def closing_text(run: Run, summary: Summary) -> str:
+def of_run(run: Run, summary: Summary) -> str:
     info = run.info
     parts = [info.title, *(f"{flag.upper()}: {FLAGS.get(flag, '')}" for flag in info.flags)]
     parts += _curves(summary) if info.seeks_capacity else _tables(run, summary)
@@ -40,7 +43,7 @@ def closing_text(run: Run, summary: Summary) -> str:
             [f"{info.search['per']}={one['level']}", f"{one['tuning']}: {one['why']}"]
             for one in info.search.get("policy", ())
         ]
-        parts.append("\nThe search\n" + terminal.table(rows, indent="  "))
+        parts.append("\nThe search\n" + text_table(rows, indent="  "))
     invalid = Counter((w.variant, w.reason) for w in run.windows if not w.valid)
     remarks = [
         *run.software(),
@@ -97,17 +100,11 @@ def _tables(run: Run, summary: Summary) -> Iterator[str]:
                 change, _, conclusion = comparison_cells(step)
                 rungs.append([point, row.variant, step.baseline, change, conclusion])
             rows.append([point, row.variant, row.figure, str(row.n), *cells])
-        yield f"\n{title}\n{terminal.narrow_table(rows, right=(2, 3, 4))}"
+        yield f"\n{title}\n{narrow_table(rows, right=(2, 3, 4))}"
         yield from outlier_lines(compared)
         if rungs[1:]:
-            yield f"\n{terminal.narrow_table(rungs, right=(3,))}"
+            yield f"\n{narrow_table(rungs, right=(3,))}"
             yield from outlier_lines([c for c in summary.steps if c.title == title])
-
-
-def outlier_lines(compared: Sequence[Comparison]) -> Iterator[str]:
-    for c in (c for c in compared if c.outliers):
-        name = f"{c.variant} {describe_point(c.params)}".strip()
-        yield terminal.paragraph(f"Left out of {name}, as far from the others: {c.left_out}", "")
 
 
 def _curves(summary: Summary) -> Iterator[str]:
@@ -122,23 +119,7 @@ def _curves(summary: Summary) -> Iterator[str]:
                 )
             limit = format_value(curve.bound, curve.unit)
             yield f"\n{one.name}: {curve.workload} {curve.metric}, with its limit at {limit}"
-            yield terminal.table(rows, right=(0, 1, 2), indent="  ")
-
-
-def claim_lines(claims: Sequence[ClaimResult]) -> Iterator[str]:
-    if claims:
-        yield "\nClaims"
-    groups = grouped(claims, lambda claim: (claim.verdict, _short_reason(claim)))
-    for (verdict, reason), alike in groups.items():
-        names = ", ".join(f"{c.id} (gate)" if c.gate else c.id for c in alike)
-        yield terminal.paragraph(f"{verdict}: {names}", "  ")
-        if reason:
-            yield terminal.paragraph(reason, "      ")
-
-
-def _short_reason(claim: ClaimResult) -> str:
-    """Under emulation nothing else that a claim lacks matters. The report has the rest."""
-    return EMULATED if claim.reason.startswith(EMULATED) else claim.reason
+            yield text_table(rows, right=(0, 1, 2), indent="  ")
 
 
 def _moved(summary: Summary) -> Iterator[str]:
@@ -152,38 +133,10 @@ def _moved(summary: Summary) -> Iterator[str]:
             for moved in counters
         )
         name = f"{c.variant}'s {c.title} {describe_point(c.params)}".strip()
-        yield terminal.paragraph(f"Against {c.baseline}, {name} moved with {', '.join(moves)}.", "")
+        yield paragraph(f"Against {c.baseline}, {name} moved with {', '.join(moves)}.", "")
 
 
 def _answers(summary: Summary) -> Iterator[str]:
     for answer in summary.answers:
         yield f"\nThe answer for {answer.title}"
-        yield from (terminal.paragraph(line, "  ") for line in answer.lines)
-
-
-def extension_advice(run: Run, summary: Summary, folder: Path) -> str:
-    """How to settle the headline comparisons that are still open. Empty if there is no way."""
-    if not run.windows or not run.info.can_be_extended or run.info.shard:
-        return ""
-    done = len({window.iteration for window in run.windows})
-    each = sum(window.seconds for window in run.windows) / done
-
-    def offer(iterations: int) -> str:
-        command = shlex.join(["vbench", "resume", str(folder), "--iterations", str(iterations)])
-        return f"`{command}` takes about {format_duration((iterations - done) * each)}"
-
-    headline = [c for c in summary.comparisons if c.family == "headline"]
-    if done < FIRST_ITERATIONS and any(c.verdict == TOO_FEW for c in headline):
-        return f"{offer(FIRST_ITERATIONS)}, and gives first verdicts and a measure of the noise."
-    unsettled = sum(bool(c.needed_iterations or c.remedy) for c in headline)
-    needed = sorted(c.needed_iterations for c in headline if c.needed_iterations and not c.remedy)
-    return "\n".join(
-        f"{offer(n)}, and should settle {sum(other <= n for other in needed)} of the"
-        f" {counted(unsettled, 'open comparison')}."
-        for n in dict.fromkeys([*needed[:1], *needed[-1:]])
-    )
-
-
-def comparison_cells(comparison: Comparison) -> list[str]:
-    change = "" if comparison.change is None else format_change(comparison.change)
-    return [change, format_interval(comparison.low, comparison.high), comparison.conclusion]
+        yield from (paragraph(line, "  ") for line in answer.lines)

@@ -1,11 +1,13 @@
-"""vbench export."""
+"""The commands for other tools' formats: vbench export and import."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from vbench.cli import options
+from vbench.cli.views import terminal
 
 
 def export(
@@ -34,3 +36,28 @@ def export(
 
     registry = load_plugins(plugins)
     export_variant(directory, variant, formats or (), at or (), out, source, site, registry)
+
+
+def import_output(
+    tool: Annotated[str, typer.Argument(help="A workload plugin, such as fio.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Like runs in them are iterations.")
+    ],
+    variant: Annotated[str, typer.Option(help="The variant that they belong to.")] = "imported",
+    plugins: options.Plugins = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SETTING", help="Runs that differ only in this repeat one test."),
+    ] = None,
+) -> None:
+    """Print samples.csv for a tool's output that was made elsewhere."""
+    from vbench.cli.importing import import_files
+    from vbench.cli.plugins import load_plugins
+    from vbench.model.plugins.workload import Workload
+    from vbench.results import samples_csv
+
+    workload: Workload[Any] = load_plugins(plugins).get(Workload, tool)
+    samples, notes = import_files(workload, files, variant, ignore or ())
+    for note in notes:
+        terminal.say(note)
+    sys.stdout.buffer.write(samples_csv.render(samples, (), ()))
