@@ -21,7 +21,7 @@ from vbench.scenario.site import Site
 
 # Each WORD becomes another secret. So does each ANY, which may also be a number or everyday words.
 SCENARIO = """\
-title = "Tuning on db7.corp.example (db7, jump9), at addr:192.0.2.77 and ip-198-51-100-9"
+title = "Tuning on pg7.corp.example (pg7, jump9), at addr:192.0.2.77 and ip-198-51-100-9"
 [source]
 title = "From [2001:db8::7] and 52:54:00:aa:bb:cc, by zoe@example.org"
 [run]
@@ -48,8 +48,8 @@ values = ["ANY", "ANY"]
 key = "guests.vm.machine"
 values = ["q35", "WORD"]
 [variants.plain]
-description = "As on https://wiki.corp.example/db7"
-[variants.on-db7]
+description = "As on https://wiki.corp.example/pg7"
+[variants.on-pg7]
 set."workloads.app.env.PIN" = "ANY"
 set."workloads.app.setup" = "login ANY"
 tune.kernel-args = { on = "vm", args = "nosmt WORD acme.WORD=NUMBER iscsi_password=NUMBER x=WORD" }
@@ -97,7 +97,8 @@ net0: e1000=52:54:00:aa:bb:cc,bridge=WORD
 sata0: WORD:vm-100-disk-0,size=8G,serial=WORD
 """
 STORED = FIXTURES / "released/interrupted/3fab76e"
-MACHINES = ["db7", "jump9", "corp.example", "192.0.2.77", "198-51-100-9", "db8::7", "aa:bb", "zoe"]
+# None could be part of a digest, which the outputs have.
+MACHINES = ["pg7", "jump9", "corp.example", "192.0.2.77", "198-51-100-9", "db8::7", "aa:bb", "zoe"]
 
 
 class Secrets:
@@ -126,7 +127,7 @@ class Secrets:
 def store(folder, made, site, secrets):
     """What a run would record, with tools and hosts that quote all that they can."""
     host = {
-        "hostname": "db7.corp.example",
+        "hostname": "pg7.corp.example",
         "kernel": "6.8.12.4-pve",
         "kernel command line": "root=UUID=WORD",
         "vulnerability srso": "Vulnerable",
@@ -147,7 +148,7 @@ def store(folder, made, site, secrets):
         request=replace(request, machines=[site.host("hv").ssh or "jump9"]).stored(),
         command=request.command("full", 1),
         versions={"vbench": "1"},
-        notes=[secrets.plant("The test disk in /mnt/WORD on db7 is small")],
+        notes=[secrets.plant("The test disk in /mnt/WORD on pg7 is small")],
     )
     directory = RunDirectory.create(folder, "")
     directory.write_info(info)
@@ -256,9 +257,9 @@ def test_nor_is_one_in_any_text_of_a_bundled_scenario_or_of_its_plan(name):
 
 def test_what_a_reader_needs_is_kept(tmp_path, no_drawing):
     run = scenario_run(tmp_path / "a", Secrets(0))
-    words = write(tmp_path, "We tried it on db7, and like it.", "words.md")
+    words = write(tmp_path, "We tried it on pg7, and like it.", "words.md")
     commands.run("report", run, "--redact", "--format", "md", "--summary", words)
-    assert not any("db7" in file.read_text() for file in (run / "redacted").iterdir())
+    assert not any("pg7" in file.read_text() for file in (run / "redacted").iterdir())
     text = (run / "redacted/report.md").read_text().replace("\\", "")
     kept = ["Tuning on", "and like it", "vm.swappiness = 7", "nosmt = true", "type=q35"]
     kept += ["6.8.12.4-pve", "driver: ixgbe", "Acme X", "1.819 TiB", "hosted", "srso"]
