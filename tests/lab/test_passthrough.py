@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.helpers import BRIEF, vbench, windows, write
+from tests.helpers import BRIEF, vbench, wait_until, windows, write
 from tests.lab.conftest import running_lab
 
 pytestmark = pytest.mark.full
@@ -35,6 +35,8 @@ def test_a_nic_and_its_function_go_to_a_guest_and_come_back(tmp_path):
     scenario = write(tmp_path, SCENARIO)
     with running_lab(scenario) as lab:
         lab.ssh("ip link set spare0 mtu 1600")
+        # The driver resets the link for that, as it does when it gets the NIC back.
+        wait_until(lambda: "LOWER_UP" in lab.ssh(STATE), 60)
         before = lab.ssh(STATE)
         vbench("run", scenario, "--site", lab.site, *BRIEF, "--out", tmp_path / "out")
         drivers = {
@@ -47,6 +49,7 @@ def test_a_nic_and_its_function_go_to_a_guest_and_come_back(tmp_path):
         }
         assert drivers["macvtap"] == [(None, "vhost")] and drivers["pci"] == [("igb", "vfio-pci")]
         assert drivers["vf"][0][1] == "vfio-pci"
+        wait_until(lambda: "LOWER_UP" in lab.ssh(STATE), 60)
         assert lab.ssh(STATE) == before
         assert "IOMMU" in vbench("doctor", "--site", lab.site, "--no-latency", status=None).stdout
 

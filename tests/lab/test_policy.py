@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.adaptive import search_lenovo, throughput
-from tests.helpers import vbench, wait_until
+from tests.helpers import info, vbench, wait_until
 
 pytestmark = pytest.mark.full
 DOMAIN = """<domain type="kvm"><name>{}</name><memory unit="MiB">16</memory><vcpu>1</vcpu>
@@ -83,7 +83,10 @@ def test_priorities_batching_and_the_host_s_values_are_set_and_put_back(host, tm
     start(host, "router", NIC)
     before = state()
     install(host, tmp_path / "out")
-    tuned = ["-10", "best-effort:", "prio", "0", "2", "rx-frames:", "10"]
+    # Both classes help alike here, so the noise chooses one.
+    chosen = info(tmp_path / "out")["search"]["policy"][0]["settings"]
+    (io_class,) = (one["params"]["class"] for one in chosen if one["tuning"] == "ionice")
+    tuned = ["-10", f"{io_class}:", "prio", "0", "2", "rx-frames:", "10"]
     wait_until(lambda: state() == tuned, 90)
     host.ssh("systemctl stop vbench-policy")
     assert state() == before
