@@ -28,7 +28,8 @@ def test_a_client_outside_the_guest_sees_a_pause_of_two_seconds(tmp_path, run_pa
     assert found["dip"] * (end - start) == pytest.approx(2, abs=0.5)
     (series,) = window["series"]
     silent = [at for at, rate in series["points"] if rate == 0]
-    assert start < silent[0] and silent[-1] < end + 0.5 and silent[-1] - silent[0] > 1
+    # The client reports every half second, so two seconds hold at least three whole reports.
+    assert len(silent) >= 3 and start < silent[0] and silent[-1] < end + 0.5
     assert "iperf3 dip" in done.stdout and "iperf3 pause_time" in done.stdout
     # The report needs no plugin.
     vbench("report", tmp_path / "out", "--format", "markdown")
