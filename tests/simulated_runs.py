@@ -98,7 +98,7 @@ def simulate(scheduler, system, out, stop_after=None, **request):
         image = SimpleNamespace(key="0", built="2026-01-01", packages={})
         images = dict.fromkeys(scheduler.plan.images, image)
         stored = Request("simulated", **request).stored()
-        info = describe_run(scheduler.plan, 1, "vbench", stored, images)
+        info = describe_run(scheduler.plan, 1, "vbench", stored, images, Site())
         directory.begin(info, scheduler.plan.scenario.source.text)
     testbed = Mock(hosts={}, disks=SimpleNamespace(warnings=[]))
     with patch.multiple(runner, Trial=_trials(system, stop_after), Provisioner=Mock()):

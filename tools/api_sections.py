@@ -86,7 +86,7 @@ KIND_SECTIONS = (
         [
             *("plugins.report", "results.run", "results.summary", "results.result_rows"),
             *("results.capacity", "results.gate", "results.history", "results.claims"),
-            *("text_layout", "printable"),
+            *("results.experiment", "results.reproduction", "text_layout", "printable"),
         ],
         ["Sample", "format_value", "format_change"],
     ),

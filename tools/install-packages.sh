@@ -71,8 +71,9 @@ debootstrap                 debootstrap                 debootstrap"
 # `make test` checks the guard on fio's job files against fio itself.
 [ "${1:-}" != test ] || needs="$needs
 fio                         fio                         fio"
-# `make test-full` also boots the host appliance, and profiles QEMU.
+# `make test-full` also boots the host appliance, profiles QEMU, and lays reports out in a browser.
 [ "${1:-}" != full ] || needs="$needs
+chromium                    chromium                    chromium
 mtools                      mtools                      mcopy
 $perf                       perf                        perf"
 # `make bench` runs vbench's peers.

@@ -102,6 +102,10 @@ from vbench.model.printable import printable as printable
 from vbench.model.results.capacity import Capacity as Capacity
 from vbench.model.results.capacity import Curve as Curve
 from vbench.model.results.claims import EMULATED as EMULATED
+from vbench.model.results.experiment import Setup as Setup
+from vbench.model.results.experiment import UsedFile as UsedFile
+from vbench.model.results.experiment import UsedPlugin as UsedPlugin
+from vbench.model.results.experiment import WorkloadSetup as WorkloadSetup
 from vbench.model.results.gate import Gate as Gate
 from vbench.model.results.gate import GateCheck as GateCheck
 from vbench.model.results.history import MIN_RUNS as MIN_RUNS
@@ -110,6 +114,9 @@ from vbench.model.results.history import History as History
 from vbench.model.results.history import PastRun as PastRun
 from vbench.model.results.history import StepChange as StepChange
 from vbench.model.results.history import Trend as Trend
+from vbench.model.results.reproduction import Difference as Difference
+from vbench.model.results.reproduction import Reproduction as Reproduction
+from vbench.model.results.reproduction import RunFinding as RunFinding
 from vbench.model.results.result_rows import ResultRow as ResultRow
 from vbench.model.results.result_rows import result_rows as result_rows
 from vbench.model.results.run import FLAGS as FLAGS
@@ -156,6 +163,7 @@ from vbench.model.results.samples import is_cost as is_cost
 from vbench.model.results.samples import merge_histograms as merge_histograms
 from vbench.model.results.samples import percentile as percentile
 from vbench.model.results.summary import Answer as Answer
+from vbench.model.results.summary import AnswerRow as AnswerRow
 from vbench.model.results.summary import Best as Best
 from vbench.model.results.summary import ClaimResult as ClaimResult
 from vbench.model.results.summary import Combination as Combination

@@ -1,5 +1,6 @@
 """Loads plugins. One that is broken is named, and stops nothing else."""
 
+import hashlib
 import importlib.metadata
 import importlib.util
 import inspect
@@ -13,11 +14,13 @@ from typing import Any, TypeVar
 import pluggy
 import tomli
 
+from vbench import __version__
 from vbench.hookspecs import KINDS
 from vbench.model.errors import InputError, choose_from
 from vbench.model.plugins.action import Action
 from vbench.model.plugins.base import Plugin
 from vbench.model.plugins.monitor import Monitor
+from vbench.model.results.experiment import OWN_PACKAGE, UsedPlugin
 from vbench.model.results.samples import DIP
 from vbench.textfile import read_text
 
@@ -31,6 +34,15 @@ class Entry:
     kind: str
     plugin: Plugin[Any]
     origin: str
+    # The Python package that it came from, and that package's version.
+    package: str
+    version: str
+
+    def as_used(self, is_required: bool) -> UsedPlugin:
+        code = "" if self.origin == BUILT_IN else _digest_of_code(self.plugin)
+        return UsedPlugin(
+            self.kind, self.plugin.name, self.package, self.version, code, is_required
+        )
 
 
 class Registry:
@@ -49,18 +61,24 @@ class Registry:
         registry = cls()
         points = importlib.metadata.entry_points(group="vbench")
         for point in sorted(points, key=lambda p: (p.module != "vbench_plugins", p.name)):
-            registry.add(point.name, point.load)
+            if point.name == BUILT_IN or not point.dist:
+                registry.add(point.name, point.load, OWN_PACKAGE, __version__)
+            else:
+                registry.add(point.name, point.load, point.dist.name, point.dist.version)
         for path in paths:
             if not path.exists():
                 raise InputError(f"--plugin {path}: no such file", "Name a .py file or a package.")
-            for module in _modules_at(path):
-                registry.add(str(module), partial(_import_path, module))
+            modules, package, version = _modules_at(path)
+            for module in modules:
+                registry.add(str(module), partial(_import_path, module), package, version)
         if say:
             for problem in registry.problems:
                 say(f"warning: {problem}")
         return registry
 
-    def add(self, origin: str, load: Callable[[], object]) -> None:
+    def add(
+        self, origin: str, load: Callable[[], object], package: str = "", version: str = ""
+    ) -> None:
         try:
             module = load()
             self._manager.register(module, name=origin)
@@ -68,8 +86,8 @@ class Registry:
         except (Exception, SystemExit) as error:
             self.problems.append(f"plugin {origin} was not loaded: {type(error).__name__}: {error}")
             return
-        for entry in found:
-            self._enter(entry)
+        for kind, plugin in found:
+            self._enter(Entry(kind, plugin, origin, package or origin, version))
 
     def _enter(self, entry: Entry) -> None:
         """A user's plugin takes the place of a built-in one, and of no other."""
@@ -84,7 +102,7 @@ class Registry:
             self.problems.append(f"{what} is used in place of the built-in one")
         self.entries[key] = entry
 
-    def _collect(self, module: object, origin: str) -> list[Entry]:
+    def _collect(self, module: object, origin: str) -> list[tuple[str, Plugin[Any]]]:
         found = []
         for name in (name for name in dir(module) if name.startswith("vbench_")):
             function = getattr(module, name)
@@ -104,7 +122,7 @@ class Registry:
                 for plugin in plugins:
                     if not isinstance(plugin, kind) or not getattr(plugin, "name", ""):
                         raise TypeError(f"{hook.name} must return named {kind.__name__} objects")
-                    found.append(Entry(kind.__name__.lower(), plugin, origin))
+                    found.append((kind.__name__.lower(), plugin))
         return found
 
     def all(self, kind: Callable[..., T]) -> dict[str, T]:
@@ -131,13 +149,26 @@ class Registry:
         return plugin
 
 
-def _modules_at(path: Path) -> list[Path]:
-    """A file or a package; or those that a project's pyproject.toml names as its plugins."""
+def _digest_of_code(plugin: Plugin[Any]) -> str:
+    """Of the module that defines it, or of the whole package if it is in one."""
+    top = sys.modules.get(type(plugin).__module__.partition(".")[0])
+    files = [path for root in getattr(top, "__path__", ()) for path in Path(root).rglob("*.py")]
+    files = sorted(files) or [Path(getattr(top, "__file__", None) or "")]
+    contents = b"".join(file.read_bytes() for file in files if file.is_file())
+    return hashlib.sha256(contents).hexdigest()[:12]
+
+
+def _modules_at(path: Path) -> tuple[list[Path], str, str]:
+    """A file or a package; or those that a project's pyproject.toml names as its plugins.
+
+    With them come the name and the version of the whole.
+    """
     project = path / "pyproject.toml"
     if not project.is_file() or (path / "__init__.py").exists():
-        return [path]
+        return [path], path.resolve().name, ""
     try:
-        points = tomli.loads(read_text(project))["project"]["entry-points"]["vbench"]
+        about = tomli.loads(read_text(project))["project"]
+        points = about["entry-points"]["vbench"]
         names = [target.partition(":")[0].strip().replace(".", "/") for target in points.values()]
     except tomli.TOMLDecodeError as error:
         raise InputError(f"--plugin {path}: pyproject.toml is not valid TOML: {error}") from None
@@ -150,7 +181,7 @@ def _modules_at(path: Path) -> list[Path]:
         if not (found := next(filter(Path.exists, places), None)):
             raise InputError(f"--plugin {path}: pyproject.toml names {name}, which isn't there")
         modules.append(found)
-    return modules
+    return modules, str(about.get("name", path.resolve().name)), str(about.get("version", ""))
 
 
 def _import_path(path: Path) -> object:

@@ -22,6 +22,14 @@ def read_text(path: Path, limit: int = DEFAULT_LIMIT) -> str:
         raise InputError(f"{path}: {error.strerror}", "Check the path.") from None
     if is_huge or len(data) > limit:
         raise InputError(f"{path}: larger than {limit >> 20} MiB", "Is it the right file?")
+    text = decoded(data)
+    if text is None:
+        raise InputError(f"{path}: it is not a text file", "Save it as plain text, in UTF-8.")
+    return text
+
+
+def decoded(data: bytes) -> str | None:
+    """None if it is no text."""
     # These files are no prose, and judged as prose, UTF-8 with µ or → can lose to cp1252. With no
     # sample to speak of, the byte-order mark decides, or else what decodes without an error.
     reading = charset_normalizer.from_bytes(
@@ -32,6 +40,4 @@ def read_text(path: Path, limit: int = DEFAULT_LIMIT) -> str:
         threshold=math.inf,
         preemptive_behaviour=False,
     ).best()
-    if reading is None:
-        raise InputError(f"{path}: it is not a text file", "Save it as plain text, in UTF-8.")
-    return str(reading).replace("\r\n", "\n").replace("\r", "\n")
+    return None if reading is None else str(reading).replace("\r\n", "\n").replace("\r", "\n")

@@ -1,6 +1,6 @@
 import statistics
 
-from tests.simulation import normal, rough
+from tests.simulation import normal, reproductions, rough
 
 for name, (system, _) in normal.EFFECTS.items():
     print(f"| {name} | {system.power(normal.POWER_RUNS):.0%} |", flush=True)
@@ -8,3 +8,5 @@ for name, (system, _) in normal.IDENTICAL.items():
     print(f"| {name} | {system.false_findings(normal.FALSE_FINDING_RUNS):.1%} |", flush=True)
 for name, case in rough.CASES.items():
     print(f"| {name} | {statistics.fmean(case.outcomes(rough.RUNS)):.1%} |", flush=True)
+for row in reproductions.table():
+    print(row, flush=True)

@@ -68,17 +68,25 @@ class System:
     # A ladder, with a cost and another metric. Its headline then has half of the error rate.
     is_whole: bool = False
 
-    def run(self, rng):
-        """The comparisons at the last look."""
+    def noises(self, rng):
+        return [self.noise * self.spread(rng, n) for n in range(self.variants)]
+
+    def measure(self, rng, noises):
         names = [f"v{n}" for n in range(self.variants)]
         parents = [None, *names] if self.is_whole else [None] * self.variants
         variants = [VariantInfo(name, parent=parents[n]) for n, name in enumerate(names)]
         run = Run(RunInfo("", "v0", variants, adaptive=not self.iterations), (), [])
-        noises = [self.noise * self.spread(rng, n) for n in range(self.variants)]
         for done in range(1, (self.iterations or 30) + 1):
             run.samples.extend(self._iteration(rng, done, noises))
             if not self.iterations and is_precise(run, done, 5, 0.02):
                 break
+        return run
+
+    def run(self, rng):
+        """The comparisons at the last look."""
+        noises = self.noises(rng)
+        run = self.measure(rng, noises)
+        done = run.samples[-1].iteration
         found = Comparer(SampleTable(run), run.info).all()
         for _ in range(self.extensions):
             needed = [c.needed_iterations for c in found if c.needed_iterations and not c.remedy]

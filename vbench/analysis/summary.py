@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from vbench.analysis import recorded
+from vbench.analysis.across_runs.differences import by_kind
+from vbench.analysis.across_runs.reproduction import reproduction
 from vbench.analysis.answers import capacity
 from vbench.analysis.answers.drawbacks import Drawbacks
 from vbench.analysis.answers.reasons import moved_with
@@ -44,6 +46,7 @@ def summarise(
     # Claims and anchors name variants and points as the scenario does, and no combinations.
     as_named = SampleTable(run)
     claims = judge_claims(as_named)
+    reproduced = reproduction(run)
     if baseline:
         run = replace(run, info=replace(run.info, baseline=baseline))
         as_named = SampleTable(run)
@@ -74,10 +77,12 @@ def summarise(
         also_normalised=[_normalised(as_named, anchor) for anchor in report.also_relative_to],
         combinations=table.combinations if compared_axes else {},
         moved_with=list(moved_with(table, compared)) if run.windows else [],
+        reproduction=reproduced,
+        differences=by_kind(run.original.info, info) if run.original else [],
     )
     if info.seeks_capacity and given is None:
         # Its variants meet at few values, and in no fair order, so none is ranked at any.
-        said = capacity.capacity_answers(info.capacity)
+        said = capacity.capacity_answers(info.capacity, info.baseline)
         return replace(
             summary, method=capacity.METHOD, best=[], answers=said, capacity=info.capacity
         )

@@ -44,7 +44,6 @@ def draft(subject: Subject, shape: Draft, findings: Sequence[Advice], registry: 
     _bypass_caches(shape)
     remedies, unmeasured = _remedies(findings, shape)
     title = f"Remedies for {subject.vm.name or subject.source.rpartition('/')[2]}"
-    origin = {"source": subject.source, "sha256": digest(subject.text)}
     shape.remedy_keys = {key for advice in remedies for key in advice.change}
     let_plugins_add(shape, Workload, registry)
     shape.quick |= {f"guests.vm.disks.{name}.size": "64MiB" for name in shape.disks}
@@ -52,8 +51,6 @@ def draft(subject: Subject, shape: Draft, findings: Sequence[Advice], registry: 
     _comment(document, HEAD)
     for line in ("", *USAGE):
         document.add(tomlkit.comment(line))
-    _list(document, "Substituted:", shape.substituted)
-    _list(document, "Left out:", shape.left_out)
     _list(document, "Found by the audit, and not measured here:", unmeasured)
     document.update({"format": 1, "title": title, "default_scale": "quick"})
     disks = {
@@ -67,7 +64,7 @@ def draft(subject: Subject, shape: Draft, findings: Sequence[Advice], registry: 
     variants = _tables({BASELINE: {"description": "As your VM is now"}})
     variants.update({advice.id: _variant(advice, shape) for advice in remedies})
     sections = {
-        "origin": _table(origin, "Only `vbench export` reads this definition."),
+        "origin": _origin(subject, shape),
         "run": _table(RUN, SKIPPING),
         "hosts": _tables({shape.host: {}}),
         "networks": _tables(shape.networks),
@@ -79,6 +76,15 @@ def draft(subject: Subject, shape: Draft, findings: Sequence[Advice], registry: 
     }
     document.update({name: section for name, section in sections.items() if section})
     return tomlkit.dumps(document)
+
+
+def _origin(subject: Subject, shape: Draft) -> items.Table:
+    found = {"source": subject.source, "sha256": digest(subject.text)}
+    table = _table(found, "Only `vbench export` reads this definition.")
+    _comment(table, "Where the copy differs from your VM. The report repeats this.")
+    for key, entries in (("substituted", shape.substituted), ("left_out", shape.left_out)):
+        table[key] = _inline(list(map(printable, entries))).multiline(bool(entries))
+    return table
 
 
 def _bypass_caches(shape: Draft) -> None:

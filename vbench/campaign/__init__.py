@@ -12,13 +12,14 @@ from pathlib import Path
 
 from vbench.campaign.listeners import Lines
 from vbench.campaign.planned_run import PlannedRun
+from vbench.campaign.reproducing import reproducing_campaign
 from vbench.campaign.request import Request
 from vbench.campaign.running import Campaign, new_campaign, resumed_campaign
 from vbench.campaign.stored_run import StoredRun
 from vbench.registry import Registry
 from vbench.results.reading import read_run
 
-__all__ = ["PlannedRun", "StoredRun", "load", "plan", "resume", "run"]
+__all__ = ["PlannedRun", "StoredRun", "load", "plan", "reproduce", "resume", "run"]
 
 PathName = str | os.PathLike[str]
 Paths = PathName | Iterable[PathName]
@@ -101,8 +102,30 @@ def resume(
     return _carry_out(campaign, lines) if campaign else load(directory)
 
 
+def reproduce(
+    original: PathName,
+    *,
+    scale: str | None = None,
+    sets: Sets = (),
+    only: str | Iterable[str] = (),
+    site: PathName | None = None,
+    lab: bool = False,
+    tune_host: bool = False,
+    allow_paths: Paths = (),
+    plugins: Paths = (),
+    out: PathName | None = None,
+    seed: int | None = None,
+    say: Callable[[str], None] | None = None,
+) -> StoredRun:
+    """Runs the experiment of a run directory or an archive. See `summary.reproduction`."""
+    given = _request("", scale, sets, only, site, lab, tune_host, allow_paths, plugins)
+    lines = Lines(say)
+    with reproducing_campaign(Path(original), given, _path(out), seed, lines.say) as campaign:
+        return _carry_out(campaign, lines)
+
+
 def load(path: PathName, *, plugins: Paths = ()) -> StoredRun:
-    """Reads a run directory, or a file that an importer knows, such as a CSV of samples."""
+    """Reads a run directory, its archive, or a file that an importer knows, such as a CSV."""
     return StoredRun(Path(path), read_run(Path(path), Registry.load(_paths(plugins))))
 
 

@@ -10,11 +10,18 @@ from vbench.campaign.resumed import inputs
 from vbench.engine.trial import now
 from vbench.image.cache import Image
 from vbench.model.results.run import RunInfo
+from vbench.plan.parameters import parameters_of, plugins_of
 from vbench.plan.planner import Plan
+from vbench.scenario.site import Site
 
 
 def describe_run(
-    plan: Plan, seed: int, command: str, request: Mapping[str, Any], images: Mapping[str, Image]
+    plan: Plan,
+    seed: int,
+    command: str,
+    request: Mapping[str, Any],
+    images: Mapping[str, Image],
+    site: Site,
 ) -> RunInfo:
     scenario = plan.scenario
     notes = []
@@ -35,6 +42,9 @@ def describe_run(
         shard=request.get("shard", ()),
         inputs=inputs.inputs_of(plan),
         notes=notes,
+        setup=plan.setup(),
+        plugins=plugins_of(plan, site),
+        parameters=parameters_of(plan),
         versions={"vbench": __version__, "python": platform.python_version()},
         images={
             label: {"digest": image.key, "built": image.built, "packages": image.packages}

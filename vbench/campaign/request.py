@@ -42,6 +42,8 @@ class Request:
     profile: bool = False
     # What the site calls its hosts, for `--redact` to hide.
     machines: Sequence[str] = ()
+    # Whether `scenario` names a run or an archive, whose experiment is to be repeated.
+    reproduces: bool = False
 
     def __post_init__(self) -> None:
         if self.site and self.lab:
@@ -120,7 +122,8 @@ class Request:
 
     def command(self, scale: str, seed: int) -> str:
         """The command line that repeats the run."""
-        words = ["vbench", self.study, self.scenario, "--scale", scale, "--seed", str(seed)]
+        name = "reproduce" if self.reproduces else self.study
+        words = ["vbench", name, self.scenario, "--scale", scale, "--seed", str(seed)]
         if self.shard:
             words += ["--shard", "/".join(map(str, self.shard))]
         words += [*_repeated("--set", self.sets), *_repeated("--only", self.only)]

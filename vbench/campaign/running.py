@@ -22,15 +22,17 @@ from vbench.engine.interrupts import Interrupts
 from vbench.engine.runner import Runner
 from vbench.engine.study import Study
 from vbench.engine.window import profiling
-from vbench.image.cache import ImageCache
+from vbench.image.cache import Image, ImageCache
 from vbench.model.errors import InputError, Unavailable
 from vbench.model.facts import HostFacts
-from vbench.model.results.run import FLAGS, RunInfo
+from vbench.model.results.run import FLAGS, Run, RunInfo
 from vbench.plan.planner import Plan, machines_for, make_plan
 from vbench.registry import Registry
 from vbench.results import derived
+from vbench.results.copies import Copies
 from vbench.results.directory import DEBUG_LOG, INFO, RunDirectory, check_destination
 from vbench.results.progress import is_running, read_progress
+from vbench.results.reading import read_directory
 from vbench.results.stored import damaged
 from vbench.scenario.loader import Scenario
 from vbench.scenario.site import Site
@@ -54,7 +56,7 @@ def new_campaign(
 ) -> "Campaign":
     check_destination(out)
     scenario = request.load_scenario(Registry.load(request.plugins, say))
-    _check_shard(request, scenario, seed)
+    check_shard(request, scenario, seed)
     seeds = (seed, scenario.header.run.seed, secrets.randbelow(10**6))
     return Campaign(request, scenario, next(one for one in seeds if one is not None), out)
 
@@ -75,9 +77,8 @@ def resumed_campaign(
         say(f"{path} is complete, so there is nothing to resume.{more}")
         return None
     if "scenario" not in info.request:
-        raise InputError(
-            f"{path} is a merger of shards", "Resume each shard, and merge them again."
-        )
+        hint = "Resume each shard, and merge them again. To check a packed run, reproduce it."
+        raise InputError(f"{path} is a merger of shards, or was packed", hint)
     if info.seed is None:
         raise damaged(path / INFO, ("seed",), "it is null, and the run's order depends on it")
     if is_running(read_progress(path)):
@@ -95,7 +96,7 @@ def resumed_campaign(
     return Campaign(request, scenario, seed, path, info, as_begun)
 
 
-def _check_shard(request: Request, scenario: Scenario, seed: int | None) -> None:
+def check_shard(request: Request, scenario: Scenario, seed: int | None) -> None:
     run = scenario.header.run
     if request.shard and (run.iterations.adaptive or run.budget):
         hint = "Give `run.iterations` as a number, and no `run.budget`."
@@ -116,6 +117,8 @@ class Campaign:
     # The record so far of a run that is being resumed.
     earlier: RunInfo | None = None
     as_begun: RunAsBegun | None = None
+    # The run that it reproduces.
+    original: Run | None = None
 
     def check(self, say: Callable[[str], None]) -> None:
         """Refuses what can be refused without taking the hosts."""
@@ -143,15 +146,17 @@ class Campaign:
             _announce(study, events)
             if self.earlier and self.out:
                 images, notes = images_for(self.earlier, plan, cache, events.say)
+                notes += inputs.changed_plugins(self.earlier, registry)
                 info = replace(self.earlier, notes=[*self.earlier.notes, *notes])
                 directory = RunDirectory(self.out)
             else:
+                copies = Copies(plan.files.found, plan.files.private)
                 images = {n: cache.obtain(n, one, events.say) for n, one in plan.images.items()}
-                command = request.command(scenario.scale, self.seed)
-                machines = [host.ssh for host in site.hosts.values() if host.ssh]
-                asked = replace(request, machines=machines).stored()
-                info = describe_run(plan, self.seed, command, asked, images)
+                info = replace(self._describe(plan, site, images), files=copies.records)
                 directory = RunDirectory.create(self.out, scenario.name)
+                copies.write(directory.folder)
+                if self.original:
+                    directory.write_original(self.original)
                 directory.begin(info, scenario.source.text)
             events.folder = directory.path
             log.write_into(directory.folder.open_to_add(DEBUG_LOG))
@@ -164,6 +169,17 @@ class Campaign:
                 if not failure:
                     raise
             return RunOutcome(directory.path, stored, failure, interrupts.received)
+
+    def _describe(self, plan: Plan, site: Site, images: Mapping[str, Image]) -> RunInfo:
+        command = self.request.command(self.scenario.scale, self.seed)
+        machines = [host.ssh for host in site.hosts.values() if host.ssh]
+        asked = replace(self.request, machines=machines).stored()
+        info = describe_run(plan, self.seed, command, asked, images, site)
+        if self.original and not self.scenario.source.text:
+            # Only the original knows what its file had before the scale was applied.
+            written = self.original.info
+            info = replace(info, full_variants=written.full_variants, full_axes=written.full_axes)
+        return info
 
     def _study(self, site: Site, facts: Mapping[str, HostFacts]) -> Study:
         def planner(scenario: Scenario, **options: Any) -> Plan:
@@ -197,6 +213,7 @@ class Campaign:
             study.plan.refuse_obstacles()
         if self.earlier and self.as_begun:
             inputs.refuse_changed_inputs(self.earlier, self.as_begun.inputs, study.plan)
+            inputs.refuse_changed_parameters(self.earlier, study.plan)
         return study
 
 
@@ -218,6 +235,6 @@ def _announce(study: Study, listener: Listener) -> None:
 def _write_reports(
     directory: RunDirectory, registry: Registry, say: Callable[[str], None]
 ) -> StoredRun:
-    stored = StoredRun(directory.path, directory.read())
+    stored = StoredRun(directory.path, read_directory(directory.path))
     derived.update_reports(directory, stored.record, stored.summary, registry, say)
     return stored

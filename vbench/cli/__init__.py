@@ -20,6 +20,7 @@ from vbench.cli.commands import (
     live,
     plugin,
     report,
+    sharing,
     studies,
 )
 from vbench.cli.views import terminal
@@ -42,6 +43,8 @@ app.command()(live.status)
 app.command()(report.report)
 app.command()(compare.compare)
 app.command()(history.history)
+app.command()(sharing.pack)
+app.command()(sharing.reproduce)
 app.command()(exchange.export)
 app.command("import")(exchange.import_output)
 app.command()(hosts.restore)

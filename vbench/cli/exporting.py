@@ -6,17 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from vbench.analysis.answers.cautions import cautions
+from vbench.analysis.recorded import compared_axes
 from vbench.analysis.table import agree
 from vbench.audit.origin import Whereabouts, find_origin
+from vbench.cli.variant_names import LEADER, choose_trial, meaning_of
 from vbench.cli.views import terminal
 from vbench.image.cache import ImageCache
-from vbench.model.errors import InputError, choose_from
+from vbench.model.errors import InputError
 from vbench.model.plugins.exporter import Export, ExportContext, Exporter
 from vbench.model.plugins.hypervisor import Hypervisor, stand_in_files
 from vbench.model.printable import printable
 from vbench.model.results.run import FLAGS, WINNER, RunInfo
 from vbench.model.spec.guest import GuestSpec
-from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import Point, describe_point
 from vbench.registry import Registry
 from vbench.results.derived import identity
@@ -27,8 +28,6 @@ from vbench.results.resolved import read_trials
 from vbench.results.stored import damaged
 
 DISKS = "/var/lib/libvirt/images"
-# What led a search, and was not confirmed.
-LEADER = "leader"
 
 
 def export_variant(
@@ -44,7 +43,9 @@ def export_variant(
     exporters = [registry.get(Exporter, name) for name in formats or registry.all(Exporter)]
     directory = RunDirectory(folder)
     info, (trials, facts) = directory.read_info(), read_trials(folder)
-    run, measured_as = directory.read(), variant
+    run, asked = directory.read(), variant
+    variant, labels = meaning_of(asked, run, trials)
+    at, measured_as = [*at, *(f"{axis}={label}" for axis, label in labels.items())], variant
     if info.has_rejected_winner and variant == WINNER:
         hint = f"`{shlex.join(['vbench', 'export', str(folder), LEADER])}` writes it even so."
         has_leader = any(trial.variant == WINNER for trial in trials) and "per" not in info.search
@@ -66,9 +67,13 @@ def export_variant(
             guest, stand_in_files(guest, str(image), DISKS), facts[guest.host]
         )
 
+    compared = compared_axes(info)
+
     def context_at(*labels: str) -> ExportContext:
-        trial = _choose(trials, variant, [*at, *labels])
-        twins = (t for t in trials if t.variant == info.baseline and agree(t.point, trial.point))
+        trial = choose_trial(trials, variant, [*at, *labels])
+        # On an axis that is compared, the baseline is the first label, as it is in the answer.
+        shared = {axis: label for axis, label in trial.point.items() if axis not in compared}
+        twins = (t for t in trials if t.variant == info.baseline and agree(t.point, shared))
         return ExportContext(trial, next(twins, trial), facts, render)
 
     levels, origin = _levels(info, variant, at), None
@@ -81,9 +86,13 @@ def export_variant(
         origin = find_origin(info, context.baseline, context.trial, where, registry, terminal.say)
         made = {one.name: one.export(replace(context, origin=origin)) for one in exporters}
         point = context.trial.point
+        if origin and point != context.baseline.point:
+            first = describe_point(context.baseline.point)
+            terminal.say(f"Caution: this has only what differs from {first}. Is your VM like that?")
     files = {name: _files_of(name, export) for name, export in made.items()}
     subject = [identity(folder, run), variant, point]
-    place = first_free(_places(folder, out, variant, subject), files)
+    folder_name = asked.replace(" ", ",").replace("/", "-") if labels else variant
+    place = first_free(_places(folder, out, folder_name, subject), files)
     place.write(files, terminal.say)
     for name, export in made.items():
         if files[name]:
@@ -124,17 +133,3 @@ def _places(folder: Path, out: Path | None, variant: str, subject: object) -> It
         return
     for name in numbered(slug(variant)):
         yield Outputs(Folder(folder), "export", subject, f"export/{name}")
-
-
-def _choose(trials: Sequence[TrialSpec], variant: str, at: Sequence[str]) -> TrialSpec:
-    own = [trial for trial in trials if trial.variant == variant]
-    if not own:
-        hint = choose_from(variant, {trial.variant for trial in trials})
-        raise InputError(f"the run has no variant `{variant}`", hint)
-    wanted = {tuple(part.strip() for part in text.split("=", 1)) for text in at}
-    fitting = [trial for trial in own if wanted <= set(trial.point.items())]
-    if len(fitting) != 1:
-        points = "; ".join(describe_point(trial.point) for trial in own)
-        hint = f"Choose one with --at: {points}." if points else "Leave --at out."
-        raise InputError(f"{variant} ran at {len(fitting)} such points", hint)
-    return fitting[0]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from vbench.campaign.reproducing import reproducing_campaign
 from vbench.campaign.running import Campaign, new_campaign, resumed_campaign
 from vbench.campaign.stored_run import StoredRun
 from vbench.cli import background, options
@@ -16,6 +17,16 @@ from vbench.results.directory import RunDirectory, default_destination
 
 def start(study: str, given: RunOptions) -> int:
     campaign = new_campaign(given.request(study), given.out, given.seed, terminal.say)
+    return _begin(campaign, given)
+
+
+def reproduce(source: Path, given: RunOptions) -> int:
+    request = given.request()
+    with reproducing_campaign(source, request, given.out, given.seed, terminal.say) as campaign:
+        return _begin(campaign, given)
+
+
+def _begin(campaign: Campaign, given: RunOptions) -> int:
     if given.detach:
         campaign.out = given.out or default_destination(campaign.scenario.name)
         campaign.check(terminal.say)

@@ -5,9 +5,8 @@ from typing import Any
 
 from vbench.model.plugins.action import Action
 from vbench.model.settings.kinds import Passive, Resource
-from vbench.model.spec.leaves import leaves
+from vbench.model.spec.leaves import leaves, shown
 from vbench.model.spec.trial import TrialSpec
-from vbench.model.units import format_cpu_list, format_size
 from vbench.registry import Registry
 
 MAX_LISTED = 4
@@ -52,37 +51,17 @@ def describe(before: TrialSpec, after: TrialSpec, registry: Registry) -> list[st
     for (name, path), value in guest_writes(before, after).items():
         if path.startswith("pins.vcpu:") and after.guests[name].vcpus > MAX_LISTED:
             path, value = "pins.vcpus", after.guests[name].vcpu_pins()
-        changed.setdefault((after.guests[name].group, path), []).append(_show(path, value))
+        changed.setdefault((after.guests[name].group, path), []).append(shown(path, value))
     for place, text in action_writes(before, after, registry).items():
         changed[place] = [text]
     known = set(map(repr, before.settings))
     for setting in after.settings:
         if repr(setting) not in known and not isinstance(setting, Passive):
             owner = after.guests[setting.on].group if setting.on in after.guests else setting.on
-            shown = "present" if isinstance(setting, Resource) else setting.value
-            changed.setdefault((owner, setting.name), []).append(shown)
+            value = "present" if isinstance(setting, Resource) else setting.value
+            changed.setdefault((owner, setting.name), []).append(value)
     for (owner, path), values in changed.items():
         distinct = list(dict.fromkeys(values))
         more = " …" if len(distinct) > 4 else ""
         lines.append(f"{owner}: {path} = {' | '.join(distinct[:4])}{more}")
     return lines
-
-
-def _show(path: str, value: Any) -> str:
-    if path.startswith("pins."):
-        return "CPU " + format_cpu_list(value)
-    if path == "memory" or (path.endswith("size") and value):
-        return format_size(value)
-    if path.startswith("native."):
-        return "patched"
-    if path == "ram.nodes":
-        return ", ".join(f"{n.vcpus} vCPUs and {format_size(n.memory)}" for n in value) or "one"
-    if path in ("cpu.topology", "ram.bound_to"):
-        return (" x " if path == "cpu.topology" else ", ").join(map(str, value or ())) or "none"
-    if value is None and not path.startswith("kernel_args."):
-        return "the default"
-    return "true" if value is None else plain(value)
-
-
-def plain(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from vbench.model.errors import InputError, Key, Unavailable, choose_from
 from vbench.model.facts import HostFacts
+from vbench.model.params import Params
 from vbench.model.plugins.tuning import CpuSet
 from vbench.model.plugins.workload import WorkSize
 from vbench.model.spec.trial import TrialSpec
@@ -15,6 +16,7 @@ from vbench.registry import Registry
 from vbench.scenario.loader import Cell, Scenario
 from vbench.scenario.site import ExistingGuest, Site
 from vbench.scenario.tables.file import ScenarioFile
+from vbench.scenario.tables.plugins import TuningTable
 
 
 class NotGranted(Unavailable):
@@ -52,6 +54,8 @@ class Resolution:
     placements: Mapping[str, Placement] = field(default_factory=dict)
     grants: list[Grant] = field(default_factory=list)
     obstacles: list[Obstacle] = field(default_factory=list)
+    # The tunings that were applied, each with its table and its plugin's parameters.
+    tunings: dict[str, tuple[TuningTable, Params]] = field(default_factory=dict)
     # What was left out under `unavailable = "skip"`, with the reason.
     lacks: dict[str, str] = field(default_factory=dict)
     # The same for workloads, and for the trial itself under the name of its point.

@@ -6,24 +6,55 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vbench.model.errors import InputError
+from vbench.results.copies import copy_name
+from vbench.results.directory import FILES
 from vbench.textfile import read_text
 
 
 class ScenarioFiles:
     def __init__(
-        self, folder: Path, readable: Sequence[Path], reads_own_folder: bool = True
+        self,
+        folder: Path,
+        readable: Sequence[Path],
+        reads_own_folder: bool = True,
+        copies: Path | None = None,
     ) -> None:
         self._folder = folder
         self._reads_own_folder = reads_own_folder
+        self._copies = copies
         self._roots = [path.resolve() for path in readable]
         if reads_own_folder:
             self._roots.append(folder)
+        if copies:
+            self._roots.append(copies)
+        # Each of these is by the name that the scenario gives.
         self.texts: dict[str, str] = {}
+        self.found: dict[str, Path] = {}
+        self.private: dict[str, str] = {}
 
     def find(self, name: str) -> Path:
+        """The run will keep a copy of it."""
+        self.found[name] = self._find(name)
+        return self.found[name]
+
+    def find_private(self, name: str, what: str) -> Path:
+        """No run keeps a copy of it."""
+        self.private[name] = what
+        return self._find(name)
+
+    def _find(self, name: str) -> Path:
         if "\0" in name:
             raise InputError(f"{name!r} is not a file's name")
-        path = self._check(self._folder / name)
+        given = self._folder / name
+        if self._copies and os.path.lexists(copy := self._copies / copy_name(name)):
+            given = copy
+        elif self._copies and not os.path.lexists(given):
+            raise InputError(
+                f"the run has no copy of {name}",
+                f"Put it into the run's folder as {FILES}/{copy_name(name)}."
+                " An archive must be unpacked for that.",
+            )
+        path = self._check(given)
         if path.is_dir():
             for inner in path.rglob("*"):
                 self._check(inner)
@@ -46,7 +77,7 @@ class ScenarioFiles:
         path = Path(os.path.realpath(given))
         if not self._allows(path) and not self._reads_own_folder:
             raise InputError(
-                f"the run asks for {path}, and it is not one that you began here",
+                f"the run asks for {path}, which it has no copy of, and may not read",
                 f"If it may read that, give --allow-path {path}.",
             )
         if not self._allows(path):

@@ -4,10 +4,12 @@ import platform
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from vbench.analysis import tested
 from vbench.image.recipe import Recipe
 from vbench.model.errors import InputError, InputErrors, Unavailable, choose_from, under
 from vbench.model.facts import HostFacts
 from vbench.model.grouping import grouped
+from vbench.model.results.experiment import Setup
 from vbench.model.results.run import CpuMap, RunInfo, VariantInfo
 from vbench.model.spec.devices import Backing
 from vbench.model.spec.trial import TrialSpec
@@ -26,7 +28,7 @@ from vbench.plan.machines.images import Images
 from vbench.plan.resolver import resolve
 from vbench.plan.storage.places import Places
 from vbench.plan.storage.shortcuts import shortcuts
-from vbench.plan.variants import judge
+from vbench.plan.variants import judge, own_tunings
 from vbench.registry import Registry
 from vbench.scenario.loader import Scenario, located
 from vbench.scenario.site import Site
@@ -48,8 +50,10 @@ class Plan:
     grants: Sequence[Grant]
     obstacles: Sequence[Obstacle]
     full_seconds: float | None
-    # The files that the scenario names, by name.
-    texts: Mapping[str, str]
+    # The files that the scenario names.
+    files: ScenarioFiles
+    # For each tuning that the baseline itself has, its parameters' values.
+    baseline_tunings: Mapping[str, Mapping[str, str]]
     cpu_maps: Sequence[CpuMap]
     # For each claim's id, the hardware and the settings that it is about and won't have.
     unmet_needs: Mapping[str, Sequence[str]]
@@ -127,6 +131,16 @@ class Plan:
             ),
         )
 
+    def setup(self) -> Setup:
+        """What it tests, in words."""
+        return Setup(
+            self.baseline,
+            self.baseline_tunings,
+            tested.guests_of(self.trials, self.baseline),
+            tested.workloads_of(self.trials, self.baseline),
+            tested.copy_differences(self.scenario.header.origin),
+        )
+
     def forecast_claims(self) -> dict[str, list[str]]:
         """For each claim's id, what the run would lack to test it. Nothing, if it is tested."""
         return forecast(self.as_info(), self.trials)
@@ -189,7 +203,9 @@ def make_plan(
             raise InputError(f"--only {name}: there is no such variant", choose_from(name, enabled))
     estimate.refuse_too_many_workloads(scenario)
     facts = {role: as_seen(scenario, site, role, known) for role, known in facts.items()}
-    files = ScenarioFiles(scenario.folder, site.readable, scenario.reads_own_folder)
+    files = ScenarioFiles(
+        scenario.folder, site.readable, scenario.reads_own_folder, scenario.copies
+    )
     images = Images(files)
     resolutions = {
         name: [
@@ -237,12 +253,13 @@ def make_plan(
         departures.append("in-memory")
     considered = [resolution for name in chosen for resolution in resolutions[name]]
     labels = dict.fromkeys(label for trial in planned for _, label in trial.images())
+    baseline = scenario.baseline if scenario.baseline in running else running[0]
     return Plan(
         scenario=scenario,
         facts=facts,
         trials=planned,
         variants=_with_shortcuts(variants, planned),
-        baseline=scenario.baseline if scenario.baseline in running else running[0],
+        baseline=baseline,
         images={label: images.recipe(label) for label in labels},
         cpu_sets={
             host: {name: sorted(cpus.cpus) for name, cpus in placement.sets.items()}
@@ -256,7 +273,8 @@ def make_plan(
             *places.obstacles,
             *_foreign_hosts(planned, facts),
         ],
-        texts=files.texts,
+        files=files,
+        baseline_tunings=own_tunings(resolutions[baseline]),
         cpu_maps=cpu_maps(pairs),
         unmet_needs=unmet_needs(scenario, trials, site, facts),
         extended_to=extended_to,

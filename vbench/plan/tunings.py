@@ -35,7 +35,7 @@ class TuningUse:
 
 def apply_tunings(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
     file = resolution.before_adopting or resolution.cell.file
-    uses = [_use(key, table, resolution) for key, table in _tables(file)]
+    uses = [_use(key, table, resolution) for key, table in tuning_tables(file)]
     written: dict[tuple[str, str], tuple[str, Any]] = {}
     for use in sorted(uses, key=lambda use: use.plugin.order):
         tuned = trial
@@ -55,6 +55,8 @@ def apply_tunings(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
             raise error.under(*use.key) from None
         _refuse_conflicts(use, _writes(trial, tuned, resolution.registry), written)
         trial = tuned
+        on = f" on {' and '.join(use.table.on)}" if use.table.on else ""
+        resolution.tunings[use.name + on] = use.table, use.params
     return replace(trial, settings=_distinct(trial.settings))
 
 
@@ -73,7 +75,7 @@ def _apply(use: TuningUse, trial: TrialSpec, context: TuningContext) -> TrialSpe
     return tuned
 
 
-def _tables(file: ScenarioFile) -> Iterator[tuple[Key, TuningTable]]:
+def tuning_tables(file: ScenarioFile) -> Iterator[tuple[Key, TuningTable]]:
     owners: dict[str, Mapping[str, HostTable | GuestTable]] = {
         "hosts": layout.hosts_of(file),
         "guests": layout.groups_of(file),

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from vbench.analysis.tested import alternatives
 from vbench.model.facts import HostFacts
 from vbench.model.results.run import VariantInfo
 from vbench.model.settings.kinds import Boot, Passive, Resource, Setting, Value
+from vbench.model.spec.leaves import leaves, plain
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan import changes
 from vbench.plan.context import Resolution
@@ -39,7 +41,7 @@ def judge(
     edits = own_edits(name, table)
     described = changes.describe(before, own, scenario.registry)
     described += [
-        f"{'.'.join(edit.path[1:])} = {changes.plain(edit.value)}"
+        f"{'.'.join(edit.path[1:])} = {plain(edit.value)}"
         for edit in (*edits, *scenario.added.get(name, ()))
         if edit.path[0] == "workloads" and isinstance(edit.value, str | int | float)
     ]
@@ -70,6 +72,22 @@ def judge(
         same_as=same_as,
         omitted=omitted,
     )
+
+
+def own_tunings(resolutions: Sequence[Resolution]) -> dict[str, dict[str, str]]:
+    """One variant's tunings, each with the values that it is given, and its defaults."""
+    found: dict[str, dict[str, list[str]]] = {}
+    for name, (table, params) in (pair for r in resolutions for pair in r.tunings.items()):
+        defaults = {key: value for key, value in params.model_dump(by_alias=True).items() if value}
+        values = {"use": table.use} if table.use else {}
+        own = found.setdefault(name, {})
+        for key, value in leaves(values | defaults | (table.model_extra or {})):
+            parts = value if isinstance(value, list | tuple) else [value]
+            own.setdefault(key, []).append(" and ".join(map(plain, parts)))
+    return {
+        name: {key: alternatives(values) for key, values in own.items()}
+        for name, own in found.items()
+    }
 
 
 def _has_anyway(setting: Setting, trial: TrialSpec, facts: Mapping[str, HostFacts]) -> bool:

@@ -19,10 +19,15 @@ from vbench.results.outputs import numbered
 from vbench.results.stored import FORMAT, is_json, with_printable_text
 
 INFO, TRIALS, RESOLVED, SCENARIO = "run.json", "trials.jsonl", "resolved.json", "scenario.toml"
-PROFILES, DEBUG_LOG = "profiles", "debug.log"
+PROFILES, DEBUG_LOG, FILES = "profiles", "debug.log", "files"
+# In a reproduction, the folder with the record of the run that it repeats.
+ORIGINAL = "original"
 # A detached run has these two before it has begun.
 LOG, PROGRESS = "log.txt", "progress.json"
-RECORD_FILES = (INFO, TRIALS, RESOLVED, SCENARIO, PROFILES, DEBUG_LOG, LOG, PROGRESS, "raw")
+RECORD_FILES = (
+    *(INFO, TRIALS, RESOLVED, SCENARIO, FILES, ORIGINAL, PROFILES),
+    *(DEBUG_LOG, LOG, PROGRESS, "raw"),
+)
 
 
 def slug(text: str) -> str:
@@ -70,7 +75,8 @@ class RunDirectory:
 
     def begin(self, info: RunInfo, scenario: str) -> None:
         """Stores what the user has asked for, and remembers that it was this user."""
-        self.folder.write(SCENARIO, scenario.encode())
+        if scenario:
+            self.folder.write(SCENARIO, scenario.encode())
         self.write_info(info)
         ownership.remember(self._asked_for(self.read_info()))
 
@@ -89,6 +95,18 @@ class RunDirectory:
 
     def write_info(self, info: RunInfo) -> None:
         self.folder.write(INFO, to_json(info))
+
+    def write_record(self, run: Run) -> None:
+        """All that `read` gave of another directory."""
+        self.write_info(run.info)
+        self.append(*run.windows)
+        for variant, stacks in run.profiles.items():
+            self.write_profile(variant, stacks)
+        if run.original:
+            self.write_original(run.original)
+
+    def write_original(self, original: Run) -> None:
+        RunDirectory(self.path / ORIGINAL).write_record(original)
 
     def append(self, *windows: WindowRecord) -> None:
         lines = [json.dumps(vars(window), allow_nan=False).encode() + b"\n" for window in windows]
@@ -109,6 +127,12 @@ class RunDirectory:
 
     def read(self) -> Run:
         """The whole record, checked, with its text fit for reports."""
+        run = self._read_own()
+        if self.folder.has(f"{ORIGINAL}/{INFO}"):
+            run = dataclasses.replace(run, original=RunDirectory(self.path / ORIGINAL)._read_own())
+        return run
+
+    def _read_own(self) -> Run:
         info = records.info_from(with_printable_text(self.read_file(INFO)), self.path / INFO)
         windows = []
         for place, window in self._windows():

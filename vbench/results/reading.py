@@ -1,26 +1,50 @@
-"""Opens a run directory, or a file of results by way of its importer."""
+"""Opens a run directory or its archive, or a file of results by way of its importer."""
 
+import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from vbench.analysis.redaction.runs import mapped
 from vbench.model.errors import InputError
 from vbench.model.plugins.importer import Importer
+from vbench.model.printable import printable
 from vbench.model.results.run import Run
 from vbench.registry import Registry
+from vbench.results import archive, upgrade
 from vbench.results.directory import RunDirectory
+from vbench.results.resolved import read_trials
 
 
 def read_run(path: Path, registry: Registry) -> Run:
-    if path.is_dir():
-        return RunDirectory(path).read()
-    return _importer_for(path, registry).read(path)
+    if not _is_run(path, registry):
+        return _importer_for(path, registry).read(path)
+    with archive.opened(path) as folder:
+        return read_directory(folder)
+
+
+def read_directory(path: Path) -> Run:
+    run = RunDirectory(path).read()
+    if run.info.setup is None:
+        # Without a sound resolved.json, the report only lacks that section.
+        with contextlib.suppress(InputError):
+            setup = upgrade.setup_of(run.info, read_trials(path)[0])
+            run = replace(run, info=replace(run.info, setup=mapped(setup, printable)))
+    return run
 
 
 def read_history(path: Path, registry: Registry) -> Mapping[str, Run]:
     """The runs there, by their names within it. A file may hold those of many nights."""
-    if path.is_dir():
+    if _is_run(path, registry):
         return {"": read_run(path, registry)}
     return _importer_for(path, registry).read_history(path)
+
+
+def _is_run(path: Path, registry: Registry) -> bool:
+    """An archive is taken for a packed run, unless an importer has asked for its suffix."""
+    name = path.name.lower()
+    is_imported = any(name.endswith(tuple(one.suffixes)) for one in registry.all(Importer).values())
+    return path.is_dir() or (name.endswith(archive.SUFFIXES) and not is_imported)
 
 
 def _importer_for(path: Path, registry: Registry) -> Importer:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from vbench.analysis import recorded
 from vbench.model.errors import InputError, Key
@@ -22,10 +23,10 @@ def info_from(data: bytes, path: Path) -> RunInfo:
     stored = upgrade.of_info(parse(schema.StoredInfo, data, path))
     variants = [VariantInfo(**variant) for variant in stored["variants"]]
     info = RunInfo(**{**stored, "variants": variants})
-    # Bare plans record only their `--set`, and merged shards no request at all.
-    if info.request.keys() - {"sets"}:
-        request = parse(schema.StoredRequest, json.dumps(info.request).encode(), path, ("request",))
-        info = replace(info, request=request)
+    kind: Any = schema.StoredRequest
+    if info.request.keys() <= schema.StoredExperiment.__annotations__.keys():
+        kind = schema.StoredExperiment
+    info = replace(info, request=parse(kind, json.dumps(info.request).encode(), path, ("request",)))
     if info.search:
         _check_search(info, path)
     try:

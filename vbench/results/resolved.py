@@ -74,7 +74,7 @@ def read_trials(folder: Path) -> tuple[list[TrialSpec], dict[str, HostFacts]]:
     try:
         data = Folder(folder).read(RESOLVED)
     except OSError as error:
-        hint = "Name a run that got as far as a trial."
+        hint = "Name a run that got as far as a trial. A packed one must be reproduced first."
         raise InputError(f"{path}: {error.strerror}", hint) from None
     document = parse(StoredTrials, upgrade.of_trials(data), path)
     facts = {

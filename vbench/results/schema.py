@@ -101,6 +101,15 @@ class StoredRequest(TypedDict):
     shard: list[int]
     profile: NotRequired[bool]
     machines: NotRequired[list[str]]
+    reproduces: NotRequired[bool]
+
+
+class StoredExperiment(TypedDict, total=False):
+    """What merged shards and a packed run keep of the request."""
+
+    study: str
+    sets: list[str]
+    only: list[str]
 
 
 class StoredChoice(TypedDict):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vbench.model.errors import InputError
 from vbench.model.results.run import RunInfo
+from vbench.results.copies import stored_copies
 from vbench.results.directory import RESOLVED, SCENARIO, RunDirectory
 
 # These name one machine among identical ones, or vary from boot to boot.
@@ -33,6 +34,8 @@ def _likeness(info: RunInfo) -> dict[str, object]:
         "--only": info.request.get("only"),
         "--iterations": info.extended_to,
         **info.inputs,
+        **{f"the plugin {one.name}": one for one in info.plugins if one.is_required},
+        **{f"the parameter {key}": values for key, values in info.parameter_values().items()},
         **{
             f"a package in the image {name}": image["packages"]
             for name, image in info.images.items()
@@ -80,7 +83,7 @@ def merge(folders: Sequence[Path], out: Path | None) -> Path:
             finished=max(info.finished for info in infos),
             command=re.sub(r" --shard \S+", "", first.command),
             notes=[*notes, f"Shards missing or unfinished: {lacking}."] if lacking else notes,
-            request={},
+            request={key: first.request[key] for key in ("sets", "only")},
             looks=max((info.looks for info in infos), key=len),
             shard=(),
         )
@@ -92,6 +95,8 @@ def merge(folders: Sequence[Path], out: Path | None) -> Path:
     ]
     merged.append(*sorted(windows, key=lambda window: window.iteration))
     source = RunDirectory(folders[0])
-    for name in filter(source.folder.has, (RESOLVED, SCENARIO)):
+    for name in (*filter(source.folder.has, (RESOLVED, SCENARIO)), *stored_copies(source.folder)):
         merged.folder.write(name, source.read_file(name))
+    if original := runs[folders[0]].original:
+        merged.write_original(original)
     return merged.path

@@ -4,16 +4,24 @@ No other module knows an earlier form. The files themselves stay as they are.
 """
 
 import copy
+import itertools
 import json
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from vbench.analysis import recorded, tested
+from vbench.model.results.experiment import Setup
 from vbench.model.results.run import RunInfo, WindowRecord
 from vbench.model.results.samples import MIGRATION_METRICS
+from vbench.model.spec.leaves import leaves, plain
 from vbench.model.spec.trial import TrialSpec
 from vbench.results.digests import variant_digests
+from vbench.scenario.edits import Document
 from vbench.scenario.loader import FULL
-from vbench.scenario.source import Table
+from vbench.scenario.source import Source, Table
+from vbench.scenario.variants import edits_of
 
 # How earlier releases ended the name of a variant's digest, which was of its changes in words.
 WORDED_DIGEST = " does here"
@@ -25,10 +33,43 @@ def of_info(document: Table) -> Table:
     if "search" in request:
         is_tune, is_capacity = request.pop("search"), request.pop("capacity", False)
         request["study"] = "tune" if is_tune else "capacity" if is_capacity else "run"
+    if not request and document["command"]:
+        request = _options_in(document["command"])
     scenario = document["scenario"]
     if any(name.endswith(WORDED_DIGEST) for name in document["inputs"]):
         scenario = _with_earlier_defaults(scenario)
     return {**document, "request": request, "scenario": scenario}
+
+
+def _options_in(command: str) -> Table:
+    """Merged shards kept their `--set` and `--only` only in their command."""
+    try:
+        pairs = list(itertools.pairwise(shlex.split(command)))
+    except ValueError:
+        return {}
+    options = {"sets": "--set", "only": "--only"}
+    return {key: [value for one, value in pairs if one == word] for key, word in options.items()}
+
+
+def setup_of(info: RunInfo, trials: Sequence[TrialSpec]) -> Setup:
+    """For a run that didn't record what was tested. Only raw/ has its workloads' commands."""
+    tables = recorded.tables(info)
+    document = Document(Source(Path(), "", {}), dict(info.scenario))
+    if info.baseline in tables.variants:
+        document = document.edited(edits_of(info.baseline, tables.variants))
+    owners = [("", document.data), *_tables(document.data, "hosts")]
+    owners += _tables(document.data, "guests")
+    lacking = {
+        x.partition(":")[0] for v in info.variants if v.name == info.baseline for x in v.lacks
+    }
+    tunings = {
+        f"{name} on {machine}" if machine else name: {k: plain(v) for k, v in leaves(table)}
+        for machine, owner in owners
+        for name, table in _tables(owner, "tune")
+        if table.get("enabled", True) and name not in lacking
+    }
+    guests = tested.guests_of(trials, info.baseline)
+    return Setup(info.baseline, tunings, guests, (), tested.copy_differences(tables.origin))
 
 
 def of_window(window: WindowRecord) -> WindowRecord:
@@ -70,7 +111,7 @@ def scenario_tables(info: RunInfo) -> Table:
 
 def lasting_flags(info: RunInfo, windows: Sequence[WindowRecord]) -> list[str]:
     """For a run without scenario.toml: the flags that only the file as written could show."""
-    if info.scale == FULL and not info.request["sets"]:
+    if info.scale == FULL and not info.request.get("sets"):
         return []
     flags = windows[0].flags if windows else info.flags
     return [flag for flag in flags if flag in ("shortened", "partial")]

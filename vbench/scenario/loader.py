@@ -81,6 +81,8 @@ class Scenario:
         # the folder, so then the user must allow each path.
         self.folder = source.path.resolve().parent
         self.reads_own_folder = True
+        # For a stored run's scenario: the folder with its copies of those files, which come first.
+        self.copies: Path | None = None
         self._supplied: set[tuple[str, str]] = set()
         self._cells: dict[str, list[Cell]] = {}
         self._guests: dict[tuple[object, ...], int] = {}

@@ -31,7 +31,7 @@ def registry_with(*plugins: Plugin[Any]) -> Registry:
     registry = Registry.load()
     for plugin in plugins:
         kind = next(kind for kind in KINDS.values() if isinstance(plugin, kind)).__name__.lower()
-        registry.entries[kind, plugin.name] = Entry(kind, plugin, "the test")
+        registry.entries[kind, plugin.name] = Entry(kind, plugin, "the test", "the test", "")
     return registry
 
 

@@ -46,7 +46,7 @@ def actions(run: Run, summary: Summary) -> Iterator[Block]:
         "variant",
         *(METRICS.get(name, name).replace("{} ", "") for name in names),
     ]
-    yield Table(header, rows, tuple(range(2, len(header))))
+    yield Table(header, rows, range(2, len(header)), has_headings=True)
 
     what = " and ".join(run.actions())
     order = {variant.name: place for place, variant in enumerate(run.info.variants)}

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MOST_FIGURES = 5
+
 
 @dataclass(frozen=True)
 class Heading:
@@ -15,6 +17,13 @@ class Heading:
 
 @dataclass(frozen=True)
 class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The one sentence that a reader must not miss."""
+
     text: str
 
 
@@ -49,10 +58,28 @@ class Table:
     rows: Sequence[Sequence[str | TableCell]]
     # The columns that hold figures.
     numeric: Sequence[int] = ()
+    # Whether the first column only groups the rows, so that a page can make headings of it.
+    has_headings: bool = False
 
     def columns(self) -> list[int]:
         """Those that have anything in them."""
         return [n for n in range(len(self.header)) if any(row[n] for row in self.rows)]
+
+
+def matrix(
+    header: Sequence[str], rows: Sequence[Sequence[str | TableCell]], names: int
+) -> list[Table]:
+    """Figures with a column for each variant, in as many tables as it takes to fit on paper.
+
+    The first `names` columns say what a row is, and are in each of the tables.
+    """
+    tables = []
+    for start in range(names, len(header), MOST_FIGURES):
+        part = slice(start, start + MOST_FIGURES)
+        own = [[*row[:names], *row[part]] for row in rows]
+        numeric = range(names, names + MOST_FIGURES)
+        tables.append(Table([*header[:names], *header[part]], own, numeric))
+    return tables
 
 
 @dataclass(frozen=True)
@@ -69,7 +96,7 @@ class Fold:
     blocks: Sequence["Block"]
 
 
-Block = Heading | Text | Prose | Items | Code | Table | Chart | Fold
+Block = Heading | Lead | Text | Prose | Items | Code | Table | Chart | Fold
 
 
 @dataclass(frozen=True)

@@ -27,15 +27,15 @@ def capacity(run: Run, summary: Summary) -> Iterator[Block]:
         [
             one.name,
             _number(one.value) + ("" if one.limit else " or more"),
+            TableCell("yes", "good") if one.confirmed else TableCell("no", "bad"),
             "" if one.low == one.high else f"{_number(one.low)} to {_number(one.high)}",
             one.limit or "nothing",
-            TableCell("yes", "good") if one.confirmed else TableCell("no", "bad"),
             str(one.trials),
         ]
         for one in summary.capacity
     ]
-    header = ["variant", "capacity", "the noise allows", "what broke", "confirmed", "trials"]
-    yield Table(header, rows, (1, 2, 5))
+    header = ["variant", "capacity", "confirmed", "the noise allows", "what broke", "trials"]
+    yield Table(header, rows, (1, 3, 5))
     lines = ((n, one, curve) for one in summary.capacity for n, curve in enumerate(one.curves))
     for own in grouped(lines, lambda line: line[0]).values():
         _, first, curve = own[0]
@@ -46,7 +46,7 @@ def capacity(run: Run, summary: Summary) -> Iterator[Block]:
 
 
 def draw(lines: Sequence[tuple[Capacity, Curve]]) -> "Figure":
-    figure, (axes,) = charts.panels([""], [2.6], len(lines) + 1)
+    figure, (axes,) = charts.panels([""], [2.2])
     drawn: dict[str, Any] = {}
     for number, (one, curve) in enumerate(lines):
         colour = charts.PALETTE[number % len(charts.PALETTE)]

@@ -3,8 +3,10 @@
 import contextlib
 import io
 import itertools
+import math
+import textwrap
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from vbench.api import (
@@ -25,7 +27,10 @@ if TYPE_CHECKING:
 # Blue against orange, which colour-blind readers can tell apart too.
 TONE_COLOURS = {"good": "#1463a8", "bad": "#c2500a", "plain": "#6b7280"}
 PALETTE = ("#1463a8", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#6b7280", "#d55e00", "#111111")
-WIDTH = 5.4
+# In inches. It is narrow, so that the text can be read on a phone.
+WIDTH = 4.0
+# The letters that fit into a line of a row's name, and into a line across the whole chart.
+NAME_LETTERS, LINE_LETTERS = 21, 56
 # Inches for what every chart has above and below its panels: the flags, and the axis's label.
 MARGINS = 0.75
 STYLE: Any = {
@@ -43,31 +48,53 @@ STYLE: Any = {
 }
 
 
-def panels(
-    titles: Sequence[str], heights: Sequence[float], legend: int = 0
-) -> tuple["Figure", list[Any]]:
+def panels(titles: Sequence[str], heights: Sequence[float]) -> tuple["Figure", list[Any]]:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(WIDTH, sum(heights) + MARGINS + 0.08 * legend), layout="constrained")
+    figure = Figure(figsize=(WIDTH, sum(heights) + MARGINS), layout="constrained")
     grid = figure.subplots(len(titles), squeeze=False, height_ratios=heights)
     for (axes,), title in zip(grid, titles, strict=True):
-        axes.set_title(title)
+        axes.set_title(wrapped(title, LINE_LETTERS - NAME_LETTERS))
     return figure, [axes for (axes,) in grid]
 
 
 def legend(figure: "Figure", drawn: Mapping[str, Any]) -> None:
+    """The figure grows to make room for it."""
     if drawn:
-        columns = max(1, min(4, 75 // (max(map(len, drawn)) + 7)))
-        names = [name if len(name) < 60 else name[:58] + "…" for name in drawn]
+        names = [wrapped(name, LINE_LETTERS - 7) for name in drawn]
+        columns = max(1, min(4, LINE_LETTERS // (max(map(len, drawn)) + 7)))
+        lines = math.ceil(sum(name.count("\n") + 1 for name in names) / columns)
+        figure.set_figheight(figure.get_figheight() + 0.18 * lines)
         figure.legend(drawn.values(), names, loc="outside lower center", ncols=columns)
 
 
+def wrapped(text: str, letters: int) -> str:
+    """In up to three lines. Its own line breaks stay."""
+    options: Any = {"max_lines": 3, "placeholder": "…", "break_on_hyphens": False}
+    return "\n".join(textwrap.fill(line, letters, **options) for line in text.split("\n"))
+
+
+def height_of(names: Collection[str]) -> float:
+    """The inches that a row for each of these takes."""
+    lines = max(wrapped(name, NAME_LETTERS).count("\n") + 1 for name in names)
+    return (0.06 + 0.14 * lines) * len(names)
+
+
 def name_rows(axes: Any, names: Sequence[str]) -> None:
-    axes.set_yticks(
-        range(len(names)), [name if len(name) < 28 else name[:26] + "…" for name in names]
-    )
+    axes.set_yticks(range(len(names)), [wrapped(name, NAME_LETTERS) for name in names])
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
+
+
+def name_columns(axes: Any, names: Sequence[str]) -> None:
+    is_crowded = len(names) * (max(map(len, names)) + 1) > LINE_LETTERS - 14
+    slanted = {"rotation": 30, "ha": "right"} if is_crowded else {}
+    axes.set_xticks(range(len(names)), [wrapped(name, NAME_LETTERS) for name in names], **slanted)
+
+
+def label_below(axes: Any, text: str) -> None:
+    """It ends at the right, so it can reach under the rows' names."""
+    axes.set_xlabel(wrapped(text, LINE_LETTERS - 8), loc="right")
 
 
 def changes(comparisons: Sequence[Comparison], what: str) -> "Figure":
@@ -76,7 +103,8 @@ def changes(comparisons: Sequence[Comparison], what: str) -> "Figure":
         (c for c in comparisons if c.change is not None), lambda c: describe_point(c.params)
     )
     # A panel's title and ticks need their room however few rows it has.
-    figure, all_axes = panels(list(points), [0.17 * len(rows) + 0.5 for rows in points.values()])
+    heights = [height_of([c.variant for c in rows]) + 0.45 for rows in points.values()]
+    figure, all_axes = panels(list(points), heights)
     centres = [100 * (c.change or 0) for c in comparisons]
     ends = [100 * end for c in comparisons for end in (c.low, c.high) if end is not None]
     reach = max(10.0, *map(abs, centres))
@@ -97,11 +125,11 @@ def changes(comparisons: Sequence[Comparison], what: str) -> "Figure":
         name_rows(axes, [c.variant for c in rows])
         axes.set_xlim(left, right)
         axes.xaxis.set_major_formatter(lambda value, _: f"{value:+g}%" if value else "0")
-        axes.locator_params(axis="x", nbins=6)
+        axes.locator_params(axis="x", nbins=4)
         axes.grid(axis="x", color="#e5e7eb")
     first = comparisons[0]
     sense = f"\n{first.better} is better" if first.better else ""
-    all_axes[-1].set_xlabel(f"change in {what} against {first.baseline}{sense}")
+    label_below(all_axes[-1], f"change in {what} against {first.baseline}{sense}")
     return figure
 
 
@@ -109,7 +137,7 @@ def multiples(estimates: Sequence[Estimate], anchor: str) -> "Figure":
     """A group of bars for each point."""
     variants = grouped(estimates, lambda e: e.variant)
     points = list(grouped(estimates, lambda e: describe_point(e.params)))
-    figure, (axes,) = panels([""], [2.2], len(variants))
+    figure, (axes,) = panels([""], [2.2])
     width, bars = 0.8 / len(variants), {}
     for n, (variant, own) in enumerate(variants.items()):
         places = [points.index(describe_point(e.params)) - 0.4 + (n + 0.5) * width for e in own]
@@ -126,15 +154,15 @@ def multiples(estimates: Sequence[Estimate], anchor: str) -> "Figure":
             error_kw={"linewidth": 0.7},
         )
     axes.axhline(1, color="#111", linewidth=0.8)
-    axes.set_xticks(range(len(points)), points)
-    axes.set_ylabel(f"1 = {anchor}")
+    name_columns(axes, points)
+    axes.set_ylabel(wrapped(f"1 = {anchor}", 32))
     legend(figure, bars)
     return figure
 
 
 def beside_the_paper(claims: Sequence[tuple[str, float, Sequence[Evidence]]]) -> "Figure":
     """For each claim's name: the paper's change, and this run's at each point."""
-    figure, (axes,) = panels([""], [0.2 * len(claims) + 0.3], 2)
+    figure, (axes,) = panels([""], [height_of([name for name, _, _ in claims]) + 0.1])
     drawn = {}
     for place, (_, paper, evidence) in enumerate(claims):
         for number, one in enumerate(evidence):
@@ -152,6 +180,7 @@ def beside_the_paper(claims: Sequence[tuple[str, float, Sequence[Evidence]]]) ->
     name_rows(axes, [name for name, _, _ in claims])
     axes.axvline(0, color="#111", linewidth=0.8)
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:+g}%" if value else "0")
+    axes.locator_params(axis="x", nbins=4)
     axes.grid(axis="x", color="#e5e7eb")
     legend(figure, drawn)
     return figure
@@ -159,7 +188,7 @@ def beside_the_paper(claims: Sequence[tuple[str, float, Sequence[Evidence]]]) ->
 
 def distributions(points: Mapping[str, Mapping[str, Histogram]]) -> "Figure":
     """For each latency, the share of operations that took longer, which shows the tail."""
-    figure, all_axes = panels(list(points), [1.9] * len(points), max(map(len, points.values())))
+    figure, all_axes = panels(list(points), [1.7] * len(points))
     lines = {}
     for axes, variants in zip(all_axes, points.values(), strict=True):
         for n, (variant, histogram) in enumerate(variants.items()):
@@ -181,7 +210,9 @@ def distributions(points: Mapping[str, Mapping[str, Histogram]]) -> "Figure":
         low, high = axes.get_xlim()
         if high / low < 100:
             ticks = (step * 10.0**power for power in range(-9, 3) for step in (1, 2, 5))
-            axes.set_xticks([tick for tick in ticks if low <= tick <= high])
+            axes.set_xticks(
+                [tick for tick in ticks if low <= tick <= high][:: 1 + (high > 30 * low)]
+            )
         axes.minorticks_off()
         axes.grid(color="#e5e7eb")
         axes.set_ylabel("took this long or longer")
@@ -191,7 +222,7 @@ def distributions(points: Mapping[str, Mapping[str, Histogram]]) -> "Figure":
 
 def costs(points: Mapping[str, Mapping[str, Mapping[str, float]]], unit: str) -> "Figure":
     """Stacked bars, by point, variant and part."""
-    figure, all_axes = panels(list(points), [0.19 * len(rows) + 0.6 for rows in points.values()], 6)
+    figure, all_axes = panels(list(points), [height_of(rows) + 0.6 for rows in points.values()])
     bars = {}
     for axes, variants in zip(all_axes, points.values(), strict=True):
         divisor, shown = display_scale(
@@ -203,7 +234,7 @@ def costs(points: Mapping[str, Mapping[str, Mapping[str, float]]], unit: str) ->
                 bars[part] = axes.barh(place, value / divisor, 0.7, start, color=colour)
                 start += value / divisor
         name_rows(axes, list(variants))
-        axes.set_xlabel(f"host CPU, {shown}")
+        label_below(axes, f"host CPU, {shown}")
     legend(figure, bars)
     return figure
 
@@ -232,6 +263,6 @@ def render(draw: Callable[[], "Figure"], flags: Sequence[str], kind: str) -> byt
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = draw()
         if flags:
-            figure.suptitle(", ".join(flags), x=0.99, ha="right", fontsize=7, color="#9a4b00")
-        figure.savefig(output, format=kind, dpi=160, metadata=metadata)
+            figure.suptitle(", ".join(flags), x=0.99, ha="right", fontsize=8, color="#9a4b00")
+        figure.savefig(output, format=kind, dpi=216, metadata=metadata)
     return output.getvalue()

@@ -13,7 +13,7 @@ from vbench.api import (
     is_cost,
 )
 from vbench_plugins.reports import charts
-from vbench_plugins.reports.blocks import Block, Chart, Fold, Heading, Table
+from vbench_plugins.reports.blocks import Block, Chart, Fold, Heading, matrix
 from vbench_plugins.reports.findings import (
     MAX_PANELS,
     compared,
@@ -71,7 +71,7 @@ def _counters(run: Run, summary: Summary, shown: Container[str]) -> Iterator[Blo
         values = {e.variant: format_value(e.value, e.unit) for e in alike}
         rows.append([name, point, *(values.get(variant, "") for variant in variants)])
     if rows:
-        yield Fold("Counters", [Table(["", "", *variants], rows, range(2, 2 + len(variants)))])
+        yield Fold("Counters", matrix(["", "", *variants], rows, 2))
     lines = (
         (w, one)
         for w in run.windows

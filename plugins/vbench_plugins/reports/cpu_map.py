@@ -41,7 +41,7 @@ def draw(cpus: CpuMap) -> "Figure":
         y += depth + 2 * GAP
     width = max(16.0, *(x + 1 for x, _, _ in squares))
     shown = [use for use in palette if use in owners.values()][-MAX_LEGEND:]
-    height = y * (WIDTH - 0.8) / width + 0.45 + 0.22 * -(-len(shown) // 3)
+    height = y * (WIDTH - 0.8) / width + 0.45 + 0.22 * -(-len(shown) // 2)
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
     axes = figure.subplots()
     xs, ys, numbers = zip(*squares, strict=True)
@@ -51,5 +51,5 @@ def draw(cpus: CpuMap) -> "Figure":
     axes.set_yticks(list(labels), list(labels.values()))
     axes.tick_params(length=0)
     patches = [Patch(color=palette[use]) for use in shown]
-    figure.legend(patches, shown, loc="outside lower center", ncols=3)
+    figure.legend(patches, shown, loc="outside lower center", ncols=2)
     return figure

@@ -1,6 +1,5 @@
 """The sections of a report that say what was found."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,7 +24,17 @@ from vbench.api import (
     result_rows,
 )
 from vbench_plugins.reports import charts, figures, wording
-from vbench_plugins.reports.blocks import Block, Chart, Fold, Heading, Items, Table, TableCell, Text
+from vbench_plugins.reports.blocks import (
+    Block,
+    Chart,
+    Fold,
+    Heading,
+    Items,
+    Table,
+    TableCell,
+    Text,
+    matrix,
+)
 from vbench_plugins.reports.wording import TONES, in_words, quantity
 
 # Beyond this many panels or rows, a chart says less than its table.
@@ -46,28 +55,6 @@ def verdict(comparison: Comparison) -> TableCell:
     if comparison.outliers:
         text += f"\nleaves out {comparison.left_out}"
     return TableCell(text, TONES.get(comparison.verdict, "plain"))
-
-
-def answer(run: Run, summary: Summary) -> Iterator[Block]:
-    if not summary.estimates and not run.info.search:
-        yield Text("This run has no valid measurement.")
-    headings = {e.title: in_words(e, summary) for e in summary.estimates}
-    for one in summary.answers:
-        name, comma, rest = one.title.partition(", against ")
-        yield Heading(headings.get(name, wording.capitalised(name)) + comma + rest)
-        yield Items(one.lines)
-    if any(map(_can_be_settled, summary.comparisons)) and run.info.can_be_extended:
-        yield Text("To add iterations to this run: vbench resume DIR --iterations N")
-    tally = Counter(claim.verdict for claim in summary.claims)
-    remarks = []
-    if tally:
-        remarks.append("Claims: " + ", ".join(f"{n} {word}" for word, n in tally.items()) + ".")
-    if invalid := sum(not window.valid for window in run.windows):
-        outcome = "" if run.lost_windows() or run.info.seeks_capacity else ", and were repeated"
-        remarks.append(f"{invalid} of {len(run.windows)} windows were invalid{outcome}.")
-    if run.info.status not in ("done", "imported"):
-        remarks.append(f"The run's status is {run.info.status}. {run.info.error}")
-    yield from map(Text, [*run.software(), *remarks, *run.info.notes])
 
 
 def _claim_text(claim: ClaimResult) -> str:
@@ -132,9 +119,9 @@ def claims(run: Run, summary: Summary) -> Iterator[Block]:
 
 def _against(comparison: Comparison | None, is_baseline: bool = False) -> list[str | TableCell]:
     if comparison is None:
-        return ["", "", "baseline" if is_baseline else ""]
+        return ["baseline" if is_baseline else "", "", ""]
     change = "" if comparison.change is None else format_change(comparison.change)
-    return [change, format_interval(comparison.low, comparison.high), verdict(comparison)]
+    return [verdict(comparison), change, format_interval(comparison.low, comparison.high)]
 
 
 def comparison_table(
@@ -147,13 +134,13 @@ def comparison_table(
     others = {(e.metric, e.variant, describe_point(e.params)): e for e in beside}
     rows: list[list[str | TableCell]] = []
     for row in result_rows(estimates, comparisons, baseline):
-        change = _against(row.comparison, row.is_baseline)
+        said, *change = _against(row.comparison, row.is_baseline)
         point = describe_point(row.params)
         found = (others.get((metric, row.variant, point)) for metric in BESIDE)
         more = [format_value(e.value, e.unit) if e else "" for e in found]
-        rows.append([point, row.variant, row.figure, *change, *more, str(row.n)])
-    header = ["", "variant", "value", "change", "95% interval", "verdict", *BESIDE.values(), "n"]
-    return Table(header, rows, (2, 3, 4, 6, 7, 8))
+        rows.append([point, row.variant, said, row.figure, *change, *more, str(row.n)])
+    header = ["", "variant", "verdict", "value", "change", "95% interval", *BESIDE.values(), "n"]
+    return Table(header, rows, range(3, len(header)), has_headings=True)
 
 
 def compared(summary: Summary) -> dict[str, tuple[list[Estimate], list[Comparison]]]:
@@ -189,10 +176,11 @@ def results(run: Run, summary: Summary) -> Iterator[Block]:
         yield comparison_table(estimates, changes, summary.baseline, beside)
         if name in steps:
             rows: list[list[str | TableCell]] = [
-                [describe_point(c.params), c.variant, c.baseline, *_against(c)] for c in steps[name]
+                [describe_point(c.params), c.variant, *_against(c), c.baseline] for c in steps[name]
             ]
             yield Heading("Each rung against the one before")
-            yield Table(["", "rung", "before", "change", "95% interval", "verdict"], rows, (3, 4))
+            header = ["", "rung", "verdict", "change", "95% interval", "against"]
+            yield Table(header, rows, (3, 4), has_headings=True)
     if folded:
         yield Fold("The other metrics", folded)
 
@@ -224,7 +212,7 @@ def _multiples(normalisation: Normalisation, summary: Summary) -> Iterator[Block
             rows.append([point, *(cells.get(variant, "") for variant in variants)])
         yield Heading(heading)
         yield Chart(f"{heading} normalised", partial(charts.multiples, estimates, name))
-        yield Table(["", *variants], rows, range(1, 1 + len(variants)))
+        yield from matrix(["", *variants], rows, 1)
 
 
 def guests(run: Run, summary: Summary) -> Iterator[Block]:
@@ -249,9 +237,9 @@ def guests(run: Run, summary: Summary) -> Iterator[Block]:
                     for v, x in values.items()
                 }
                 rows.append([statistic, point, *(cells.get(variant, "") for variant in variants)])
-        table = Table(["", "", *variants], rows, range(2, 2 + len(variants)))
+        tables = matrix(["", "", *variants], rows, 2)
         is_headline = first.metric == summary.headlines[first.workload]
-        blocks: list[Block] = [Heading(name), table] if is_headline else [Fold(name, [table])]
+        blocks: list[Block] = [Heading(name), *tables] if is_headline else [Fold(name, tables)]
         yield from blocks
     leaders = [
         [

@@ -5,7 +5,17 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from vbench.api import Estimate, display_scale, format_value, grouped, parse_size
-from vbench_plugins.reports.charts import PALETTE, TONE_COLOURS, legend, name_rows, panels
+from vbench_plugins.reports.charts import (
+    PALETTE,
+    TONE_COLOURS,
+    height_of,
+    label_below,
+    legend,
+    name_columns,
+    name_rows,
+    panels,
+    wrapped,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -66,7 +76,7 @@ def bars(
     leaders: Collection[int] = (),
 ) -> "Figure":
     """A bar for each variant."""
-    figure, (axes,) = panels([""], [0.2 * len(estimates) + 0.2 + 0.15 * len(marks)])
+    figure, (axes,) = panels([""], [height_of([e.variant for e in estimates]) + 0.15])
     divisor, label = _scale(estimates, what)
     colours = [TONE_COLOURS["plain" if e.variant == baseline else "good"] for e in estimates]
     drawn = axes.barh(
@@ -81,7 +91,9 @@ def bars(
     axes.bar_label(drawn, texts, padding=3, fontsize=8)
     name_rows(axes, [e.variant for e in estimates])
     left, right = _limits(estimates, marks, divisor)
-    axes.set(xlabel=label, xlim=(left, right * 1.12))
+    axes.set_xlim(left, right * 1.25)
+    axes.locator_params(axis="x", nbins=4)
+    label_below(axes, label)
     legend(figure, {text: axes.axvline(value / divisor, **PAPER) for text, value in marks.items()})
     return figure
 
@@ -97,7 +109,7 @@ def against_axis(
     """Curves or groups of bars. `leaders` has the `id` of each estimate that leads at its point."""
     everything = [e for own in by_panel.values() for e in own]
     variants = list(dict.fromkeys(e.variant for e in everything))
-    figure, all_axes = panels(list(by_panel), [2.0] * len(by_panel), len(variants) + 2 * len(marks))
+    figure, all_axes = panels(list(by_panel), [1.9] * len(by_panel))
     divisor, label = _scale(everything, what)
     drawn = {}
     for axes, estimates in zip(all_axes, by_panel.values(), strict=True):
@@ -124,12 +136,9 @@ def against_axis(
             stars = ["★" if id(e) in leaders else "" for e in own]
             axes.bar_label(drawn[variant], stars, fontsize=8)
         drawn |= {text: axes.axhline(value / divisor, **PAPER) for text, value in marks.items()}
-        is_crowded = sum(map(len, labels)) > 55
-        axes.set_xticks(
-            range(len(labels)), labels, **({"rotation": 30, "ha": "right"} if is_crowded else {})
-        )
+        name_columns(axes, labels)
         axes.set_ylim(_limits(estimates, marks, divisor))
-        axes.set_ylabel(label.replace(", ", "\n"))
+        axes.set_ylabel(wrapped(label.replace(", ", "\n"), 30))
         axes.grid(axis="y", color="#e5e7eb")
     has_stars = not is_scale(labels) and any(id(e) in leaders for e in everything)
     all_axes[-1].set_xlabel(f"{axis} (★ has the best figure)" if has_stars else axis)
@@ -140,7 +149,7 @@ def against_axis(
 def load_curves(pairs: Sequence[tuple[Estimate, Estimate]], axis: str) -> "Figure":
     """Each pair is the IOPS and the latency at one queue depth."""
     variants = grouped(pairs, lambda pair: pair[0].variant)
-    figure, (axes,) = panels([""], [2.2], len(variants))
+    figure, (axes,) = panels([""], [2.0])
     divisor, label = _scale([latency for _, latency in pairs], "mean latency")
     drawn = {}
     for number, (variant, own) in enumerate(variants.items()):
@@ -157,6 +166,7 @@ def load_curves(pairs: Sequence[tuple[Estimate, Estimate]], axis: str) -> "Figur
     axes.set_xlim(_limits([iops for iops, _ in pairs], {}, 1))
     axes.set_ylim(_limits([latency for _, latency in pairs], {}, divisor))
     axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.locator_params(axis="x", nbins=4)
     axes.set(xlabel=f"IOPS, at each {axis}", ylabel=label.replace(", ", "\n"))
     axes.grid(color="#e5e7eb")
     legend(figure, drawn)
@@ -167,8 +177,9 @@ def waterfall(
     ladders: Mapping[str, Sequence[Estimate]], tones: Mapping[int, str], what: str
 ) -> "Figure":
     """From the first rung's level, by each step, to the last. `tones` is by an estimate's `id`."""
-    figure, all_axes = panels(list(ladders), [0.19 * len(own) + 0.6 for own in ladders.values()])
-    for axes, (title, rungs) in zip(all_axes, ladders.items(), strict=True):
+    heights = [height_of([rung.variant for rung in own]) + 0.8 for own in ladders.values()]
+    figure, all_axes = panels(list(ladders), heights)
+    for axes, rungs in zip(all_axes, ladders.values(), strict=True):
         divisor, label = _scale(rungs, what)
         starts = [0.0, *(rung.value for rung in rungs[:-1]), 0.0]
         ends = [*rungs, rungs[-1]]
@@ -194,6 +205,7 @@ def waterfall(
             beside = axes.get_yaxis_transform()
             axes.text(1.01, row, text, transform=beside, va="center", fontsize=8)
         name_rows(axes, [*(rung.variant for rung in rungs), "in the end"])
-        axes.set(xlim=_limits(rungs, {}, divisor), xlabel=label)
-        axes.set_title(title)
+        axes.set_xlim(_limits(rungs, {}, divisor))
+        axes.locator_params(axis="x", nbins=4)
+        label_below(axes, label)
     return figure

@@ -14,7 +14,18 @@ from vbench.api import (
     format_interval,
     grouped,
 )
-from vbench_plugins.reports import actions, capacity, cost, cpu_map, findings, gate, reasons
+from vbench_plugins.reports import (
+    actions,
+    answer,
+    capacity,
+    cost,
+    cpu_map,
+    findings,
+    gate,
+    reasons,
+    reproduction,
+    tested,
+)
 from vbench_plugins.reports.blocks import (
     Block,
     Chart,
@@ -33,7 +44,10 @@ def outline(run: Run, summary: Summary) -> list[Section]:
     writers: dict[str, Callable[[Run, Summary], Iterator[Block]]] = {
         "Summary": _summary,
         "The gate": lambda run, summary: gate.blocks(summary.gate),
-        "The answer": findings.answer,
+        "The reproduction": reproduction.findings,
+        "What differs from the original": reproduction.differences,
+        "This run's own answer" if run.original else "The answer": answer.answer,
+        "What was tested": tested.tested,
         "The search": _search,
         "Capacity": capacity.capacity,
         actions.title(run): actions.actions,
@@ -116,8 +130,9 @@ def _variants(run: Run, summary: Summary) -> Iterator[Block]:
     for variant in run.info.variants:
         lines = variant.details(run.info.variants)
         changes = f"Not run: {variant.skipped}" if variant.skipped else "\n".join(lines)
-        rows.append([variant.name, variant.description, variant.parent or "", changes])
-    yield Table(["variant", "", "from", "changes"], rows)
+        name = f"{variant.name}, from {variant.parent}" if variant.parent else variant.name
+        rows.append([name, variant.description, changes])
+    yield Table(["variant", "", "changes"], rows, has_headings=True)
     last = {window.variant: window for window in run.windows if window.valid}
     proofs = Counter(
         (variant.name, s["name"], s["original"] or "", s["observed"])
@@ -130,6 +145,7 @@ def _variants(run: Run, summary: Summary) -> Iterator[Block]:
             ["variant", "setting", "was", "read back as", "machines"],
             [[*k, str(n)] for k, n in proofs.items()],
             (4,),
+            has_headings=True,
         )
         yield Fold("Settings, as read back after a window", [table])
 
@@ -176,6 +192,8 @@ def _environment(run: Run, summary: Summary) -> Iterator[Block]:
         yield Fold(
             f"Image {label}: {image['digest']}, built {image['built'][:10]}", [Text(packages)]
         )
+    if plugins := [[one.kind, one.name, one.release] for one in run.info.plugins]:
+        yield Fold("Plugins", [Table(["kind", "name", "package"], plugins)])
 
 
 def _method(run: Run, summary: Summary) -> Iterator[Block]:
@@ -188,5 +206,8 @@ def _method(run: Run, summary: Summary) -> Iterator[Block]:
             f" and overlapped for at least {overlap:.1%} of it."
         )
     if run.info.command:
-        yield Text(f"To repeat this run, with vbench {run.info.versions['vbench']}:")
+        yield Text(f"It was made with vbench {run.info.versions['vbench']}, by this command:")
         yield Code(run.info.command)
+    if run.info.setup and "only" in run.info.request:
+        yield Text("To check it on your own hosts, run this in the run's directory:")
+        yield Code("vbench reproduce .")

@@ -27,7 +27,7 @@ MOST_OPEN = 6
 # A frame with a smaller share of the samples would be under a few pixels wide.
 LEAST_SHARE, MOST_DEPTH = 0.004, 24
 # How many letters fit across a whole flame graph.
-LETTERS = 105
+LETTERS = 74
 
 
 def moved_with(run: Run, summary: Summary) -> Iterator[Block]:
@@ -112,9 +112,7 @@ def flame_graph(stacks: Stacks, baseline: Stacks) -> "Figure":
         boxes.append((len(frame), width, start, shades((1 + growth) / 2)))
         if (room := int(width * LETTERS) - 1) > 2:
             name = frame[-1] if len(frame[-1]) <= room else frame[-1][: room - 1] + "…"
-            axes.text(
-                start + 0.003, len(frame), name, va="center", fontsize=5.5, family="monospace"
-            )
+            axes.text(start + 0.003, len(frame), name, va="center", fontsize=6, family="monospace")
     if boxes:
         rows, widths, starts, colours = zip(*boxes, strict=True)
         axes.barh(rows, widths, 1, starts, color=colours, edgecolor="white", linewidth=0.4)

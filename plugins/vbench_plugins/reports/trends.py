@@ -63,16 +63,16 @@ def _steps(history: History) -> Iterator[Block]:
             [
                 _name(one),
                 one.variant,
-                f"{format_value(one.before, one.unit)} to {format_value(one.after, one.unit)}",
+                TableCell(one.verdict, TONES.get(one.verdict, "plain")),
+                format_value(one.before, one.unit),
+                format_value(one.after, one.unit),
                 "" if one.change is None else format_change(one.change),
                 format_interval(one.low, one.high),
-                TableCell(one.verdict, TONES.get(one.verdict, "plain")),
             ]
             for one in changes
         ]
-        yield Table(
-            ["metric", "variant", "level", "change", "95% interval", "verdict"], rows, (2, 3, 4)
-        )
+        header = ["metric", "variant", "verdict", "before", "after", "change", "95% interval"]
+        yield Table(header, rows, (3, 4, 5, 6), has_headings=True)
         if changes[0].environment:
             yield Table(["what changed then", "before", "after"], changes[0].environment)
         else:
@@ -101,7 +101,7 @@ def _charts(history: History) -> Iterator[Block]:
 
 
 def _draw(history: History, trends: Sequence[Trend], steps: Sequence[StepChange]) -> "Figure":
-    figure, (axes,) = panels([""], [1.6], len(trends))
+    figure, (axes,) = panels([""], [1.6])
     divisor, unit = display_scale(
         max(abs(v) for t in trends for v in t.values.values()), trends[0].unit
     )
@@ -119,7 +119,7 @@ def _draw(history: History, trends: Sequence[Trend], steps: Sequence[StepChange]
         colour = TONE_COLOURS[TONES.get(step.verdict, "plain")]
         axes.axvline(step.place - 0.5, color=colour, linewidth=0.8, linestyle="--")
     last = len(history.runs) - 1
-    ticks = sorted({round(last * share / 4) for share in range(5)})
+    ticks = sorted({round(last * share / 3) for share in range(4)})
     axes.set_xticks(ticks, [history.runs[n].date[:10] or f"run {n + 1}" for n in ticks])
     better = f"\n{trends[0].better} is better" if trends[0].better else ""
     axes.set_ylabel(unit + better)

@@ -1,9 +1,14 @@
 """Results in words."""
 
+import re
+from collections.abc import Iterator
+
 from vbench.api import (
     AGGREGATE,
     ClaimResult,
     Evidence,
+    Run,
+    RunInfo,
     Series,
     Summary,
     describe_point,
@@ -12,6 +17,9 @@ from vbench.api import (
 )
 
 TONES = {"better": "good", "reproduced": "good", "worse": "bad", "contradicted": "bad"}
+ANSWER_COLUMNS = ["", "variant", "verdict", "change", "95% interval", "CPU cost"]
+# A key or a command, as vbench's own sentences quote one.
+QUOTED = re.compile(r"`([^`\n]+)`")
 # In each, `{}` is where the tool's case goes, such as "read".
 METRICS = {
     "iops": "{} IOPS",
@@ -41,6 +49,27 @@ METRICS = {
     "host_switches": "context switches",
     "pinned_interrupts": "interrupts on the pinned CPUs",
 }
+
+
+def tone(verdict: str) -> str:
+    """Also of a verdict on several points, such as "better at 5, the same at 2"."""
+    tones = {TONES[word] for word in verdict.split() if word in TONES}
+    return tones.pop() if len(tones) == 1 else "plain"
+
+
+def own_tunings(info: RunInfo) -> Iterator[str]:
+    """Every change is from the baseline, so a reader must know if that was tuned."""
+    if info.setup and info.setup.tunings and info.setup.baseline == info.baseline:
+        names = ", ".join(info.setup.tunings)
+        yield f"The baseline, {info.baseline}, is itself tuned, with {names}."
+
+
+def has_backquotes(run: Run) -> bool:
+    """Whether any name of the user's has one. All backquotes must then stay as they are."""
+    names = {text for s in run.samples for text in (s.variant, s.workload, s.case, s.metric)}
+    names |= {variant.name for variant in run.info.variants}
+    names |= {text for axis, labels in run.info.axes.items() for text in (axis, *labels)}
+    return any("`" in name for name in names)
 
 
 def quantity(series: Series) -> str:

@@ -95,7 +95,7 @@ QUIET, WOBBLY = [100.1, 100.3, 99.8, 100.2, 99.9], [101.2, 98.1, 102.3, 99.4, 10
 def test_iterations_are_offered_unless_they_would_take_too_long():
     said, offer = advice_for(QUIET, WOBBLY)
     (number,) = re.findall(r"--iterations (\d+)` takes about .*, and should settle 1 of", offer)
-    assert f"With {number} iterations in all, that should be settled." in said
+    assert f"With {number} iterations in all, what is too noisy should be settled." in said
     said, offer = advice_for(QUIET, WOBBLY, seconds=3600)
     assert not offer and "The noise is mostly that of b, which varies by 2%." in said
     assert "lengthen `run.measure`" in said
@@ -145,13 +145,15 @@ def test_the_answer_names_the_best_with_its_figures_and_cost():
     summary = summarise(run)
     (answer,) = summary.answers
     assert answer.title == "w latency, against a"
-    assert answer.lines[0] == (
-        "The best is b, with 60 µs where a has 100 µs. It is not clearly ahead of c."
-        " It costs 30 µs/op of host CPU, against 20 µs/op."
+    assert answer.lines == [
+        "The best is b, with 60 µs where a has 100 µs.",
+        "b is not clearly ahead of c.",
+    ]
+    b, c, d = answer.rows
+    assert (b.variant, b.verdict, b.change, b.cost) == ("b", "better", "-40.0%", "+50.0%")
+    assert (c.cost, d.cost) == ("+5.0%", "the same") and d.verdict.startswith(
+        "the same, within ±0."
     )
-    assert answer.lines[1].startswith("b is better: -40.0% (60 µs against 100 µs; 95% interval")
-    assert answer.lines[1].endswith("Host CPU for the same work: +50.0%.")
-    assert answer.lines[3].startswith("d is the same, within ±0.")
     assert "The best is b, with 60 µs" in Terminal().closing_text(run, summary)
     assert "The best is b, with 60 µs" in Markdown().render(run, summary)["report.md"].decode()
 
@@ -161,11 +163,50 @@ def test_no_best_is_named_among_identical_variants():
         run_of([s for v in "ab" for p in range(40) for s in noisy(v, 1, 0.02, p=str(p))])
     )
     assert all(best.tied for best in summary.best)
-    assert (
-        summary.answers[0]
-        .lines[0]
-        .startswith("No variant has been shown to be better than a at all 40")
-    )
+    (answer,) = summary.answers
+    assert answer.lines[0] == "No variant has been shown to be better than a."
+    assert [row.point for row in answer.rows] == ["the mean of 40 points"]
+
+
+def at_points(levels, sizes):
+    """Each variant's level, times that of each block size."""
+    return [
+        sample
+        for variant, level in levels.items()
+        for bs, size in sizes.items()
+        for sample in noisy(variant, level * size * 1e-6, 0.0001, bs=bs)
+    ]
+
+
+def test_figures_of_different_points_never_look_like_an_interval():
+    sizes = {"4k": 100, "128k": 300}
+    (answer,) = summarise(run_of(at_points({"a": 1, "b": 0.5}, sizes))).answers
+    assert answer.lines == [
+        "The best at both points is b, with 50 µs at bs=4k and 150 µs at bs=128k"
+        " where a has 100 µs and 300 µs."
+    ]
+    assert [(row.point, row.change) for row in answer.rows] == [
+        ("bs=4k", "-50.0%"),
+        ("bs=128k", "-50.0%"),
+    ]
+
+
+def test_the_table_stays_small():
+    levels = {f"v{n}": 1 - n / 100 for n in range(30)}
+    (answer,) = summarise(run_of(at_points(levels, {"a": 1, "b": 2, "c": 3}))).answers
+    assert answer.lines[0].startswith("The best at all 3 points is v29, with for example ")
+    assert [row.variant for row in answer.rows] == [f"v{n}" for n in range(29, 17, -1)]
+    assert (answer.rows[0].verdict, answer.rows[0].change) == ("better at each", "-29.0%")
+    assert "The table has the leading 12 of 29 variants. The results have all." in answer.lines
+
+
+def test_a_variant_that_wins_at_one_point_and_loses_at_others_says_both():
+    sizes = {str(n): 100 for n in range(13)}
+    samples = at_points({"a": 1}, sizes)
+    samples += at_points({"b": 1}, {bs: 50 if bs == "0" else 110 for bs in sizes})
+    (answer,) = summarise(run_of(samples)).answers
+    assert answer.rows[0].verdict == "better at 1, worse at 12"
+    assert answer.lines[0].endswith("; elsewhere, no variant is better than a.")
 
 
 def test_a_row_shows_the_figures_that_its_change_comes_from(tmp_path):

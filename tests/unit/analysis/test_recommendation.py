@@ -34,7 +34,7 @@ def advice(*arguments, **options):
 
 def test_the_greatest_gain_with_no_loss_is_recommended():
     said = advice({"base": (10, 10), "even": (8, 8), "slight": (9, 9), "uneven": (2, 12)})
-    assert said.startswith("w: use even. Its latency is better than that of base (-")
+    assert said.startswith("w: use even. Its latency is better than that of base (from -")
 
 
 def test_a_rival_that_is_as_good_is_named():

@@ -64,7 +64,7 @@ def test_the_baseline_has_the_vm_s_shape(tmp_path):
         True,
         4,
     )
-    assert "# - the host's device 0000:3b:00.1" in text and "for pc-q35-8.2" in text
+    assert "left_out = [\n    \"the host's device 0000:3b:00.1" in text and "for pc-q35-8.2" in text
     assert [variant.name for variant in made.variants] == [BASELINE] and domains(made)
 
 
@@ -125,7 +125,7 @@ def test_every_configuration_of_the_corpus_becomes_a_scenario_that_plans(corpus,
 def test_init_prints_only_the_scenario(corpus, tmp_path):
     caps = write(tmp_path, HOSTS["xeon"], "caps.xml")
     done = vbench("init", "--from", corpus / "proxmox-conf/aio.conf", "--host-topology", caps)
-    assert done.stderr == "" and "# - scsi0 has the bus sata, for lsi." in done.stdout
+    assert done.stderr == "" and "scsi0 has the bus sata, for lsi." in done.stdout
     vbench("plan", write(tmp_path, done.stdout), "--host-topology", caps)
 
 

@@ -60,7 +60,7 @@ def test_the_copy_s_cores_lie_as_the_vm_s_do(tmp_path):
     guest = baseline_of(made)
     assert [guest.pins[f"vcpu:{n}"] for n in range(4)] == [(6,), (54,), (7,), (55,)]
     assert (guest.pins["emulator"], guest.pins["iothread"]) == ((5, 53), (8,))
-    assert guest.ram.bound_to == (0,) and "# - It has the cores of CPU 5-8,53-56" in text
+    assert guest.ram.bound_to == (0,) and "It has the cores of CPU 5-8,53-56" in text
 
 
 def test_a_vm_that_is_stopped_lends_its_own_cores(tmp_path):

@@ -83,8 +83,9 @@ def test_another_s_run_reads_no_file_beside_the_scenario_that_it_names(tmp_path,
     write(tmp_path, "a key", "id_rsa")
     out = interrupted(tmp_path, SCENARIO + '[images.guest]\nfiles = { "/key" = "id_rsa" }\n')
     receive(monkeypatch, tmp_path)
+    (out / "files/id_rsa").unlink()
     with simulated_hosts():
-        with pytest.raises(InputError, match="id_rsa, and it is not one that you began"):
+        with pytest.raises(InputError, match="id_rsa, which it has no copy of, and may not read"):
             campaign.resume(out)
         assert campaign.resume(out, allow_paths=tmp_path).is_whole
 

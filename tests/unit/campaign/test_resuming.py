@@ -124,12 +124,15 @@ def test_another_build_serves_only_with_the_same_kernel_and_tools(
         assert len(windows(out)) == 1
 
 
-def test_a_changed_file_of_the_user_s_image_is_refused(tmp_path):
+def test_it_goes_on_with_its_own_copy_of_a_file_and_refuses_a_changed_copy(tmp_path):
     write(tmp_path, "one", "tool")
     out = interrupted(tmp_path, THRICE + '[images.guest]\nfiles = { "/opt/tool" = "tool" }\n')
-    write(tmp_path, "two", "tool")
+    write(out, "two", "files/tool")
     with pytest.raises(InputError, match="a file of the image guest has changed"):
         resumed(out)
+    write(out, "one", "files/tool")
+    write(tmp_path, "three", "tool")
+    assert resumed(out)[0].is_whole
 
 
 def test_a_killed_run_is_reported_as_partial(tmp_path):

@@ -11,6 +11,7 @@ from vbench.campaign.description import describe_run
 from vbench.engine import runner
 from vbench.model.errors import RestoreError
 from vbench.results.directory import RunDirectory
+from vbench.scenario.site import Site
 from vbench.studies.iterations import IterationStudy
 
 SCENARIO = MINIMAL + "[run]\niterations = 2\n[variants.a]\n[variants.b]\ntune.iothread = {}\n"
@@ -37,7 +38,7 @@ def bench(tmp_path, monkeypatch):
         return SimpleNamespace(run=run)
 
     def run():
-        info = describe_run(made, 7, "vbench run", {}, {})
+        info = describe_run(made, 7, "vbench run", {}, {}, Site())
         scheduler = IterationStudy(made, 7)
         whole = runner.Runner(
             scheduler, testbed, builtin_plugins(), directory, info, state.listener

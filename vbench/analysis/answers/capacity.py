@@ -8,8 +8,8 @@ from vbench.analysis.table import Column
 from vbench.model.results.capacity import Capacity
 from vbench.model.results.run import Run, RunInfo
 from vbench.model.results.samples import AGGREGATE, Sample
-from vbench.model.results.summary import Answer
-from vbench.model.units import MAX_VALUE, counted
+from vbench.model.results.summary import Answer, AnswerRow
+from vbench.model.units import MAX_VALUE, counted, format_change
 
 METHOD = (
     "Each trial is a fresh boot at one value. The value rises until a limit breaks, and the gap is"
@@ -20,10 +20,38 @@ METHOD = (
 )
 
 
-def capacity_answers(found: Sequence[Capacity]) -> list[Answer]:
+def capacity_answers(found: Sequence[Capacity], baseline: str) -> list[Answer]:
     if not found:
         return []
-    return [Answer(f"capacity in {found[0].key}", [_sentences(one) for one in found])]
+    title, lines = f"capacity in {found[0].key}", [_sentences(one) for one in found]
+    first = next((one for one in found if one.variant == baseline), found[0])
+    others = [one for one in found if one is not first]
+    if not others:
+        return [Answer(title, lines)]
+    rows = [_against(one, first) for one in others]
+    better = [one for one, row in zip(others, rows, strict=True) if row.verdict == "better"]
+    theirs = "none" if first.value is None else f"{first.value:,}"
+    lead = f"No variant has been shown to bear more than {first.name}, which bears {theirs}."
+    if best := max(better, key=lambda one: one.value or 0, default=None):
+        lead = f"The best is {best.name}, which bears {best.value:,}"
+        lead += f" where {first.name} bears {theirs}."
+    return [Answer(title, [lead, *lines], rows)]
+
+
+def _against(one: Capacity, first: Capacity) -> AnswerRow:
+    change = capacity_change(one, first)
+    low, high = change.low or 0.0, change.high or 0.0
+    if low > 0 and first.limit:
+        verdict = "better"
+    elif high < 0 and one.limit:
+        verdict = "worse"
+    elif not (one.limit and first.limit):
+        verdict = "beyond the range to tell"
+    else:
+        verdict = "the same" if low == high else "too noisy to tell"
+    if not (one.confirmed and first.confirmed):
+        verdict = "not confirmed"
+    return AnswerRow(one.name, "", verdict, format_change(change.centre) if first.value else "", "")
 
 
 def _sentences(one: Capacity) -> str:

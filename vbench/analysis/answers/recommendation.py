@@ -25,7 +25,7 @@ def recommendation(summary: Summary, drawbacks: Drawbacks) -> Answer:
         else:
             advice = "nothing was compared."
         lines.append(f"{workload}: {advice}")
-    return Answer(TITLE, lines)
+    return Answer(TITLE, lines, is_recommendation=True)
 
 
 def _sentences(
@@ -64,14 +64,25 @@ def _mean_gain(own: Sequence[Comparison]) -> float:
 
 def _gain(own: Sequence[Comparison]) -> str:
     wins = [c for c in own if c.verdict == "better"]
-    changes = sorted((c.change for c in wins if c.change is not None), key=abs)
-    size = " to ".join(dict.fromkeys(map(format_change, [*changes[:1], *changes[-1:]])))
+    sized = sorted((c for c in wins if c.change is not None), key=gain)
+    size = format_change(sized[0].change or 0) if sized else ""
+    if sized[1:]:
+        # Each end is named, or the two would pass for an interval.
+        least, most = (
+            f"{format_change(c.change or 0)} {_place(c, own)}" for c in (sized[0], sized[-1])
+        )
+        size = f"from {least} to {most}"
     text = f"Its {wins[0].metric} is better than that of {wins[0].baseline}"
     if size:
         text += f" ({size})"
     if len(wins) < len(own):
         text += f" in {len(wins)} of {len(own)} comparisons, and is not shown to be worse in any"
     return f"{text}."
+
+
+def _place(c: Comparison, among: Sequence[Comparison]) -> str:
+    case = f"for {c.case or c.machine}" if any(other.title != c.title for other in among) else ""
+    return f"{case} at {describe_point(c.params)}".strip() if c.params else case
 
 
 def _tied_with(choice: str, workload: str, summary: Summary) -> list[str]:

@@ -1,29 +1,27 @@
 """A run's headline results in sentences, for the terminal and the reports alike."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from vbench.analysis.answers.drawbacks import Drawbacks
+from vbench.analysis.answers.drawbacks import Drawbacks, gain
+from vbench.analysis.answers.glance import MOST_ROWS, rows_of
 from vbench.analysis.table import PointKey, point_key
 from vbench.model.grouping import grouped
 from vbench.model.results.samples import AGGREGATE, is_cost
 from vbench.model.results.summary import (
-    NO_DIFFERENCE,
     TOO_FEW,
     WITHHELD,
     Answer,
+    AnswerRow,
     Best,
     Comparison,
     Failure,
     Summary,
 )
 from vbench.model.spec.window import describe_point
-from vbench.model.units import counted, format_change, format_interval, format_margin, format_value
+from vbench.model.units import counted, format_value
 
 # More points than this are counted, and not listed.
 MOST_LISTED = 3
-SAME = "the same"
-# For a workload, a variant and a point: its host CPU for a unit of work, against the baseline's.
-Costs = Mapping[tuple[str, str, PointKey], Comparison]
 
 
 def answers(
@@ -40,18 +38,26 @@ def answers(
     )
     levels = (e for e in summary.estimates if e.metric == summary.headlines[e.workload])
     found = []
+    # Each is said once.
+    remedies = {""}
     for title, estimates in grouped(levels, lambda e: e.title).items():
         first = estimates[0]
+        rows: Sequence[AnswerRow] = ()
         if own := compared.get(title):
             title += f", against {own[0].baseline}"
+            winners, rows = _winners(own), rows_of(own, costs)
             lines = [
-                *_best_lines(own, leaders, costs, drawbacks),
-                *_variant_lines(own, costs, drawbacks),
+                _sentence(own, winners, drawbacks),
+                *_rival_lines(winners, leaders),
+                *_drawback_lines(own, winners, drawbacks),
+                *_unlisted(own),
                 *_outlier_lines(own),
-                *dict.fromkeys(c.remedy for c in own if c.remedy),
+                *_open_lines(own),
+                *dict.fromkeys(c.remedy for c in own if c.remedy not in remedies),
                 *_baseline_line(own, drawbacks),
                 *_unpaired(own),
             ]
+            remedies.update(c.remedy for c in own)
         elif first.machine == AGGREGATE:
             lines = [
                 f"{e.variant} {describe_point(e.params)}".strip()
@@ -69,7 +75,7 @@ def answers(
         wanted = wanted_headlines.get(first.workload, first.metric)
         if wanted != first.metric:
             lines.append(f"The run has no {wanted}, which `report.headline` asks for.")
-        found.append(Answer(title, lines))
+        found.append(Answer(title, lines, rows))
     if summary.failures:
         found.append(Answer("the windows that failed", list(_failure_lines(summary.failures))))
     return found
@@ -94,78 +100,114 @@ def _outlier_lines(compared: Sequence[Comparison]) -> Iterator[str]:
         )
 
 
-def _best_lines(
+def _winners(compared: Sequence[Comparison]) -> dict[str, list[Comparison]]:
+    """By variant, where it gains most among those that are shown to be better than the baseline."""
+    better = grouped((c for c in compared if c.verdict == "better"), lambda c: point_key(c.params))
+    wins = (max(own, key=lambda c: abs(c.change or c.value)) for own in better.values())
+    return grouped(wins, lambda c: c.variant)
+
+
+def _sentence(
     compared: Sequence[Comparison],
-    leaders: Mapping[tuple[str, PointKey], Best],
-    costs: Costs,
+    winners: Mapping[str, Sequence[Comparison]],
+    drawbacks: Drawbacks,
+) -> str:
+    by_point = grouped(compared, lambda c: point_key(c.params))
+    if not winners:
+        return _no_winner(compared, len(by_point))
+    if len(winners) == 1:
+        ((variant, wins),) = winners.items()
+        text = f"The best{_where(wins, len(by_point))} is {variant}, with {_figures(wins)}"
+        if clause := _drawback(wins, drawbacks):
+            text += f", but it {clause}"
+    else:
+        places = (f"{name}{_where(wins, len(by_point))}" for name, wins in winners.items())
+        text = f"The best is {', and '.join(places)}"
+        if len(winners) > MOST_LISTED:
+            most = max(winners, key=lambda name: len(winners[name]))
+            where = _where(winners[most], len(by_point))
+            text = f"The best depends on the point, and is {most}{where}"
+    won = {point_key(c.params) for wins in winners.values() for c in wins}
+    if others := [c for point, own in by_point.items() if point not in won for c in own]:
+        text += f"; elsewhere, no variant {_is(others)} better than {others[0].baseline}"
+    return f"{text}."
+
+
+def _no_winner(compared: Sequence[Comparison], points: int) -> str:
+    first = compared[0]
+    if all(c.verdict in (TOO_FEW, WITHHELD) for c in compared):
+        cause = "There are too few iterations" if first.verdict == TOO_FEW else "Too much failed"
+        return f"{cause} to tell how any variant compares with {first.baseline}."
+    if not first.better:
+        differing = dict.fromkeys(c.variant for c in compared if c.significant)
+        verb = "differ" if len(differing) > 1 else "differs"
+        return f"{', '.join(differing) or 'No variant clearly'} {verb} from {first.baseline}."
+    level = f", which has {format_value(first.baseline_value, first.unit)}" if points == 1 else ""
+    return f"No variant {_is(compared)} better than {first.baseline}{level}."
+
+
+def _is(compared: Sequence[Comparison]) -> str:
+    is_settled = all(c.significant or c.same_within is not None for c in compared)
+    return "is" if is_settled else "has been shown to be"
+
+
+def _figures(wins: Sequence[Comparison]) -> str:
+    """Each figure stands with its own point, since a range of them would pass for an interval."""
+    example = ""
+    if len(wins) > 2:
+        example, shown = "for example ", [sorted(wins, key=gain)[len(wins) // 2]]
+    else:
+        shown = list(wins)
+    places = [f" at {describe_point(c.params)}" if wins[1:] else "" for c in shown]
+    own = (format_value(c.value, c.unit) + place for c, place in zip(shown, places, strict=True))
+    theirs = " and ".join(format_value(c.baseline_value, c.unit) for c in shown)
+    return f"{example}{' and '.join(own)} where {wins[0].baseline} has {theirs}"
+
+
+def _rival_lines(
+    winners: Mapping[str, Sequence[Comparison]], leaders: Mapping[tuple[str, PointKey], Best]
+) -> Iterator[str]:
+    for variant, wins in winners.items():
+        leading = (leaders.get((c.title, point_key(c.params))) for c in wins)
+        close = dict.fromkeys(name for one in leading if one for name in (one.variant, *one.tied))
+        if rivals := [name for name in close if name not in (variant, wins[0].baseline)]:
+            if len(rivals) > MOST_LISTED + 1:
+                rivals[MOST_LISTED:] = [f"and {len(rivals) - MOST_LISTED} others"]
+            yield f"{variant} is not clearly ahead of {', '.join(rivals)}."
+
+
+def _drawback_lines(
+    compared: Sequence[Comparison],
+    winners: Mapping[str, Sequence[Comparison]],
     drawbacks: Drawbacks,
 ) -> Iterator[str]:
-    """The best variant gains most, among those that are shown to be better than the baseline."""
-    by_point = grouped(compared, lambda c: point_key(c.params))
-    winners, unbeaten = [], []
-    for own in by_point.values():
-        if better := [c for c in own if c.verdict == "better"]:
-            winners.append(max(better, key=lambda c: abs(c.change or c.value)))
-        elif own[0].better and any(c.verdict not in (TOO_FEW, WITHHELD) for c in own):
-            unbeaten.append(own)
-    for variant, wins in grouped(winners, lambda c: c.variant).items():
-        first = wins[0]
-        line = (
-            f"The best{_where(wins, len(by_point))} is {variant}, with"
-            f" {_values(wins, lambda c: c.value)} where {first.baseline} has"
-            f" {_values(wins, lambda c: c.baseline_value)}."
-        )
-        line += _drawback(wins, drawbacks)
-        leading = (leaders.get((c.title, point_key(c.params))) for c in wins)
-        close = [name for best in leading if best for name in (best.variant, *best.tied)]
-        if rivals := [
-            name for name in dict.fromkeys(close) if name not in (variant, first.baseline)
-        ]:
-            line += f" It is not clearly ahead of {', '.join(rivals)}."
-        if spent := _costs_of(wins, costs):
-            line += (
-                f" It costs {_values(spent, lambda c: c.value)} of host CPU, against"
-                f" {_values(spent, lambda c: c.baseline_value)}."
-            )
-        yield line
-    if unbeaten:
-        firsts = [own[0] for own in unbeaten]
-        is_settled = all(c.significant or _kind(c) == SAME for own in unbeaten for c in own)
-        yield (
-            f"No variant {'is' if is_settled else 'has been shown to be'} better than"
-            f" {firsts[0].baseline}{_where(firsts, len(by_point))}, which has"
-            f" {_values(firsts, lambda c: c.baseline_value)}."
-        )
-
-
-def _variant_lines(
-    compared: Sequence[Comparison], costs: Costs, drawbacks: Drawbacks
-) -> Iterator[str]:
-    # Variants of which there is nothing more to say share a line.
-    undecided: dict[str, list[str]] = {}
-    for variant, own in grouped(compared, lambda c: c.variant).items():
-        for kind, alike in grouped(own, _kind).items():
-            where = _where(alike, len(own))
-            if kind in (TOO_FEW, WITHHELD):
-                name = variant if len(alike) == len(own) else variant + where
-                undecided.setdefault(kind, []).append(name)
-            elif kind == NO_DIFFERENCE:
-                yield f"{variant} is too noisy to tell{where}{_open_question(alike)}"
-            elif kind == SAME:
-                margin = format_margin(max(c.same_within or 0 for c in alike))
-                yield f"{variant} is the same{where}, within {margin}.{_cost(alike, costs)}"
-            else:
-                price = _drawback(alike, drawbacks) if kind == "better" else ""
-                yield f"{variant} is {kind}{where}: {_sizes(alike)}.{price}{_cost(alike, costs)}"
-    if TOO_FEW in undecided:
-        yield f"Too few iterations to tell: {', '.join(undecided[TOO_FEW])}."
-    if WITHHELD in undecided:
-        yield f"No verdict, because windows failed unequally: {', '.join(undecided[WITHHELD])}."
+    """For each variant that is called better, unless the first sentence has said it."""
+    said = {name: _drawback(wins, drawbacks) for name, wins in winners.items() if len(winners) == 1}
+    better = grouped((c for c in compared if c.verdict == "better"), lambda c: c.variant)
+    for variant, own in better.items():
+        if (clause := _drawback(own, drawbacks)) and clause != said.get(variant):
+            yield f"{variant} {clause}."
 
 
 def _drawback(alike: Sequence[Comparison], drawbacks: Drawbacks) -> str:
-    clause = drawbacks.clause(alike[0].variant, alike[0].workload, [c.params for c in alike])
-    return f" It {clause}." if clause else ""
+    return drawbacks.clause(alike[0].variant, alike[0].workload, [c.params for c in alike])
+
+
+def _unlisted(compared: Sequence[Comparison]) -> Iterator[str]:
+    if (count := len({c.variant for c in compared})) > MOST_ROWS:
+        yield f"The table has the leading {MOST_ROWS} of {count} variants. The results have all."
+
+
+def _open_lines(compared: Sequence[Comparison]) -> Iterator[str]:
+    """What keeps comparisons from a verdict."""
+    if withheld := dict.fromkeys(c.variant for c in compared if c.verdict == WITHHELD):
+        yield f"No verdict, because windows failed unequally: {', '.join(withheld)}."
+    if stuck := [c for c in compared if c.remedy]:
+        c = max(stuck, key=lambda c: abs(c.change or 0))
+        yield f"{c.variant}{_where([c], 0)} is too noisy to tell. {c.noise}"
+    if needed := [c.needed_iterations for c in compared if c.needed_iterations and not c.remedy]:
+        what = "the rest of what is too noisy" if stuck else "what is too noisy"
+        yield f"With {max(needed)} iterations in all, {what} should be settled."
 
 
 def _baseline_line(compared: Sequence[Comparison], drawbacks: Drawbacks) -> Iterator[str]:
@@ -188,10 +230,6 @@ def _unpaired(compared: Sequence[Comparison]) -> Iterator[str]:
         )
 
 
-def _kind(comparison: Comparison) -> str:
-    return comparison.verdict if comparison.same_within is None else SAME
-
-
 def _where(some: Sequence[Comparison], points: int) -> str:
     if not some[0].params:
         return ""
@@ -200,52 +238,3 @@ def _where(some: Sequence[Comparison], points: int) -> str:
     if len(some) <= MOST_LISTED:
         return " at " + " and ".join(describe_point(c.params) for c in some)
     return f" at {len(some)} of {points} points"
-
-
-def _range(numbers: Iterable[float], show: Callable[[float], str]) -> str:
-    ordered = sorted(numbers)
-    return " to ".join(dict.fromkeys((show(ordered[0]), show(ordered[-1]))))
-
-
-def _values(some: Sequence[Comparison], pick: Callable[[Comparison], float]) -> str:
-    return _range(map(pick, some), lambda value: format_value(value, some[0].unit))
-
-
-def _sizes(alike: Sequence[Comparison]) -> str:
-    """The one change, or the least and the greatest."""
-
-    def size(c: Comparison, remark: str) -> str:
-        figures = (
-            f"{format_value(c.value, c.unit)} against {format_value(c.baseline_value, c.unit)}"
-        )
-        if c.change is None:
-            return figures
-        return f"{format_change(c.change)} ({figures}{remark})"
-
-    ordered = sorted(alike, key=lambda c: abs(c.change or 0))
-    if len(ordered) == 1:
-        return size(
-            ordered[0], f"; 95% interval {format_interval(ordered[0].low, ordered[0].high)}"
-        )
-    least, most = (size(c, f" at {describe_point(c.params)}") for c in (ordered[0], ordered[-1]))
-    return f"from {least} to {most}"
-
-
-def _open_question(alike: Sequence[Comparison]) -> str:
-    ends = [end for c in alike for end in (c.low, c.high) if end is not None]
-    hidden = f": the change could be {_range(ends, format_change)}" if ends else ""
-    if stuck := [c for c in alike if c.remedy]:
-        return f"{hidden}. {max(stuck, key=lambda c: abs(c.change or 0)).noise}"
-    if needed := [c.needed_iterations for c in alike if c.needed_iterations]:
-        return f"{hidden}. With {max(needed)} iterations in all, that should be settled."
-    return f"{hidden}."
-
-
-def _costs_of(some: Sequence[Comparison], costs: Costs) -> list[Comparison]:
-    keys = ((c.workload, c.variant, point_key(c.params)) for c in some if not is_cost(c.unit))
-    return [costs[key] for key in keys if key in costs]
-
-
-def _cost(alike: Sequence[Comparison], costs: Costs) -> str:
-    changes = [c.change for c in _costs_of(alike, costs) if c.significant and c.change]
-    return f" Host CPU for the same work: {_range(changes, format_change)}." if changes else ""

@@ -2,13 +2,14 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from vbench.analysis.redaction import identifiers, scenarios
 from vbench.analysis.redaction.words import Words
 from vbench.model.results.capacity import FAILURE
+from vbench.model.results.experiment import Setup, WorkloadSetup
 from vbench.model.results.run import Run, RunInfo, VariantInfo, WindowRecord
 
 # A failure quotes whatever a tool printed.
@@ -54,10 +55,12 @@ class Redactor:
         return self._names[text]
 
     def run(self, run: Run) -> Run:
+        original = run.original and self.run(run.original)
         self.learn(run)
         profiles = {self.name(name): self._stacks(own) for name, own in run.profiles.items()}
         windows = list(map(self._window, run.windows))
-        return Run(self._info(run.info), windows, _mapped(run.samples, self.name), profiles)
+        samples = mapped(run.samples, self.name)
+        return Run(self._info(run.info), windows, samples, profiles, original)
 
     def _info(self, info: RunInfo) -> RunInfo:
         words, message = self._words, self._words.message
@@ -67,7 +70,7 @@ class Redactor:
         sets = [self.name(text.partition("=")[0].strip()) for text in info.request.get("sets", ())]
         capacity = [
             replace(
-                _mapped(one, self.name),
+                mapped(one, self.name),
                 reason=NO_REASON if one.limit == FAILURE else message(one.reason),
             )
             for one in info.capacity
@@ -84,14 +87,63 @@ class Redactor:
             variants=list(map(self._variant, info.variants)),
             scenario=scenarios.redacted_scenario(info, words, self.name),
             hosts={self.name(role): self._host(host) for role, host in info.hosts.items()},
-            images={self.name(n): _mapped(one, words.fact) for n, one in info.images.items()},
+            images={self.name(n): mapped(one, words.fact) for n, one in info.images.items()},
             versions=info.versions,
             notes=list(map(message, info.notes)),
-            unmet_needs={self.name(n): _mapped(v, message) for n, v in info.unmet_needs.items()},
+            unmet_needs={self.name(n): mapped(v, message) for n, v in info.unmet_needs.items()},
             shortcuts=[self._with(one, note=message(one.note)) for one in info.shortcuts],
-            cpu_maps=_mapped(info.cpu_maps, message),
-            search=_mapped(info.search, message),
+            cpu_maps=mapped(info.cpu_maps, message),
+            search=mapped(info.search, message),
             capacity=capacity,
+            setup=info.setup and self._setup(info.setup),
+            parameters={self.name(n): self._parameters(own) for n, own in info.parameters.items()},
+        )
+
+    def _parameters(self, parameters: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+        kept = {}
+        for key, values in parameters.items():
+            if self._words.is_private(key):
+                kept[self.name(key)] = [self._words.mark(str(value)) for value in values]
+            else:
+                kept[self.name(key)] = mapped(list(values), self.name)
+        return kept
+
+    def _setup(self, setup: Setup) -> Setup:
+        words = self._words
+        tunings = {
+            words.message(name): {
+                self.name(key): words.value(f"{name}.{key}", text) for key, text in own.items()
+            }
+            for name, own in setup.tunings.items()
+        }
+        guests = {
+            self.name(group): {
+                words.message(part): self._details(text) for part, text in own.items()
+            }
+            for group, own in setup.guests.items()
+        }
+        return self._with(
+            setup,
+            tunings=tunings,
+            guests=guests,
+            workloads=list(map(self._workload, setup.workloads)),
+            copy_differs=list(map(words.message, setup.copy_differs)),
+        )
+
+    def _details(self, text: str) -> str:
+        """Such as "1 GiB, bus = scsi". A value may have commas of its own."""
+        details = re.split(r", (?=[^\s,]+ = )", text)
+        return ", ".join(self._change(one) for one in details)
+
+    def _workload(self, workload: WorkloadSetup) -> WorkloadSetup:
+        """Its commands and files may have any of its parameters, and with no key to judge by."""
+        return self._with(
+            workload,
+            description=self._words.message(workload.description),
+            commands={
+                purpose: self._words.mark(line) for purpose, line in workload.commands.items()
+            },
+            files={},
         )
 
     def _variant(self, variant: VariantInfo) -> VariantInfo:
@@ -100,7 +152,7 @@ class Redactor:
             variant,
             description=self._words.title(variant.description),
             changes=list(map(self._change, variant.changes)),
-            **{key: _mapped(getattr(variant, key), self._words.message) for key in texts},
+            **{key: mapped(getattr(variant, key), self._words.message) for key in texts},
         )
 
     def _change(self, line: str) -> str:
@@ -146,21 +198,21 @@ class Redactor:
     def _with(self, record: Record, **ready: Any) -> Record:
         """The record with these fields, and with only harmless names in its others."""
         others = {key: value for key, value in _fields(record).items() if key not in ready}
-        return type(record)(**ready, **{k: _mapped(v, self.name) for k, v in others.items()})
+        return type(record)(**ready, **{k: mapped(v, self.name) for k, v in others.items()})
 
 
 def _fields(record: Any) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
 
-def _mapped(value: Any, change: Callable[[str], str]) -> Any:
+def mapped(value: Any, change: Callable[[str], str]) -> Any:
     """The same data, with every text in it changed."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, float | int) or value is None:
         return value
     if isinstance(value, Mapping):
-        return {change(key): _mapped(inner, change) for key, inner in value.items()}
+        return {change(key): mapped(inner, change) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(_mapped(inner, change) for inner in value)
-    return replace(value, **{key: _mapped(inner, change) for key, inner in _fields(value).items()})
+        return type(value)(mapped(inner, change) for inner in value)
+    return replace(value, **{key: mapped(inner, change) for key, inner in _fields(value).items()})

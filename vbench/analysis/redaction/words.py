@@ -48,7 +48,7 @@ class Words:
         self._names: set[str] = set()
         self._of_names: set[str] = set()
         self._machines: set[str] = set()
-        self._machine = self._quote = _any_of(())
+        self._machine = self._quote = any_of(())
 
     def allow(self, names: Iterable[str]) -> None:
         """These are names that their author gave to results."""
@@ -58,12 +58,12 @@ class Words:
     def hide_machines(self, names: Iterable[str]) -> None:
         # A host that is named for its role, or for its distribution, gives nothing away.
         self._machines.update(name for name in names if name.lower() not in public_words())
-        self._machine = _any_of(self._machines)
+        self._machine = any_of(self._machines)
 
     def hide_quotes(self, texts: Iterable[str]) -> None:
         """From now on, a message that quotes one of these private texts loses the quotation."""
         private = {text for text in texts if len(text) >= SHORTEST_QUOTE} - self._names
-        self._quote = _any_of(private)
+        self._quote = any_of(private)
 
     def mark(self, text: str) -> str:
         return self._marks.setdefault(text, f"redacted-{len(self._marks) + 1}")
@@ -119,6 +119,6 @@ class Words:
         return text.rpartition("-")[0] in self._names and text.rpartition("-")[2].isdecimal()
 
 
-def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
+def any_of(texts: Iterable[str]) -> re.Pattern[str]:
     choices = "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
     return re.compile(rf"(?<![^\W_])(?:{choices})(?![^\W_])", re.IGNORECASE)

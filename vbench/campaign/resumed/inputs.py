@@ -1,11 +1,14 @@
 """A resumed run must measure the same thing, or its pairs of figures mean nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from vbench.campaign.resumed.images import files_input, files_of
 from vbench.model.errors import InputError
+from vbench.model.results.experiment import OWN_PACKAGE
 from vbench.model.results.run import RunInfo
+from vbench.plan.parameters import parameters_of
 from vbench.plan.planner import Plan
+from vbench.registry import Registry
 from vbench.results.digests import OF_VARIANT, digest, variant_digests
 from vbench.scenario.loader import Scenario
 
@@ -18,7 +21,7 @@ ADVICE = "Put it back as it was, or start a new run."
 def inputs_of(plan: Plan) -> dict[str, str]:
     """A digest of each thing that decides what is measured. Comments don't."""
     things = _tables(plan.scenario.resolved())
-    things |= {f"the file {name}": text for name, text in plan.texts.items()}
+    things |= {f"the file {name}": text for name, text in plan.files.texts.items()}
     things |= {f"{IMAGE} {label}": recipe.key() for label, recipe in plan.images.items()}
     for label, recipe in plan.images.items():
         if recipe.files:
@@ -59,3 +62,27 @@ def refuse_changed_inputs(earlier: RunInfo, stored: Mapping[str, str], plan: Pla
     for name in {**then, **now}:
         if then.get(name) != now.get(name) and name not in unread:
             raise InputError(f"{name} has changed since the run began", ADVICE)
+
+
+def refuse_changed_parameters(earlier: RunInfo, plan: Plan) -> None:
+    """The scenario is the same, so a value that differs is a plugin's default."""
+    now = parameters_of(plan)
+    for variant, then in earlier.parameters.items():
+        own = now[plan.baseline] | now[variant] if variant in now else {}
+        for key, values in then.items():
+            has = own.get(key)
+            if values and has and list(values) != has:
+                outside = (one.release for one in earlier.plugins if one.package != OWN_PACKAGE)
+                packages = " and ".join(dict.fromkeys(outside)) or "the same vbench"
+                raise InputError(
+                    f"the default of {key} was {values[0]} when the run began, and is {has[0]}",
+                    f"Resume it with {packages}, or start a new run.",
+                )
+
+
+def changed_plugins(earlier: RunInfo, registry: Registry) -> Iterator[str]:
+    """A note for each plugin that is not the one that the run began with."""
+    for used in (one for one in earlier.plugins if one.package != OWN_PACKAGE):
+        entry = registry.entries.get((used.kind, used.name))
+        if entry and (now := entry.as_used(used.is_required)).code != used.code:
+            yield f"The run was resumed with other code for `{used.name}`, from {now.release}."

@@ -8,14 +8,12 @@ from pathlib import Path
 
 from vbench.campaign.request import Request
 from vbench.campaign.resumed import inputs
-from vbench.locations import bundled
+from vbench.campaign.stored_scenario import stored_scenario
 from vbench.model.errors import InputError
 from vbench.model.results.run import RunInfo
 from vbench.registry import Registry
-from vbench.results import upgrade
-from vbench.results.directory import SCENARIO, RunDirectory
+from vbench.results.directory import RunDirectory
 from vbench.scenario.loader import Scenario
-from vbench.scenario.source import Source
 
 
 def request_for(directory: RunDirectory, info: RunInfo, given: Request) -> Request:
@@ -58,23 +56,10 @@ def scenario_of(
     registry: Registry,
     say: Callable[[str], None],
 ) -> Scenario:
-    """The scenario as the run stored it, whatever has become of its file."""
-    text, is_own = directory.read_scenario(), directory.is_own(info)
-    if text is None:
-        source = Source(directory.path / SCENARIO, "", upgrade.scenario_tables(info))
-    else:
-        source = Source.parse(directory.path / SCENARIO, text)
-    # The run has the text of its summary already.
-    report = source.data.get("report")
-    if isinstance(report, dict):
-        report = {key: value for key, value in report.items() if key != "summary"}
-        source = replace(source, data={**source.data, "report": report})
-    scenario = Scenario(source, registry, info.scale, request.sets)
-    file = Path(request.scenario)
-    scenario.name = info.name
-    scenario.folder = file.parent if file.is_absolute() else bundled("scenarios")
-    scenario.reads_own_folder = is_own or not file.is_absolute()
-    if is_own and file.is_absolute():
+    """The run's own. Its user is told if the file that it came from has since changed."""
+    is_own, file = directory.is_own(info), Path(request.scenario)
+    scenario = stored_scenario(directory, info, replace(request, scale=None), registry, is_own)
+    if is_own and file.is_absolute() and not request.reproduces:
         with contextlib.suppress(InputError):
             if inputs.differ(request.load_scenario(registry), scenario):
                 say(f"{file} has changed. The run goes on with the scenario as it was.")

@@ -12,7 +12,12 @@ from vbench.cli.views import terminal
 
 def export(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="A run's directory.")],
-    variant: Annotated[str, typer.Argument(help="One of its variants. A search has `winner`.")],
+    variant: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="VARIANT", help="Any name that the answer gives. A search has `winner`."
+        ),
+    ],
     formats: Annotated[
         list[str] | None,
         typer.Option("--format", metavar="F", help="libvirt, proxmox or tuned. By default, all."),
@@ -35,7 +40,9 @@ def export(
     from vbench.cli.plugins import load_plugins
 
     registry = load_plugins(plugins)
-    export_variant(directory, variant, formats or (), at or (), out, source, site, registry)
+    # A name such as `cache=none aio=native` is several words, unless it is quoted.
+    name = " ".join(variant)
+    export_variant(directory, name, formats or (), at or (), out, source, site, registry)
 
 
 def import_output(

@@ -118,6 +118,9 @@ def _variants(plan: Plan) -> Iterator[str]:
         if variant.skipped:
             yield f"      skipped: {variant.skipped}"
             continue
+        if variant.name == plan.baseline:
+            for line in plan.setup().tuning_lines():
+                yield f"      its own tuning {line}"
         for line in variant.details(plan.variants):
             yield f"      {line}"
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from vbench.model.results.capacity import Capacity
+from vbench.model.results.experiment import Setup, UsedFile, UsedPlugin
 from vbench.model.results.samples import Sample
 from vbench.model.settings.kinds import ANY
 from vbench.model.spec.window import Point
@@ -193,6 +194,13 @@ class RunInfo:
     summary: str = ""
     # What `vbench capacity` found, once it has ended.
     capacity: Sequence[Capacity] = ()
+    # What was tested, in words. Bare samples have none.
+    setup: Setup | None = None
+    plugins: Sequence[UsedPlugin] = ()
+    files: Sequence[UsedFile] = ()
+    # By variant and dotted key, its values over the sweeps, defaults included. The baseline has
+    # every key. Another variant has those in which it differs, with no value for one that it lacks.
+    parameters: Mapping[str, Mapping[str, Sequence[Any]]] = field(default_factory=dict)
 
     @property
     def study(self) -> str:
@@ -216,8 +224,16 @@ class RunInfo:
 
     @property
     def can_be_extended(self) -> bool:
-        """Not bare samples, merged shards or a search."""
-        return bool(self.request) and not self.is_search
+        """Not bare samples, merged shards, a packed run or a search."""
+        return "scenario" in self.request and not self.is_search
+
+    def parameter_values(self) -> dict[str, list[Any]]:
+        """For each dotted key, the values that it has in any variant."""
+        found: dict[str, dict[str, Any]] = {}
+        for own in self.parameters.values():
+            for key, values in own.items():
+                found.setdefault(key, {}).update({repr(value): value for value in values})
+        return {key: list(values.values()) for key, values in found.items()}
 
 
 @dataclass(frozen=True)
@@ -229,6 +245,8 @@ class Run:
     samples: Sequence[Sample]
     # From `--profile`: by variant, how many samples each folded stack has.
     profiles: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    # The run that `vbench reproduce` repeated in this one.
+    original: "Run | None" = None
 
     def lost_windows(self) -> list[WindowRecord]:
         """The invalid windows that no repeat made up for. They make a run's exit status 1."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from vbench.model.results.capacity import Capacity
 from vbench.model.results.gate import Gate
+from vbench.model.results.reproduction import Difference, Reproduction
 from vbench.model.results.samples import AGGREGATE
 from vbench.model.spec.window import Point, describe_point
 from vbench.model.units import format_margin, format_value
@@ -203,11 +204,31 @@ class Normalisation:
 
 
 @dataclass(frozen=True)
+class AnswerRow:
+    """One variant against the baseline, in words. Any text but its name may be empty."""
+
+    variant: str
+    # Such as "bs=4k", or "the mean of 7 points".
+    point: str
+    verdict: str
+    change: str
+    interval: str
+    # The change in the host's CPU time for the same work.
+    cost: str = ""
+
+
+@dataclass(frozen=True)
 class Answer:
-    """What can be said of one headline quantity, in sentences."""
+    """What can be said of one headline quantity.
+
+    Where it has `rows`, the first line is the answer in one sentence, and the others are remarks
+    for below that table.
+    """
 
     title: str
     lines: Sequence[str]
+    rows: Sequence[AnswerRow] = ()
+    is_recommendation: bool = False
 
 
 @dataclass(frozen=True)
@@ -249,6 +270,9 @@ class Summary:
     failures: Sequence[Failure] = ()
     # From `vbench compare --fail-over`.
     gate: Gate | None = None
+    # After `vbench reproduce`: the original's findings, and what differs between the two runs.
+    reproduction: Sequence[Reproduction] = ()
+    differences: Sequence[Difference] = ()
 
     @property
     def failed_gates(self) -> list[ClaimResult]:

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from vbench.model.units import format_cpu_list, format_size
+
 
 def leaves(value: Any, path: str = "", with_defaults: bool = True) -> Iterator[tuple[str, Any]]:
     if dataclasses.is_dataclass(value):
@@ -14,3 +16,24 @@ def leaves(value: Any, path: str = "", with_defaults: bool = True) -> Iterator[t
             yield from leaves(inner, f"{path}.{key}" if path else str(key), with_defaults)
     else:
         yield path, value
+
+
+def shown(path: str, value: Any) -> str:
+    """A guest's value at one of those paths, for a reader."""
+    if path.startswith("pins."):
+        return "CPU " + format_cpu_list(value)
+    if path == "memory" or (path.endswith("size") and value):
+        return format_size(value)
+    if path.startswith("native."):
+        return "patched"
+    if path == "ram.nodes":
+        return ", ".join(f"{n.vcpus} vCPUs and {format_size(n.memory)}" for n in value) or "one"
+    if path in ("cpu.topology", "ram.bound_to"):
+        return (" x " if path == "cpu.topology" else ", ").join(map(str, value or ())) or "none"
+    if value is None and not path.startswith("kernel_args."):
+        return "the default"
+    return "true" if value is None else plain(value)
+
+
+def plain(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -38,7 +38,7 @@ class Images:
             label = f"{name}.{number}"
         if table and table.disk:
             with under("images", name, "identity"):
-                key = table.identity and str(self._files.find(table.identity))
+                key = table.identity and str(self._files.find_private(table.identity, "a key"))
             self.logins[label] = Login(table.user, key)
         return label
 
@@ -76,7 +76,7 @@ class Images:
         table = file.images[name]
         if table.disk:
             with under("images", name, "disk"):
-                disk_format(disk := self._files.find(table.disk))
+                disk_format(disk := self._files.find_private(table.disk, "a VM's own disk"))
             return Recipe("guest", disk=disk)
         parent = self._recipe(table.extends, file, ("images", name, "extends"), (*below, name))
         files = dict(parent.files)

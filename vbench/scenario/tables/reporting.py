@@ -26,6 +26,10 @@ class OriginTable(Params):
     """The hash of its definition then, by which an export notices that it has changed."""
     guest: str = "vm"
     """The group that stands for it."""
+    substituted: Strings = ()
+    """What the copy has in place of the VM's own, in sentences. The report repeats them."""
+    left_out: Strings = ()
+    """What the VM has and the copy doesn't. The report lists it."""
 
 
 class CompareTable(Params):

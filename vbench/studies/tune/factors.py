@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vbench.model.errors import InputError
-from vbench.plan.changes import plain
+from vbench.model.spec.leaves import plain
 from vbench.scenario.edits import Edit, assign, flatten, split_key
 from vbench.scenario.loader import Scenario
 from vbench.scenario.sweeps import Axis

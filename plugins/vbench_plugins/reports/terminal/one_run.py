@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from vbench.api import (
     AGGREGATE,
@@ -20,12 +20,14 @@ from vbench.api import (
     result_rows,
     text_table,
 )
+from vbench_plugins.reports import reproduction
 from vbench_plugins.reports.terminal.parts import (
     claim_lines,
     comparison_cells,
     narrow_table,
     outlier_lines,
 )
+from vbench_plugins.reports.wording import ANSWER_COLUMNS, own_tunings
 
 MOST_CAUSES, MOST_NOTES = 10, 20
 
@@ -71,9 +73,11 @@ def of_run(run: Run, summary: Summary) -> str:
     remarks += [f"Note: {warning}" for warning in list(warnings)[:MOST_NOTES]]
     if more := len(list(warnings)[MOST_NOTES:]):
         remarks.append(f"The report has {counted(more, 'more note')}.")
-    return "\n".join(
-        [*parts, *([""] if remarks else []), *remarks, *_moved(summary), *_answers(summary)]
-    )
+    parts += [*([""] if remarks else []), *remarks, *_moved(summary), *_answers(summary)]
+    parts += ("\n" + paragraph(line, "") for line in own_tunings(info))
+    if run.original:
+        parts += _reproduction(run.original, summary)
+    return "\n".join(parts)
 
 
 def _tables(run: Run, summary: Summary) -> Iterator[str]:
@@ -139,4 +143,41 @@ def _moved(summary: Summary) -> Iterator[str]:
 def _answers(summary: Summary) -> Iterator[str]:
     for answer in summary.answers:
         yield f"\nThe answer for {answer.title}"
-        yield from (paragraph(line, "  ") for line in answer.lines)
+        lines = [paragraph(line, "  ") for line in answer.lines]
+        if answer.rows:
+            rows = [
+                [r.point, r.variant, r.verdict, r.change, r.interval, r.cost] for r in answer.rows
+            ]
+            lines.insert(1, _small_table(ANSWER_COLUMNS, rows, right=(3, 5)))
+        yield from lines
+
+
+def _small_table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[int]) -> str:
+    """Between blank lines, and without the heading of a column that is empty."""
+    names = [name if any(row[n] for row in rows) else "" for n, name in enumerate(header)]
+    indented = [[f"  {row[0]}" if row[0] else "", *row[1:]] for row in rows]
+    return f"\n{narrow_table([names, *indented], right)}\n"
+
+
+def _reproduction(original: Run, summary: Summary) -> Iterator[str]:
+    found = summary.reproduction
+    yield f"\nThe reproduction\n{paragraph(reproduction.sentence(found), '  ')}"
+    rows = [
+        [reproduction.subject(one), one.variant, one.verdict]
+        + [reproduction.in_brief(effect) for effect in (one.original, one.here)]
+        for one in found
+    ]
+    if rows:
+        yield _small_table(["", "variant", "verdict", "the original", "this run"], rows, ())
+    yield from (paragraph(line, "  ") for line in reproduction.reasons(found))
+    yield "\nWhat differs from the original"
+    for kind, differences in reproduction.by_kind(summary.differences).items():
+        if differences:
+            yield f"  {kind.capitalize()}"
+        for what, before, after in differences[: reproduction.MOST_LISTED]:
+            yield paragraph(f"{what}: {before} in the original, and {after} here", "    ")
+        if more := len(differences[reproduction.MOST_LISTED :]):
+            yield f"    The report has {more} more."
+    yield from (
+        paragraph(line, "  ") for line in reproduction.sameness(original, summary.differences)
+    )

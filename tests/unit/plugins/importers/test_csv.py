@@ -52,7 +52,7 @@ def test_a_column_for_each_metric(tmp_path):
         ("latency_mean",): (-0.27, "better"),
     }
     assert (
-        "virtio is better: +33.3%"
+        "virtio   better   +33.3%"
         in vbench("report", SAMPLES / "wide.csv", "--out", tmp_path).stdout
     )
 

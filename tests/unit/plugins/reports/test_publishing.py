@@ -112,7 +112,7 @@ def test_only_the_counters_that_moved_for_each_operation_are_named():
     assert "moved with kvm_halt_exits -" in Terminal().closing_text(run, summary)
     text = Markdown().render(run, summary)["report.md"].decode()
     assert "| halt exits, vm-0 |" in text and "### Mean read latency\n" in text
-    assert "| verdict | IOPS | p99 | n |" in text
+    assert "| verdict | value | change | 95% interval | IOPS | p99 | n |" in text
 
 
 @pytest.mark.filterwarnings("error:constrained_layout")

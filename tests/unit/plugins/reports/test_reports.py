@@ -73,9 +73,9 @@ def test_names_stay_text_in_every_format(tmp_path):
     assert json.loads((tmp_path / "summary.json").read_text())["comparisons"][0]["variant"] == name
     page = lxml.html.parse(tmp_path / "report.html").getroot()
     assert not page.xpath("//script | //link | //img")
-    assert f"{name} is better: -50.0%" in page.xpath("//section")[0].text_content()
+    assert f"The best is {name}, with" in page.xpath("//section")[0].text_content()
     assert name in ElementTree.parse(tmp_path / "junit.xml").find(".//testcase").get("name")
-    assert name[:26] in "".join(
+    assert name[:21] in "".join(
         ElementTree.parse(next(tmp_path.glob("charts/*.svg"))).getroot().itertext()
     )
     assert next(tmp_path.glob("charts/*.png")).read_bytes().startswith(b"\x89PNG")
