@@ -14,8 +14,7 @@ from vbench.model.plugins.report import Report
 from vbench.model.results.run import Run
 from vbench.registry import Registry
 from vbench.results import archive, derived, samples_csv
-from vbench.results.copies import stored_copies
-from vbench.results.directory import SCENARIO, RunDirectory, slug
+from vbench.results.directory import FILES, SCENARIO, RunDirectory, slug
 from vbench.results.folder import Folder
 from vbench.results.outputs import numbered
 from vbench.results.progress import is_running, read_progress
@@ -45,7 +44,7 @@ def pack_run(
         raise InputError(f"{source} is still running", "See `vbench status`.")
     words = derived.place_in(directory, derived.View()).earlier_words()
     run = derived.with_words(read_directory(source), words)
-    names = [*filter(directory.folder.has, [SCENARIO]), *stored_copies(directory.folder)]
+    names = [*filter(directory.folder.has, [SCENARIO]), *directory.folder.names_in(FILES)]
     written = {name: directory.read_file(name) for name in names}
     screen = Screen(run, written)
     packed = Packer(screen.texts.values()).run(run)

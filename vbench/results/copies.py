@@ -1,8 +1,7 @@
 """files/ in a run directory, which has copies of the files that the scenario names."""
 
 import hashlib
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from vbench.image.recipe import walk
@@ -54,15 +53,3 @@ class Copies:
     def write(self, folder: Folder) -> None:
         for name, content in self._contents.items():
             folder.write(name, content, sync=False)
-
-
-def stored_copies(folder: Folder) -> Iterator[str]:
-    """The names of all the files in a run's files/, for `Folder.read`, which refuses links."""
-    if os.path.islink(folder.path / FILES):
-        yield FILES
-    else:
-        for top, folders, files in os.walk(folder.path / FILES):
-            folders.sort()
-            links = [name for name in folders if os.path.islink(os.path.join(top, name))]
-            for name in sorted([*files, *links]):
-                yield str(Path(top, name).relative_to(folder.path))

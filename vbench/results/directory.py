@@ -81,11 +81,13 @@ class RunDirectory:
         ownership.remember(self._asked_for(self.read_info()))
 
     def is_own(self, info: RunInfo) -> bool:
-        """Whether this user began the run, with the options and the scenario that it has now."""
+        """Whether this user began the run, with the options, scenario and files that it has now."""
         return ownership.is_remembered(self._asked_for(info))
 
     def _asked_for(self, info: RunInfo) -> object:
-        return [info.request, info.scenario, self.read_scenario()]
+        names = self.folder.names_in(FILES)
+        files = {name: hashlib.sha256(self.read_file(name)).hexdigest() for name in names}
+        return [info.request, info.scenario, self.read_scenario(), files]
 
     def read_scenario(self) -> str | None:
         """The scenario as it was written. Earlier releases kept only what run.json has."""

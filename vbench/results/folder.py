@@ -42,6 +42,16 @@ class Folder:
             return False
         return True
 
+    def names_in(self, name: str) -> list[str]:
+        """Of all that is below a folder, but for folders. A link is listed, and not entered."""
+        if os.path.islink(self.path / name):
+            return [name]
+        paths = []
+        for top, folders, files in os.walk(self.path / name):
+            links = [one for one in folders if os.path.islink(Path(top, one))]
+            paths += [Path(top, one) for one in (*files, *links)]
+        return sorted(str(path.relative_to(self.path)) for path in paths)
+
     def read(self, name: str) -> bytes:
         with self.open(name) as file:
             return file.read()

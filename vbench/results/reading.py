@@ -36,7 +36,8 @@ def read_directory(path: Path) -> Run:
 def read_history(path: Path, registry: Registry) -> Mapping[str, Run]:
     """The runs there, by their names within it. A file may hold those of many nights."""
     if _is_run(path, registry):
-        return {"": read_run(path, registry)}
+        with archive.opened(path) as folder:
+            return {"": RunDirectory(folder).read()}
     return _importer_for(path, registry).read_history(path)
 
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from vbench.model.errors import InputError
 from vbench.model.results.run import RunInfo
-from vbench.results.copies import stored_copies
-from vbench.results.directory import RESOLVED, SCENARIO, RunDirectory
+from vbench.results.directory import FILES, RESOLVED, SCENARIO, RunDirectory
 
 # These name one machine among identical ones, or vary from boot to boot.
 OWN = ("hostname", "memory")
@@ -95,7 +94,7 @@ def merge(folders: Sequence[Path], out: Path | None) -> Path:
     ]
     merged.append(*sorted(windows, key=lambda window: window.iteration))
     source = RunDirectory(folders[0])
-    for name in (*filter(source.folder.has, (RESOLVED, SCENARIO)), *stored_copies(source.folder)):
+    for name in (*filter(source.folder.has, (RESOLVED, SCENARIO)), *source.folder.names_in(FILES)):
         merged.folder.write(name, source.read_file(name))
     if original := runs[folders[0]].original:
         merged.write_original(original)

@@ -7,7 +7,7 @@ import math
 import textwrap
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from vbench.api import (
     Comparison,
@@ -30,7 +30,10 @@ PALETTE = ("#1463a8", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#6b7280", "#d
 # In inches. It is narrow, so that the text can be read on a phone.
 WIDTH = 4.0
 # The letters that fit into a line of a row's name, and into a line across the whole chart.
-NAME_LETTERS, LINE_LETTERS = 21, 56
+NAME_LETTERS, LINE_LETTERS = 24, 56
+# A chart with more rows than this would have to shrink to fit on a page.
+PAGE_ROWS = 26
+T = TypeVar("T")
 # Inches for what every chart has above and below its panels: the flags, and the axis's label.
 MARGINS = 0.75
 STYLE: Any = {
@@ -56,6 +59,21 @@ def panels(titles: Sequence[str], heights: Sequence[float]) -> tuple["Figure", l
     for (axes,), title in zip(grid, titles, strict=True):
         axes.set_title(wrapped(title, LINE_LETTERS - NAME_LETTERS))
     return figure, [axes for (axes,) in grid]
+
+
+def in_pages(by_panel: Mapping[str, Sequence[T]], margin: int = 2) -> list[dict[str, Sequence[T]]]:
+    """The panels' rows, divided among charts. Each panel also takes a `margin` of rows."""
+    pages: list[dict[str, Sequence[T]]] = []
+    room = 0
+    for title, rows in by_panel.items():
+        size = math.ceil(len(rows) / math.ceil(len(rows) / PAGE_ROWS))
+        for part in (rows[start : start + size] for start in range(0, len(rows), size)):
+            if len(part) > room or title in pages[-1]:
+                pages.append({})
+                room = PAGE_ROWS
+            pages[-1][title] = part
+            room -= len(part) + margin
+    return pages
 
 
 def legend(figure: "Figure", drawn: Mapping[str, Any]) -> None:
@@ -97,11 +115,13 @@ def label_below(axes: Any, text: str) -> None:
     axes.set_xlabel(wrapped(text, LINE_LETTERS - 8), loc="right")
 
 
-def changes(comparisons: Sequence[Comparison], what: str) -> "Figure":
-    """Each change and its interval. One that leaves the panel is cut, with an arrowhead."""
-    points = grouped(
-        (c for c in comparisons if c.change is not None), lambda c: describe_point(c.params)
-    )
+def changes(
+    points: Mapping[str, Sequence[Comparison]], comparisons: Sequence[Comparison], what: str
+) -> "Figure":
+    """Each change and its interval, on a scale that suits all the `comparisons`.
+
+    An interval that leaves the panel is cut, with an arrowhead.
+    """
     # A panel's title and ticks need their room however few rows it has.
     heights = [height_of([c.variant for c in rows]) + 0.45 for rows in points.values()]
     figure, all_axes = panels(list(points), heights)
@@ -220,21 +240,25 @@ def distributions(points: Mapping[str, Mapping[str, Histogram]]) -> "Figure":
     return figure
 
 
-def costs(points: Mapping[str, Mapping[str, Mapping[str, float]]], unit: str) -> "Figure":
-    """Stacked bars, by point, variant and part."""
-    figure, all_axes = panels(list(points), [height_of(rows) + 0.6 for rows in points.values()])
+def costs(
+    shown: Mapping[str, Sequence[str]],
+    points: Mapping[str, Mapping[str, Mapping[str, float]]],
+    unit: str,
+) -> "Figure":
+    """Stacked bars, by point, variant and part. `shown` has the variants to draw at each point."""
+    figure, all_axes = panels(list(shown), [height_of(names) + 0.6 for names in shown.values()])
     bars = {}
-    for axes, variants in zip(all_axes, points.values(), strict=True):
-        divisor, shown = display_scale(
-            max(sum(parts.values()) for parts in variants.values()), unit
-        )
-        for place, parts in enumerate(variants.values()):
+    for axes, (point, variants) in zip(all_axes, shown.items(), strict=True):
+        longest = max(sum(parts.values()) for parts in points[point].values())
+        divisor, scaled = display_scale(longest, unit)
+        axes.set_xlim(0, 1.05 * longest / divisor or 1)
+        for place, parts in enumerate(points[point][variant] for variant in variants):
             start = 0.0
             for (part, value), colour in zip(parts.items(), itertools.cycle(PALETTE)):
                 bars[part] = axes.barh(place, value / divisor, 0.7, start, color=colour)
                 start += value / divisor
         name_rows(axes, list(variants))
-        label_below(axes, f"host CPU, {shown}")
+        label_below(axes, f"host CPU, {scaled}")
     legend(figure, bars)
     return figure
 

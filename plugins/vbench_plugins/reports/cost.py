@@ -31,8 +31,9 @@ def cost(run: Run, summary: Summary) -> Iterator[Block]:
         points = bars(estimates, summary)
         name = in_words(first, summary)
         yield Heading(name)
-        if 0 < len(points) <= MAX_PANELS:
-            yield Chart(name, partial(charts.costs, points, first.unit))
+        if len(points) <= MAX_PANELS:
+            for page in charts.in_pages({point: list(own) for point, own in points.items()}, 3):
+                yield Chart(name, partial(charts.costs, page, points, first.unit))
         yield comparison_table(estimates, changes, summary.baseline)
     yield from _counters(run, summary, shown)
 

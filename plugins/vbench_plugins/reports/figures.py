@@ -7,6 +7,7 @@ from functools import partial
 from vbench.api import Estimate, Run, Summary, describe_point, format_value, grouped
 from vbench_plugins.reports import levels
 from vbench_plugins.reports.blocks import Block, Chart, Heading, Text
+from vbench_plugins.reports.charts import in_pages
 from vbench_plugins.reports.wording import TONES, in_words, quantity
 
 MOST_PANELS, MOST_VARIANTS, MOST_BARS = 6, 16, 60
@@ -24,7 +25,8 @@ def in_absolute_units(estimates: Sequence[Estimate], run: Run, summary: Summary)
     swept = _axes(estimates)
     plain = [e for e in estimates if not e.params.keys() & swept.keys()]
     if 0 < len(plain) <= MOST_BARS:
-        yield Chart(name, partial(levels.bars, plain, summary.baseline, marks, what))
+        for page in in_pages({"": plain}):
+            yield Chart(name, partial(levels.bars, page[""], plain, summary.baseline, marks, what))
     if len({e.variant for e in estimates}) > MOST_VARIANTS or _is_lopsided(estimates, swept):
         yield from _bars_at_each_point(estimates, summary, leaders, name, what)
         swept = {}
@@ -56,8 +58,9 @@ def _bars_at_each_point(
     if by_point:
         yield Text("Each point has a scale of its own. ★ marks its best figure, which is no test.")
     for point, own in list(by_point.items())[:MOST_PANELS]:
-        if len(own) <= MOST_BARS:
-            draw = partial(levels.bars, own, summary.baseline, {}, f"{what} at {point}", leaders)
+        for page in in_pages({"": own}) if len(own) <= MOST_BARS else ():
+            label = f"{what} at {point}"
+            draw = partial(levels.bars, page[""], own, summary.baseline, {}, label, leaders)
             yield Chart(f"{name} at {point}", draw)
 
 

@@ -10,7 +10,6 @@ from vbench.api import (
     Comparison,
     Estimate,
     Evidence,
-    Histogram,
     Normalisation,
     Run,
     Summary,
@@ -20,7 +19,6 @@ from vbench.api import (
     format_value,
     grouped,
     is_cost,
-    merge_histograms,
     result_rows,
 )
 from vbench_plugins.reports import charts, figures, wording
@@ -165,8 +163,11 @@ def results(run: Run, summary: Summary) -> Iterator[Block]:
         yield from figures.in_absolute_units(estimates, run, summary)
         if changes:
             yield Heading(f"{heading}, against {changes[0].baseline}")
-        if any(c.change is not None for c in changes) and len(changes) <= MAX_CHART_ROWS:
-            yield Chart(f"{heading} as changes", partial(charts.changes, changes, quantity(first)))
+        sized = [c for c in changes if c.change is not None]
+        if len(changes) <= MAX_CHART_ROWS:
+            for page in charts.in_pages(grouped(sized, lambda c: describe_point(c.params))):
+                draw = partial(charts.changes, page, sized, quantity(first))
+                yield Chart(f"{heading} as changes", draw)
         beside = [
             e
             for e in summary.estimates
@@ -254,30 +255,3 @@ def guests(run: Run, summary: Summary) -> Iterator[Block]:
     if leaders:
         yield Heading("The best variant for each metric")
         yield Table(["metric", "", "leads", "aggregate", "can't be told from"], leaders, (3,))
-
-
-def distributions(run: Run, summary: Summary) -> Iterator[Block]:
-    found: dict[str, dict[str, dict[str, list[Histogram]]]] = {}
-    order = {variant.name: place for place, variant in enumerate(run.info.variants)}
-    # The estimates come in the scenario's order, and the windows in none.
-    places = {
-        point: n
-        for n, point in enumerate(
-            dict.fromkeys(describe_point(e.params) for e in summary.estimates)
-        )
-    }
-    valid = (window for window in run.windows if window.valid)
-    for window in sorted(
-        valid, key=lambda w: (places.get(describe_point(w.params), 0), order[w.variant])
-    ):
-        for one in window.histograms:
-            points = found.setdefault(f"{one['workload']} {one['case']} latency", {})
-            variants = points.setdefault(describe_point(window.params), {})
-            variants.setdefault(window.variant, []).append(dict(one["bins"]))
-    for name, points in found.items():
-        merged = {
-            p: {v: merge_histograms(parts) for v, parts in own.items()}
-            for p, own in list(points.items())[:MAX_PANELS]
-        }
-        yield Heading(name)
-        yield Chart(name, partial(charts.distributions, merged))

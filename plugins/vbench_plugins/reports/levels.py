@@ -70,14 +70,15 @@ def is_scale(labels: Collection[str]) -> bool:
 
 def bars(
     estimates: Sequence[Estimate],
+    among: Sequence[Estimate],
     baseline: str,
     marks: Marks,
     what: str,
     leaders: Collection[int] = (),
 ) -> "Figure":
-    """A bar for each variant."""
+    """A bar for each variant, on a scale that suits all those that it is `among`."""
     figure, (axes,) = panels([""], [height_of([e.variant for e in estimates]) + 0.15])
-    divisor, label = _scale(estimates, what)
+    divisor, label = _scale(among, what)
     colours = [TONE_COLOURS["plain" if e.variant == baseline else "good"] for e in estimates]
     drawn = axes.barh(
         range(len(estimates)),
@@ -90,7 +91,7 @@ def bars(
     texts = [format_value(e.value, e.unit) + (" ★" if id(e) in leaders else "") for e in estimates]
     axes.bar_label(drawn, texts, padding=3, fontsize=8)
     name_rows(axes, [e.variant for e in estimates])
-    left, right = _limits(estimates, marks, divisor)
+    left, right = _limits(among, marks, divisor)
     axes.set_xlim(left, right * 1.25)
     axes.locator_params(axis="x", nbins=4)
     label_below(axes, label)

@@ -20,6 +20,7 @@ from vbench_plugins.reports import (
     capacity,
     cost,
     cpu_map,
+    distributions,
     findings,
     gate,
     reasons,
@@ -57,7 +58,7 @@ def outline(run: Run, summary: Summary) -> list[Section]:
         "What moved with it": reasons.moved_with,
         "Profiles": reasons.profiles,
         "Across guests": findings.guests,
-        "Latency distributions": findings.distributions,
+        "Latency distributions": distributions.distributions,
         "Cost": cost.cost,
         "What each variant changed": _variants,
         "Which CPU runs what": _placements,
@@ -131,8 +132,15 @@ def _variants(run: Run, summary: Summary) -> Iterator[Block]:
         lines = variant.details(run.info.variants)
         changes = f"Not run: {variant.skipped}" if variant.skipped else "\n".join(lines)
         name = f"{variant.name}, from {variant.parent}" if variant.parent else variant.name
-        rows.append([name, variant.description, changes])
-    yield Table(["variant", "", "changes"], rows, has_headings=True)
+        said = "\n".join(filter(None, (variant.description, changes)))
+        rows.append(
+            [
+                name,
+                said
+                or ("It changes nothing." if variant.parent else "It has the scenario as it is."),
+            ]
+        )
+    yield Table(["", ""], rows, has_headings=True)
     last = {window.variant: window for window in run.windows if window.valid}
     proofs = Counter(
         (variant.name, s["name"], s["original"] or "", s["observed"])
@@ -163,13 +171,12 @@ def _troubles(run: Run, summary: Summary) -> Iterator[Block]:
     noted = grouped(
         ((note, w.variant) for w in run.windows for note in w.notes), lambda pair: pair[0]
     )
-    if noted:
-        yield Items(
-            [
-                f"{note} ({len(own)} windows of {', '.join(dict.fromkeys(v for _, v in own))})"
-                for note, own in noted.items()
-            ]
-        )
+    lines = []
+    for note, own in noted.items():
+        variants = ", ".join(dict.fromkeys(variant for _, variant in own))
+        lines.append(f"{note} ({counted(len(own), 'window')} of {variants})")
+    if lines:
+        yield Items(lines)
     invalid = [
         [w.variant, f"{w.window} {describe_point(w.params)}", str(w.iteration), w.reason]
         for w in run.windows

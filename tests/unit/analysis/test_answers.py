@@ -19,7 +19,7 @@ from vbench.campaign.resumed import inputs
 from vbench.campaign.resumed.extension import extended
 from vbench.cli.views.advice import extension_advice
 from vbench.model.errors import InputError
-from vbench.model.results.run import WindowRecord
+from vbench.model.results.run import Shortcut, WindowRecord
 from vbench.model.results.samples import Sample
 from vbench.results import samples_csv
 from vbench_plugins.reports.cost import bars
@@ -380,3 +380,11 @@ def test_a_gate_can_pass_at_a_scale_with_fewer_points():
     assert plan(text, sets=["workloads.io.bs=4k"]).forecast_claims() == {
         "c": ["no result at bs=8k"]
     }
+
+
+def test_a_gain_with_a_catch_is_starred_in_the_table():
+    catches = [Shortcut(variant, {}, "w", "durability", "") for variant in "bc"]
+    levels = {"a": 1, "b": 0.8, "c": 0.7, "d": 0.5}
+    (answer,) = summarise(run_of(at_points(levels, {"4k": 1}), shortcuts=catches)).answers
+    assert [row.verdict for row in answer.rows] == ["better *", "better *", "better"]
+    assert answer.lines[1:] == ["* Each of b and c gives up durability."]

@@ -50,7 +50,7 @@ def test_it_lists_what_it_holds_and_has_nothing_of_the_site(tmp_path):
         *("report.html", "summary.json", "samples.csv", "run.json", "trials.jsonl"),
         *("scenario.toml", "files/jobs/read.fio", "files/tools/prepare"),
     }
-    assert all(name in said for name in files) and "Publish acme-pace 1.0 too" in said
+    assert all(name in said for name in files) and "publish acme-pace 1.0 too" in said
     assert files["scenario.toml"].decode() == SCENARIO
     everything = b"".join(files.values()).decode()
     for private in ("zebra7", "10.20.30.40", "admin@", "lab-site", "S4EWNX0R", "0f3c9a1e"):

@@ -90,6 +90,15 @@ def test_another_s_run_reads_no_file_beside_the_scenario_that_it_names(tmp_path,
         assert campaign.resume(out, allow_paths=tmp_path).is_whole
 
 
+def test_a_run_whose_copy_of_a_file_was_edited_has_lost_its_grants(tmp_path):
+    write(tmp_path, "harmless", "tool")
+    text = SCENARIO + '[images.guest]\nfiles = { "/tool" = "tool" }\n'
+    out = interrupted(tmp_path, text, tune_host=True)
+    write(out, "harmful", "files/tool")
+    with simulated_hosts(), pytest.raises(InputError, match="was made with --tune-host"):
+        campaign.resume(out)
+
+
 def test_an_export_opens_the_vm_and_the_site_of_one_s_own_run_alone(tmp_path, outside, monkeypatch):
     text = SCENARIO.replace("VM", str(outside / "vm.xml"))
     out = interrupted(tmp_path, text, site=outside / "site.toml")

@@ -87,12 +87,24 @@ def by_kind(original: RunInfo, here: RunInfo) -> list[Difference]:
         old |= dict(_leaves(original.setup.guests, "guest"))
         new |= dict(_leaves(here.setup.guests, "guest"))
     found = [
-        Difference(_kind(key), key.removeprefix(PLUGIN).removeprefix(PARAMETER), before, after)
+        Difference(
+            _kind(key),
+            key.removeprefix(PLUGIN).removeprefix(PARAMETER),
+            old.get(key, "absent"),
+            new.get(key, "absent"),
+        )
         for key, before, after in differing(old, new)
-        if not INCIDENTAL.fullmatch(key) and not could_be(before, after)
+        if not INCIDENTAL.fullmatch(key) and not (key in new and could_be(before, after))
     ]
     order = ("hardware", "software", "plugins", "parameters")
-    return sorted(found, key=lambda one: order.index(one.kind))
+    tools = ("linux-image", *(one.name for one in here.plugins if one.kind == "workload"))
+
+    def is_minor(one: Difference) -> bool:
+        """Of these there can be hundreds, and a reader sees only the first few rows."""
+        is_package = one.what.startswith("image ") and not one.what.split()[-1].startswith(tools)
+        return is_package or " vulnerability " in one.what
+
+    return sorted(found, key=lambda one: (order.index(one.kind), is_minor(one)))
 
 
 def _kind(key: str) -> DifferenceKind:

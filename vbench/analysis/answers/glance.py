@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from vbench.analysis.answers.drawbacks import gain
 from vbench.analysis.table import PointKey, point_key
@@ -18,11 +18,14 @@ SAME = "the same"
 Costs = Mapping[tuple[str, str, PointKey], Comparison]
 
 
-def rows_of(compared: Sequence[Comparison], costs: Costs) -> list[AnswerRow]:
+def rows_of(
+    compared: Sequence[Comparison], costs: Costs, winners: Collection[str]
+) -> list[AnswerRow]:
     """Of one quantity. Where there would be too many, a variant's points share one row."""
     variants = grouped(compared, lambda c: c.variant)
     if len(variants) > MOST_ROWS:
         ranked = sorted(variants.items(), key=lambda one: -statistics.fmean(map(gain, one[1])))
+        ranked.sort(key=lambda one: one[0] not in winners)
         variants = dict(ranked[:MOST_ROWS])
         compared = [c for own in variants.values() for c in own]
     if len(compared) <= MOST_ROWS:

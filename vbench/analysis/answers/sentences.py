@@ -1,6 +1,7 @@
 """A run's headline results in sentences, for the terminal and the reports alike."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from vbench.analysis.answers.drawbacks import Drawbacks, gain
 from vbench.analysis.answers.glance import MOST_ROWS, rows_of
@@ -45,11 +46,14 @@ def answers(
         rows: Sequence[AnswerRow] = ()
         if own := compared.get(title):
             title += f", against {own[0].baseline}"
-            winners, rows = _winners(own), rows_of(own, costs)
+            winners = _winners(own)
+            rows = rows_of(own, costs, winners)
+            clauses = _drawbacks_of(own, {row.variant for row in rows}, drawbacks)
+            rows = [_marked(row) if row.variant in clauses else row for row in rows]
             lines = [
                 _sentence(own, winners, drawbacks),
                 *_rival_lines(winners, leaders),
-                *_drawback_lines(own, winners, drawbacks),
+                *_drawback_lines(clauses),
                 *_unlisted(own),
                 *_outlier_lines(own),
                 *_open_lines(own),
@@ -176,17 +180,26 @@ def _rival_lines(
             yield f"{variant} is not clearly ahead of {', '.join(rivals)}."
 
 
-def _drawback_lines(
-    compared: Sequence[Comparison],
-    winners: Mapping[str, Sequence[Comparison]],
-    drawbacks: Drawbacks,
-) -> Iterator[str]:
-    """For each variant that is called better, unless the first sentence has said it."""
-    said = {name: _drawback(wins, drawbacks) for name, wins in winners.items() if len(winners) == 1}
-    better = grouped((c for c in compared if c.verdict == "better"), lambda c: c.variant)
-    for variant, own in better.items():
-        if (clause := _drawback(own, drawbacks)) and clause != said.get(variant):
-            yield f"{variant} {clause}."
+def _drawbacks_of(
+    compared: Sequence[Comparison], listed: Collection[str], drawbacks: Drawbacks
+) -> dict[str, str]:
+    """For each variant that the table calls better: what speaks against it, if anything does."""
+    better = (c for c in compared if c.verdict == "better" and c.variant in listed)
+    clauses = {
+        n: _drawback(own, drawbacks) for n, own in grouped(better, lambda c: c.variant).items()
+    }
+    return {variant: clause for variant, clause in clauses.items() if clause}
+
+
+def _marked(row: AnswerRow) -> AnswerRow:
+    return replace(row, verdict=f"{row.verdict} *") if "better" in row.verdict else row
+
+
+def _drawback_lines(clauses: Mapping[str, str]) -> Iterator[str]:
+    for clause, (*first, last) in grouped(clauses, lambda variant: clauses[variant]).items():
+        yield (
+            f"* Each of {', '.join(first)} and {last} {clause}." if first else f"* {last} {clause}."
+        )
 
 
 def _drawback(alike: Sequence[Comparison], drawbacks: Drawbacks) -> str:
@@ -202,12 +215,13 @@ def _open_lines(compared: Sequence[Comparison]) -> Iterator[str]:
     """What keeps comparisons from a verdict."""
     if withheld := dict.fromkeys(c.variant for c in compared if c.verdict == WITHHELD):
         yield f"No verdict, because windows failed unequally: {', '.join(withheld)}."
-    if stuck := [c for c in compared if c.remedy]:
+    stuck = [c for c in compared if c.remedy]
+    if needed := [c.needed_iterations for c in compared if c.needed_iterations and not c.remedy]:
+        what = "some of what is too noisy" if stuck else "what is too noisy"
+        yield f"With {max(needed)} iterations in all, {what} should be settled."
+    if stuck:
         c = max(stuck, key=lambda c: abs(c.change or 0))
         yield f"{c.variant}{_where([c], 0)} is too noisy to tell. {c.noise}"
-    if needed := [c.needed_iterations for c in compared if c.needed_iterations and not c.remedy]:
-        what = "the rest of what is too noisy" if stuck else "what is too noisy"
-        yield f"With {max(needed)} iterations in all, {what} should be settled."
 
 
 def _baseline_line(compared: Sequence[Comparison], drawbacks: Drawbacks) -> Iterator[str]:

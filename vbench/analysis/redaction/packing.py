@@ -53,8 +53,9 @@ class Packer(Redactor):
 
     def _setup(self, setup: Setup) -> Setup:
         # A command has the address of its server, which may be a machine of the site.
+        title = self._words.title
         workloads = [
-            replace(one, commands=mapped(one.commands, self._words.title))
+            replace(one, commands=mapped(one.commands, title), files=mapped(one.files, title))
             for one in setup.workloads
         ]
         return replace(setup, workloads=workloads)

@@ -19,7 +19,7 @@ def as_text(packed: PackedRun) -> str:
     ]
     outside = (one for one in info.plugins if one.is_required and one.package != OWN_PACKAGE)
     if releases := dict.fromkeys(one.release for one in outside):
-        remarks.append(f"Publish {' and '.join(releases)} too, since it holds no plugin.")
+        remarks.append(f"It holds no plugin, so publish {' and '.join(releases)} too.")
     remarks += [f"It lacks {one.name}, because {one.omitted}." for one in info.files if one.omitted]
     remarks.append(f"Anyone can check it with `vbench reproduce {shlex.quote(packed.path.name)}`.")
     lines = (paragraph(printable(remark), "") for remark in remarks)

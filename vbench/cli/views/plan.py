@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from vbench.model.grouping import grouped
 from vbench.model.plugins.hypervisor import Hypervisor, stand_in_files
+from vbench.model.results.experiment import Setup
 from vbench.model.results.run import KEPT, CpuMap
 from vbench.model.text_layout import paragraph, text_table
 from vbench.model.units import counted, format_cpu_list, format_duration, format_size
@@ -119,7 +120,7 @@ def _variants(plan: Plan) -> Iterator[str]:
             yield f"      skipped: {variant.skipped}"
             continue
         if variant.name == plan.baseline:
-            for line in plan.setup().tuning_lines():
+            for line in Setup(plan.baseline, plan.baseline_tunings).tuning_lines():
                 yield f"      its own tuning {line}"
         for line in variant.details(plan.variants):
             yield f"      {line}"

@@ -49,7 +49,7 @@ class ReportTable(Params):
     summary: str | None = None
     """A Markdown file with your own words, for the top of the report."""
     recommend: bool = False
-    """Ends the answer with one choice for each workload."""
+    """Gives the answer one choice for each workload."""
 
     @model_validator(mode="after")
     def _single_points(self) -> Self:

@@ -1,5 +1,6 @@
 """The tables and the answer that a run ends with."""
 
+import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -77,7 +78,7 @@ def of_run(run: Run, summary: Summary) -> str:
     parts += ("\n" + paragraph(line, "") for line in own_tunings(info))
     if run.original:
         parts += _reproduction(run.original, summary)
-    return "\n".join(parts)
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(parts)).rstrip()
 
 
 def _tables(run: Run, summary: Summary) -> Iterator[str]:

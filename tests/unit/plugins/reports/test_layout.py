@@ -65,6 +65,7 @@ def test_a_large_report_fits_a_phone_and_a_page(tmp_path, scenario):
     phone = laid_out(tmp_path, 390)
     assert phone["width"] <= 390 and phone["verdicts"] <= 390 and phone["rows"] == ["table-row"]
     assert phone["smallest"] >= 10 and phone["cut"] == []
-    assert laid_out(tmp_path, PAPER, is_printed=True)["width"] <= PAPER
+    paper = laid_out(tmp_path, PAPER, is_printed=True)
+    assert paper["width"] <= PAPER and paper["smallest"] >= 8
     chromium(tmp_path, f"--print-to-pdf={tmp_path}/report.pdf", tmp_path / "run/report.html")
     assert len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) > 3

@@ -75,7 +75,7 @@ def test_names_stay_text_in_every_format(tmp_path):
     assert not page.xpath("//script | //link | //img")
     assert f"The best is {name}, with" in page.xpath("//section")[0].text_content()
     assert name in ElementTree.parse(tmp_path / "junit.xml").find(".//testcase").get("name")
-    assert name[:21] in "".join(
+    assert name[:24] in "".join(
         ElementTree.parse(next(tmp_path.glob("charts/*.svg"))).getroot().itertext()
     )
     assert next(tmp_path.glob("charts/*.png")).read_bytes().startswith(b"\x89PNG")

@@ -94,9 +94,9 @@ def test_what_a_copied_vm_left_out(tmp_path, keys, shown):
 
 
 def test_the_page_shows_no_backquotes_and_no_placeholder(tmp_path):
-    levels = iter([100.1, 101.2, 100.3, 99.1, 99.8, 101.3])
+    levels = {"theirs": [100.11, 100.32, 99.83], "ours": [101.24, 99.15, 100.36]}
     text = SLOW + '[report]\nheadline.io = "latency_p99"\n'
-    out, _ = run_of(tmp_path, text, lambda *_: {"iops": next(levels)})
+    out, _ = run_of(tmp_path, text, lambda trial, _: {"iops": levels[trial.variant].pop()})
     page = lxml.html.parse(out / "report.html").getroot().body
     assert "`" not in page.text_content() and "DIR" not in page.text_content()
     assert page.xpath("//code/text()") == ["report.headline"]
