@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from vbench.analysis.across_runs.reproduction import count_findings
 from vbench.campaign.request import Request
 from vbench.campaign.resumed.as_begun import RunAsBegun
 from vbench.campaign.running import Campaign, check_shard
@@ -12,6 +13,7 @@ from vbench.campaign.stored_scenario import stored_scenario
 from vbench.model.errors import InputError, InputErrors
 from vbench.model.results.experiment import OWN_PACKAGE, UsedPlugin
 from vbench.model.results.run import RunInfo
+from vbench.model.units import counted
 from vbench.registry import Registry
 from vbench.results import archive, upgrade
 from vbench.results.directory import RunDirectory, check_destination
@@ -41,7 +43,8 @@ def reproducing_campaign(
         seed = info.seed or 0 if seed is None else seed
         check_shard(request, scenario, seed)
         flags = [] if is_as_written else upgrade.lasting_flags(info, original.windows)
-        say(f"Reproducing `vbench {info.study}` of {info.name}, from {info.started[:10]}")
+        findings = counted(count_findings(original), "finding")
+        say(f"Reproducing {info.name} of {info.started[:10]}, which has {findings} to test")
         as_begun = RunAsBegun(flags, (), info.is_search, {})
         yield Campaign(request, scenario, seed, out, as_begun=as_begun, original=original)
 

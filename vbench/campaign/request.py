@@ -15,6 +15,7 @@ from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.plan.lab import lab_hosts
 from vbench.plan.planner import Plan, machines_for, make_plan, needs_namespaces
 from vbench.registry import Registry
+from vbench.results.directory import FILES, INFO, SCENARIO
 from vbench.scenario.loader import Scenario, find_scenario
 from vbench.scenario.site import Site
 from vbench.scenario.source import Source
@@ -76,7 +77,11 @@ class Request:
                 hint = f"`{command} > mine.toml` makes a scenario of it."
                 raise InputError(f"{path}: it defines a VM, and is no scenario", hint) from None
             raise
-        return Scenario(source, registry, self.scale, self.sets)
+        scenario = Scenario(source, registry, self.scale, self.sets)
+        if path.name == SCENARIO and path.with_name(INFO).exists():
+            # It is a run's own copy, so its files are that run's copies too.
+            scenario.copies = scenario.folder / FILES
+        return scenario
 
     @contextlib.contextmanager
     def open_site(

@@ -8,7 +8,7 @@ from vbench.locations import bundled
 from vbench.model.results.run import RunInfo
 from vbench.registry import Registry
 from vbench.results import upgrade
-from vbench.results.directory import FILES, SCENARIO, RunDirectory
+from vbench.results.directory import FILES, INFO, SCENARIO, RunDirectory
 from vbench.scenario.loader import Scenario
 from vbench.scenario.source import Source
 
@@ -19,7 +19,7 @@ def stored_scenario(
     """Unless it `is_trusted`, the user must allow any file that the run has no copy of."""
     text = directory.read_scenario()
     if text is None:
-        source = Source(directory.path / SCENARIO, "", upgrade.scenario_tables(info))
+        source = Source(directory.path / INFO, "", upgrade.scenario_tables(info))
     else:
         source = Source.parse(directory.path / SCENARIO, text)
     # A resumed run has the author's summary already, and in a reproduction it would be false.

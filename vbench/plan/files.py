@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -78,12 +79,12 @@ class ScenarioFiles:
         if not self._allows(path) and not self._reads_own_folder:
             raise InputError(
                 f"the run asks for {path}, which it has no copy of, and may not read",
-                f"If it may read that, give --allow-path {path}.",
+                f"If it may read that, give --allow-path {shlex.quote(str(path))}.",
             )
         if not self._allows(path):
             raise InputError(
                 f"{path} is outside the scenario's folder",
-                f"Move it there, or allow it with --allow-path {path}.",
+                f"Move it there, or allow it with --allow-path {shlex.quote(str(path))}.",
             )
         # Reading a pipe or a device could wait for ever.
         if path.exists() and not (path.is_file() or path.is_dir()):

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vbench.analysis import recorded, tested
-from vbench.model.results.experiment import Setup
+from vbench.model.results.experiment import Setup, UsedFile
 from vbench.model.results.run import RunInfo, WindowRecord
 from vbench.model.results.samples import MIGRATION_METRICS
 from vbench.model.spec.leaves import leaves, plain
@@ -38,7 +38,18 @@ def of_info(document: Table) -> Table:
     scenario = document["scenario"]
     if any(name.endswith(WORDED_DIGEST) for name in document["inputs"]):
         scenario = _with_earlier_defaults(scenario)
-    return {**document, "request": request, "scenario": scenario}
+    files = document["files"] if "files" in document else _uncopied(document)
+    return {**document, "request": request, "scenario": scenario, "files": files}
+
+
+def _uncopied(document: Table) -> list[UsedFile]:
+    names = [
+        key.removeprefix("the file ") for key in document["inputs"] if key.startswith("the file ")
+    ]
+    for _, image in _tables(document["scenario"], "images"):
+        if isinstance(image.get("files"), dict):
+            names += map(str, image["files"].values())
+    return [UsedFile(name, omitted="its release kept no copies") for name in dict.fromkeys(names)]
 
 
 def _options_in(command: str) -> Table:

@@ -91,6 +91,8 @@ class Source:
         while present and not contains(self.data, present):
             present = present[:-1]
         place = f"{self.path}:{self.line_of(present) if present else 1}"
+        if self.data and not self.text:  # It comes from a run's record, and has no lines.
+            place = str(self.path)
         return f"{place}: {dotted(key)}" if key else place
 
 

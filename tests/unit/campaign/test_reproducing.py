@@ -57,6 +57,14 @@ def test_a_run_holds_its_scenario_files_plugins_and_parameters(tmp_path):
     assert "workloads.io.ioengine" in theirs and "workloads.io.ioengine" not in ours
 
 
+def test_the_scenario_in_a_run_can_be_planned_where_it_lies(tmp_path):
+    out = vendor_s_run(tmp_path).rename(tmp_path / "moved")
+    shutil.rmtree(tmp_path / "vendor")
+    with at(CUSTOMER):
+        made = campaign.plan(out / "scenario.toml", plugins=plugin(tmp_path))
+    assert "rw=randread" in made.trials[0].tasks()[0].job.files["job.fio"]
+
+
 def test_a_finding_holds_on_other_hardware(archive, tmp_path):
     run = reproduced(archive, tmp_path)
     (entry,) = json.loads((run.path / "summary.json").read_text())["reproduction"]
@@ -288,9 +296,12 @@ def test_an_earlier_release_s_run_says_what_it_lacks(tmp_path):
         campaign.reproduce(out)
     with pytest.raises(InputError, match="holds its scenario only at full"):
         reproduced(out, tmp_path / "a", scale="quick")
-    with pytest.raises(InputError, match="the run has no copy of tools"):
+    with pytest.raises(InputError, match=r"run\.json: images.*the run has no copy of tools"):
         reproduced(out, tmp_path / "b")
+    said = commands.run("pack", out).said
+    assert "It lacks jobs/read.fio, because" in said and "It lacks tools, because" in said
     scenario_in(out / "files")
+    assert "It lacks" not in commands.run("pack", out).said
     run = reproduced(out, tmp_path / "c")
     assert verdicts(run) == [("ours", "reproduced")]
     assert "did not record its plugins' versions" in commands.run("report", run.path).said

@@ -5,6 +5,7 @@ Only changes from the baseline are compared, since levels differ from one machin
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from vbench.analysis import recorded
@@ -47,6 +48,10 @@ def reproduction(run: Run) -> list[Reproduction]:
     if run.original.info.seeks_capacity:
         return list(_of_capacities(run.original.info, run.info))
     return list(_of_changes(run.original, run))
+
+
+def count_findings(original: Run) -> int:
+    return len(reproduction(replace(original, original=original)))
 
 
 def _of_changes(original: Run, run: Run) -> Iterator[Reproduction]:
@@ -143,7 +148,7 @@ def _why_untested(original: RunInfo, here: RunInfo, variant: str, workload: str)
     for name in (original.baseline, variant):
         if name == WINNER and here.study == "tune":
             continue
-        if name not in ours:
+        if name not in ours or name not in theirs:
             return f"{name} was not run"
         if ours[name].skipped:
             return f"{name} was skipped here, because {ours[name].skipped}"

@@ -172,12 +172,19 @@ def _rival_lines(
     winners: Mapping[str, Sequence[Comparison]], leaders: Mapping[tuple[str, PointKey], Best]
 ) -> Iterator[str]:
     for variant, wins in winners.items():
-        leading = (leaders.get((c.title, point_key(c.params))) for c in wins)
-        close = dict.fromkeys(name for one in leading if one for name in (one.variant, *one.tied))
-        if rivals := [name for name in close if name not in (variant, wins[0].baseline)]:
+        close: dict[str, None] = {}
+        contested = []
+        for c in wins:
+            best = leaders.get((c.title, point_key(c.params)))
+            names = (best.variant, *best.tied) if best else ()
+            if own := [name for name in names if name not in (variant, c.baseline)]:
+                close |= dict.fromkeys(own)
+                contested.append(c)
+        if rivals := list(close):
             if len(rivals) > MOST_LISTED + 1:
                 rivals[MOST_LISTED:] = [f"and {len(rivals) - MOST_LISTED} others"]
-            yield f"{variant} is not clearly ahead of {', '.join(rivals)}."
+            where = _where(contested, len(wins)) if len(contested) < len(wins) else ""
+            yield f"{variant} is not clearly ahead of {', '.join(rivals)}{where}."
 
 
 def _drawbacks_of(

@@ -14,7 +14,7 @@ VALUE = r"""(?:\\?"([^"\\\n]{3,200})|'([^'\n]{3,200})|([^\s"'\\,;&(){}\[\]<>]{3,
 # These have a form of their own, so that they can be told even in a program's binary.
 UNMISTAKABLE = {
     "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:\s|\\n){1,9}"
-    r"([\w+/=](?:[\w+/=\s\\:,.]|-(?!-)){30,}+)",
+    r"([\w+/=](?:[\w+/=\s\\:,.]|-(?!-)){30,20000})",
     "an access token": r"\b((?:AKIA|ASIA)[A-Z0-9]{16}\b|(?:gh[pousr]_|github_pat_|glpat-|hf_"
     r"|xox[abprs]-|sk-|AIza)(?=[\w-]{0,40}\d)[\w-]{20,250}"
     r"|eyJ[\w-]{10,2000}\.eyJ[\w-]{10,9000}\.[\w-]{10,2000}|AQ[\w+/]{36}==)",

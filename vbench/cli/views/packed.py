@@ -7,6 +7,8 @@ from vbench.model.printable import printable
 from vbench.model.results.experiment import OWN_PACKAGE
 from vbench.model.text_layout import paragraph, text_table
 from vbench.model.units import format_value
+from vbench.results.copies import copy_name
+from vbench.results.directory import FILES
 
 
 def as_text(packed: PackedRun) -> str:
@@ -20,7 +22,10 @@ def as_text(packed: PackedRun) -> str:
     outside = (one for one in info.plugins if one.is_required and one.package != OWN_PACKAGE)
     if releases := dict.fromkeys(one.release for one in outside):
         remarks.append(f"It holds no plugin, so publish {' and '.join(releases)} too.")
-    remarks += [f"It lacks {one.name}, because {one.omitted}." for one in info.files if one.omitted]
+    for one in (one for one in info.files if one.omitted):
+        place = f"{FILES}/{copy_name(one.name)}"
+        if not any(name == place or name.startswith(f"{place}/") for name in packed.sizes):
+            remarks.append(f"It lacks {one.name}, because {one.omitted}.")
     remarks.append(f"Anyone can check it with `vbench reproduce {shlex.quote(packed.path.name)}`.")
     lines = (paragraph(printable(remark), "") for remark in remarks)
     return "\n".join([f"{packed.path} holds:", text_table(rows, (1,), "  "), "", *lines])
