@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -9,7 +10,7 @@ from typing import Any
 
 from vbench.analysis.redaction.identifiers import recorded_names
 from vbench.analysis.redaction.packing import AS_WRITTEN
-from vbench.analysis.redaction.secrets import PRIVATE_FILES, secrets_in
+from vbench.analysis.redaction.secrets import CREDENTIAL, PRIVATE_FILES, is_credential, secrets_in
 from vbench.analysis.redaction.words import any_of, public_words
 from vbench.model.errors import InputError, InputErrors, choose_from
 from vbench.model.results.run import Run
@@ -31,8 +32,10 @@ class Suspect:
 
     @property
     def can_be_hidden(self) -> bool:
-        """A number or an everyday word may well be a part of the experiment elsewhere."""
-        return bool(self.text.strip("0123456789.")) and self.text.lower() not in public_words()
+        # A number or an everyday word may well be a part of the experiment elsewhere.
+        is_common = re.fullmatch(r"\d*(\.\d+)?", self.text) or self.text.lower() in public_words()
+        # TOML and the shell each spell these in their own way, so a copy could be missed.
+        return not is_common and not re.search(r"""["'\\]""", self.text)
 
 
 class Marks:
@@ -95,7 +98,8 @@ class Screen:
             for field in (*AS_WRITTEN, "request", "setup"):
                 for key, text in _texts_in(getattr(run.info, field), field):
                     self._search(f"{INFO}:{key}", text)
-                    self._search(f"{INFO}:{key}", f'{key} = "{text}"')
+                    if is_credential(key, text):
+                        self._suspects.append(Suspect(f"{INFO}:{key}", CREDENTIAL, text))
 
     def _search(self, place: str, text: str) -> None:
         self._suspects += [Suspect(place, what, found) for what, found, _ in self._found_in(text)]
@@ -125,7 +129,7 @@ class Screen:
             raise InputErrors(
                 InputError(
                     f"{one.place} seems to have {one.what}",
-                    HINT.format(_quoted(one.place)) + (HIDING if one.can_be_hidden else ""),
+                    HINT.format(shlex.quote(one.place)) + (HIDING if one.can_be_hidden else ""),
                 )
                 for one in stops
             )
@@ -134,16 +138,13 @@ class Screen:
         return Marks([one.text for one in suspects]) if suspects else None
 
 
-def _quoted(place: str) -> str:
-    return place if re.fullmatch(r"[\w./:-]+", place) else repr(place)
-
-
 def _texts_in(value: Any, key: str) -> Iterator[tuple[str, str]]:
-    """Each text in some data, with its dotted key."""
+    """Each text in some data, with its dotted key. Its keys are texts too."""
     if dataclasses.is_dataclass(value):
         value = vars(value)
     if isinstance(value, Mapping):
         for name, inner in value.items():
+            yield f"{key}.*", name
             yield from _texts_in(inner, f"{key}.{name}")
     elif isinstance(value, list | tuple):
         for inner in value:

@@ -124,6 +124,18 @@ def test_secrets_are_found_in_options_and_in_any_encoding(tmp_path, no_charts):
     assert places == ["files/tools/a.ini:1", "run.json:scenario.workloads.db.env.TOKEN"]
 
 
+def test_a_password_that_toml_must_escape_is_found_and_never_half_hidden(tmp_path, no_charts):
+    command = COMMAND.replace("mysql -pXy7plugh; ", "").replace('"Xy7plugh"', '"a\\"Xy7plugh"')
+    error = refusal(vendor_s_run(tmp_path, SCENARIO + command), "--hide")
+    assert "run.json:scenario.workloads.db.env.DB_PASSWORD" in error.message
+
+
+def test_a_host_s_name_is_found_in_a_record_that_has_no_scenario_file(tmp_path, no_charts):
+    out = vendor_s_run(tmp_path, SCENARIO.replace("variants.ours", "variants.zebra7"))
+    (out / "scenario.toml").unlink()
+    assert "zebra7, which names a host" in refusal(out).message
+
+
 @pytest.mark.parametrize("link", ["files", "files/tools", "files/tools/prepare"])
 def test_it_follows_no_link(tmp_path, no_charts, link):
     out = vendor_s_run(tmp_path)

@@ -9,6 +9,7 @@ NAME = (
     r"(?:(?<!by)(?<!com)pass(?:word|wd|phrase)?|pwd|secret|token|psk|credentials?|auth"
     r"|(?:secret|api|access|private|licen[cs]e)[_-]?key)"
 )
+CREDENTIAL = "a password or a token"
 # In quotes, which may be escaped; or else up to the next space.
 VALUE = r"""(?:\\?"([^"\\\n]{3,200})|'([^'\n]{3,200})|([^\s"'\\,;&(){}\[\]<>]{3,200}))"""
 # These have a form of their own, so that they can be told even in a program's binary.
@@ -22,7 +23,7 @@ UNMISTAKABLE = {
 }
 LIKELY = {
     "a password in a URL": r"://[^\s/:@]{0,100}:([^\s/@]{1,200})@",
-    "a password or a token": rf"""(?i:{NAME})\\?["']?[ \t]{{0,20}}[:=][ \t]{{0,20}}{VALUE}""",
+    CREDENTIAL: rf"""(?i:{NAME})\\?["']?[ \t]{{0,20}}[:=][ \t]{{0,20}}{VALUE}""",
     "a password in a command": rf"(?:--[\w-]{{0,30}}(?i:{NAME})|requirepass|\bsshpass -p"
     rf"|\b(?:PASSWORD|IDENTIFIED BY)(?= ')|\b(?:Bearer|Authorization: Basic)) (?!-){VALUE}"
     r"|\b(?:mysql|mariadb)\w{0,9} (?:[^\n|;]{0,200} )?-p([^\s\"';|&)]{3,200})"
@@ -55,6 +56,10 @@ def secrets_in(text: str, is_binary: bool = False) -> Iterator[Secret]:
             value = match[match.lastindex or 0]
             if not NO_SECRET.fullmatch(value) and (what != "a random key" or _is_random(value)):
                 yield Secret(what, value, match.start())
+
+
+def is_credential(key: str, value: str) -> bool:
+    return bool(value and re.search(f"(?i){NAME}$", key)) and not NO_SECRET.fullmatch(value)
 
 
 def _is_random(text: str) -> bool:
