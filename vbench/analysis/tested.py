@@ -111,8 +111,7 @@ def _workload(spec: WorkloadSpec, variant: str, window: WindowSpec) -> WorkloadS
     if spec.background:
         words += ", as load in the background"
     else:
-        length = f"for {format_duration(spec.measure)}" if spec.measure else "to completion"
-        words += f", {length} after {format_duration(spec.warmup)} of warm-up"
+        words += f", {length_of(spec)}"
     job = task.job
     commands: Mapping[str, Command | None] = {
         "server's setup": job.server_setup,
@@ -128,6 +127,11 @@ def _workload(spec: WorkloadSpec, variant: str, window: WindowSpec) -> WorkloadS
         {purpose: _command_line(one) for purpose, one in commands.items() if one},
         {name: _beginning(text) for name, text in job.files.items()},
     )
+
+
+def length_of(spec: WorkloadSpec) -> str:
+    length = f"for {format_duration(spec.measure)}" if spec.measure else "to completion"
+    return f"{length} after {format_duration(spec.warmup)} of warm-up"
 
 
 def _command_line(command: Command) -> str:

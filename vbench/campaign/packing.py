@@ -13,11 +13,11 @@ from vbench.model.errors import InputError
 from vbench.model.plugins.report import Report
 from vbench.model.results.run import Run
 from vbench.registry import Registry
-from vbench.results import archive, derived, samples_csv
+from vbench.results import archive, derived
 from vbench.results.directory import FILES, SCENARIO, RunDirectory, slug
 from vbench.results.folder import Folder
 from vbench.results.outputs import numbered
-from vbench.results.progress import is_running, read_progress
+from vbench.results.progress import refuse_if_running
 from vbench.results.reading import read_directory
 
 
@@ -40,8 +40,7 @@ def pack_run(
     directory = RunDirectory(source)
     if not source.is_dir():
         raise InputError(f"{source} is no directory", "Name a run directory.")
-    if is_running(read_progress(source)):
-        raise InputError(f"{source} is still running", "See `vbench status`.")
+    refuse_if_running(source)
     words = derived.place_in(directory, derived.View()).earlier_words()
     run = derived.with_words(read_directory(source), words)
     names = [*filter(directory.folder.has, [SCENARIO]), *directory.folder.names_in(FILES)]
@@ -69,13 +68,11 @@ def _files_of(run: Run, registry: Registry) -> dict[str, bytes]:
         directory = RunDirectory(Path(folder))
         directory.write_record(run)
         run = directory.read()
-        paths = sorted(path for path in Path(folder).rglob("*") if path.is_file())
-        record = {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+        record = {name: directory.read_file(name) for name in directory.folder.names_in(".")}
     reports = [report for report in registry.all(Report).values() if report.default]
     drawn = derived.rendered(run, summarise(run), reports).values()
-    samples = samples_csv.render(derived.in_order(run), list(run.info.axes), run.info.flags)
     files = {name: content for own in drawn for name, content in own.items()}
-    return files | {derived.SAMPLES: samples} | record
+    return files | {derived.SAMPLES: derived.samples_file(run)} | record
 
 
 def _destination(source: Path, out: Path | None, content: bytes) -> Path:

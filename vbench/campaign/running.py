@@ -31,7 +31,7 @@ from vbench.registry import Registry
 from vbench.results import derived
 from vbench.results.copies import Copies
 from vbench.results.directory import DEBUG_LOG, INFO, RunDirectory, check_destination
-from vbench.results.progress import is_running, read_progress
+from vbench.results.progress import refuse_if_running
 from vbench.results.reading import read_directory
 from vbench.results.stored import damaged
 from vbench.scenario.loader import Scenario
@@ -81,8 +81,7 @@ def resumed_campaign(
         raise InputError(f"{path} is a merger of shards, or was packed", hint)
     if info.seed is None:
         raise damaged(path / INFO, ("seed",), "it is null, and the run's order depends on it")
-    if is_running(read_progress(path)):
-        raise InputError(f"{path} is still running", "See `vbench status`.")
+    refuse_if_running(path)
     seed, windows = info.seed, directory.read_windows()
     if info.study not in STUDIES:
         raise damaged(path / INFO, ("request", "study"), f"there is no study `{info.study}`")

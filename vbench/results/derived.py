@@ -30,6 +30,10 @@ def in_order(run: Run) -> list[Sample]:
     return sorted(run.samples, key=lambda s: (variants[s.variant], point_place(s.params)))
 
 
+def samples_file(run: Run) -> bytes:
+    return samples_csv.render(in_order(run), list(run.info.axes), run.info.flags)
+
+
 @dataclass(frozen=True)
 class View:
     """A way to report on a run."""
@@ -105,8 +109,7 @@ def write_reports(
     """Writes the files, and draws again any other format there that would now say otherwise."""
     files, earlier = dict(files), place.listing()
     if place.is_reserved and not place.within:
-        content = samples_csv.render(in_order(run), list(run.info.axes), run.info.flags)
-        files[SAMPLES] = {SAMPLES: content}
+        files[SAMPLES] = {SAMPLES: samples_file(run)}
     reports = registry.all(Report)
     if not place.holds(SUMMARY, files[SUMMARY][SUMMARY]) or words != earlier.words:
         for name in sorted(earlier.files.keys() - files.keys() - {SAMPLES}):

@@ -46,3 +46,8 @@ def is_here(progress: Mapping[str, Any]) -> bool:
 
 def is_running(progress: Mapping[str, Any]) -> bool:
     return is_here(progress) and _birth(progress["pid"]) == (progress["birth"] or None)
+
+
+def refuse_if_running(folder: Path) -> None:
+    if is_running(read_progress(folder)):
+        raise InputError(f"{folder} is still running", "See `vbench status`.")

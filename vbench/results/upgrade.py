@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vbench.analysis import recorded, tested
+from vbench.analysis.claims.coverage import lacks_of
 from vbench.model.results.experiment import Setup, UsedFile
 from vbench.model.results.run import RunInfo, WindowRecord
 from vbench.model.results.samples import MIGRATION_METRICS
@@ -70,9 +71,7 @@ def setup_of(info: RunInfo, trials: Sequence[TrialSpec]) -> Setup:
         document = document.edited(edits_of(info.baseline, tables.variants))
     owners = [("", document.data), *_tables(document.data, "hosts")]
     owners += _tables(document.data, "guests")
-    lacking = {
-        x.partition(":")[0] for v in info.variants if v.name == info.baseline for x in v.lacks
-    }
+    lacking = next(lacks_of(one) for one in info.variants if one.name == info.baseline)
     tunings = {
         f"{name} on {machine}" if machine else name: {k: plain(v) for k, v in leaves(table)}
         for machine, owner in owners

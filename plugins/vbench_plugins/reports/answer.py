@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from vbench.api import Answer, Run, Summary
 from vbench_plugins.reports.blocks import Block, Code, Heading, Items, Lead, Table, TableCell, Text
+from vbench_plugins.reports.findings import can_be_settled
 from vbench_plugins.reports.wording import ANSWER_COLUMNS, capitalised, in_words, own_tunings, tone
 
 
@@ -20,12 +21,9 @@ def answer(run: Run, summary: Summary) -> Iterator[Block]:
         title = headings.get(name, capitalised(name)) + comma + rest
         yield Heading("The recommendation" if one.is_recommendation else title)
         yield from _blocks(one)
-    needed = [
-        c.needed_iterations or 0
-        for c in summary.comparisons
-        if c.family == "headline" and not c.remedy
-    ]
-    if any(needed) and info.can_be_extended:
+    headline = (c for c in summary.comparisons if c.family == "headline")
+    needed = [c.needed_iterations or 0 for c in headline if can_be_settled(c)]
+    if needed and info.can_be_extended:
         yield Text("To add those iterations, run this in the run's directory:")
         yield Code(f"vbench resume . --iterations {max(needed)}")
     notes = [note for note in info.notes if note != verdict]

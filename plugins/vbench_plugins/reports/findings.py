@@ -42,13 +42,13 @@ NOT_TESTED = "not tested"
 BESIDE = {"iops": "IOPS", "latency_p99": "p99"}
 
 
-def _can_be_settled(comparison: Comparison) -> bool:
+def can_be_settled(comparison: Comparison) -> bool:
     return bool(comparison.needed_iterations) and not comparison.remedy
 
 
 def verdict(comparison: Comparison) -> TableCell:
     text = comparison.conclusion
-    if _can_be_settled(comparison):
+    if can_be_settled(comparison):
         text += f"\nneeds {comparison.needed_iterations} iterations"
     if comparison.outliers:
         text += f"\nleaves out {comparison.left_out}"

@@ -133,13 +133,8 @@ def _variants(run: Run, summary: Summary) -> Iterator[Block]:
         changes = f"Not run: {variant.skipped}" if variant.skipped else "\n".join(lines)
         name = f"{variant.name}, from {variant.parent}" if variant.parent else variant.name
         said = "\n".join(filter(None, (variant.description, changes)))
-        rows.append(
-            [
-                name,
-                said
-                or ("It changes nothing." if variant.parent else "It has the scenario as it is."),
-            ]
-        )
+        nothing = "It changes nothing." if variant.parent else "It has the scenario as it is."
+        rows.append([name, said or nothing])
     yield Table(["", ""], rows, has_headings=True)
     last = {window.variant: window for window in run.windows if window.valid}
     proofs = Counter(

@@ -54,9 +54,9 @@ def in_brief(effect: RunFinding | None) -> str:
 
 def reasons(findings: Sequence[Reproduction]) -> Iterator[str]:
     """A sentence for each reason, with the findings that it is about."""
+    has_several = len({subject(one) for one in findings}) > 1
     explained = (one for one in findings if one.reason)
     for (verdict, reason), alike in grouped(explained, lambda f: (f.verdict, f.reason)).items():
-        has_several = len({subject(one) for one in findings}) > 1
         names = [
             f"{one.variant} in {subject(one)}" if has_several else one.variant for one in alike
         ]

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from vbench.analysis import recorded
 from vbench.analysis.across_runs.differences import could_be
-from vbench.analysis.claims.coverage import SHORTEST_WINDOW
+from vbench.analysis.claims.coverage import SHORTEST_WINDOW, lacks_of
 from vbench.analysis.limits import MIN_PAIRS
 from vbench.analysis.statistics.changes import Change
-from vbench.analysis.statistics.comparisons import Comparer, error_rate
-from vbench.analysis.statistics.intervals import Mean, critical
+from vbench.analysis.statistics.comparisons import RESOLUTION, Comparer, error_rate
+from vbench.analysis.statistics.intervals import Mean, Noise, critical, welch
 from vbench.analysis.table import SampleTable, point_key
 from vbench.model.results.capacity import Capacity
 from vbench.model.results.reproduction import (
@@ -125,13 +125,10 @@ def _judge(first: Measured, second: Measured, alpha: float, precision: float) ->
 def _differ(one: Mean, other: Mean, alpha: float) -> bool:
     """Welch's test, with the noise that each mean has in its own run."""
     parts = [(mean.moderated(), mean.n) for mean in (one, other)]
-    shares = [(noise.variance / n, noise.degrees) for noise, n in parts]
-    variance = sum(share for share, _ in shares)
+    error = welch([Noise(noise.variance / n, noise.degrees) for noise, n in parts])
     margin = one.rounding + other.rounding
-    if variance:
-        degrees = 1 / sum((share / variance) ** 2 / own for share, own in shares)
-        margin += critical(alpha, degrees) * math.sqrt(variance)
-    return abs(one.centre - other.centre) > margin + 1e-12
+    margin += critical(alpha, error.degrees) * math.sqrt(error.variance)
+    return abs(one.centre - other.centre) > margin + RESOLUTION
 
 
 def _why_untested(original: RunInfo, here: RunInfo, variant: str, workload: str) -> str:
@@ -152,7 +149,7 @@ def _why_untested(original: RunInfo, here: RunInfo, variant: str, workload: str)
             return f"{name} was not run"
         if ours[name].skipped:
             return f"{name} was skipped here, because {ours[name].skipped}"
-        had, has = (dict(x.partition(": ")[::2] for x in v[name].lacks) for v in (theirs, ours))
+        had, has = lacks_of(theirs[name]), lacks_of(ours[name])
         for what in sorted(has.keys() - had.keys()):
             return f"{name} lacks {what} here, because {has[what]}"
         for what in sorted(had.keys() - has.keys()):

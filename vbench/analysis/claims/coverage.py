@@ -189,7 +189,7 @@ class _Review:
             return
         self.coverage.lacks += self._unequal_settings(of, vs)
         sides = [self._variants[name] for name in (of, vs) if name]
-        if without := list(dict.fromkeys(what for side in sides for what in _lacks(side))):
+        if without := list(dict.fromkeys(what for side in sides for what in lacks_of(side))):
             self.coverage.caveats.append(f"it ran without {', '.join(without)}")
 
     def _unequal_settings(self, of: str, vs: str | None) -> list[str]:
@@ -198,8 +198,8 @@ class _Review:
     def _lacking(self, name: str, other: str | None) -> Iterator[str]:
         """What it went without that the other has, or that the two were meant to differ in."""
         about = {tuning for tuning, _ in self._tuning_edits(name) ^ self._tuning_edits(other)}
-        for what, why in _lacks(self._variants[name]).items():
-            is_shared = other is None or what in _lacks(self._variants[other])
+        for what, why in lacks_of(self._variants[name]).items():
+            is_shared = other is None or what in lacks_of(self._variants[other])
             if (what in about or not is_shared) and what not in self._claim.can_lack:
                 yield f"{name} lacked {what} ({why})"
 
@@ -237,6 +237,6 @@ class _Review:
         return next(iter(self._unequal_settings(rival, of)), "")
 
 
-def _lacks(variant: VariantInfo) -> dict[str, str]:
+def lacks_of(variant: VariantInfo) -> dict[str, str]:
     """A run stores each as "WHAT: WHY"."""
     return {what: why for what, _, why in (lack.partition(": ") for lack in variant.lacks)}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from vbench.analysis.redaction import identifiers
-from vbench.analysis.redaction.runs import Redactor, mapped
+from vbench.analysis.redaction.runs import Redactor, mapped, quoted_reasons
 from vbench.analysis.table import SampleTable
 from vbench.model.results.experiment import Setup
 from vbench.model.results.run import Run, RunInfo
@@ -37,9 +37,7 @@ class Packer(Redactor):
                 self._kept.add(sample.case)
         self._words.allow([*self._kept, str(info.scenario), *identifiers.disk_models(info)])
         self._words.hide_machines(identifiers.recorded_names(info))
-        said = " ".join([*info.notes, *info.search.get("dropped", {}).values()])
-        reasons = {info.error, *(window.reason for window in run.windows)}
-        self._words.hide_quotes(reason for reason in reasons if reason in said)
+        self._words.hide_quotes(quoted_reasons(run))
 
     def name(self, text: str) -> str:
         return text if text in self._kept else super().name(text)

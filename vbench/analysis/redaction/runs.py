@@ -42,9 +42,7 @@ class Redactor:
         words.allow(identifiers.disk_models(info))
         words.hide_machines(identifiers.recorded_names(info))
         self._private_labels.update(scenarios.private_labels(info, words))
-        said = " ".join([*info.notes, *info.search.get("dropped", {}).values()])
-        reasons = {info.error, *(window.reason for window in run.windows)}
-        quoted = [*(reason for reason in reasons if reason in said), *self._private_labels]
+        quoted = [*quoted_reasons(run), *self._private_labels]
         words.hide_quotes([*quoted, *scenarios.private_values(info.scenario, words)])
         self._names.clear()
 
@@ -199,6 +197,14 @@ class Redactor:
         """The record with these fields, and with only harmless names in its others."""
         others = {key: value for key, value in _fields(record).items() if key not in ready}
         return type(record)(**ready, **{k: mapped(v, self.name) for k, v in others.items()})
+
+
+def quoted_reasons(run: Run) -> list[str]:
+    """The causes of failures that a note or a search's result repeats."""
+    info = run.info
+    said = " ".join([*info.notes, *info.search.get("dropped", {}).values()])
+    reasons = {info.error, *(window.reason for window in run.windows)}
+    return [reason for reason in reasons if reason in said]
 
 
 def _fields(record: Any) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from vbench.analysis.statistics.intervals import (
     Noise,
     exponential,
     noise_of,
+    welch,
 )
 from vbench.analysis.statistics.outliers import outliers
 from vbench.analysis.statistics.resolution import Rounding, rounding_of
@@ -143,10 +144,8 @@ def _welch_mean(of: Sequence[float], vs: Sequence[float]) -> Mean:
     centre, n = statistics.fmean(of) - statistics.fmean(vs), min(len(of), len(vs))
     if n < 2:
         return Mean(centre, n, UNKNOWN_NOISE)
-    shares = [(noise_of(side).variance / len(side), len(side) - 1) for side in (of, vs)]
-    variance = sum(share for share, _ in shares)
-    degrees = 1 / sum((share / variance) ** 2 / d for share, d in shares) if variance else n - 1
-    return Mean(centre, n, Noise(variance * n, degrees))
+    error = welch([Noise(noise_of(side).variance / len(side), len(side) - 1) for side in (of, vs)])
+    return Mean(centre, n, Noise(error.variance * n, error.degrees))
 
 
 def _change(

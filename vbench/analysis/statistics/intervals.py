@@ -64,6 +64,14 @@ def noise_of(values: Sequence[float]) -> Noise:
     return Noise(math.fsum((value - mean) ** 2 for value in values) / degrees, degrees)
 
 
+def welch(errors: Sequence[Noise]) -> Noise:
+    """The variance of a difference between means that have these, and its degrees of freedom."""
+    variance = sum(error.variance for error in errors)
+    if not variance:
+        return Noise(0.0, min(error.degrees for error in errors))
+    return Noise(variance, 1 / sum((one.variance / variance) ** 2 / one.degrees for one in errors))
+
+
 @dataclass(frozen=True)
 class Mean:
     """The mean of `n` iterations' values. `shared` is the run's other evidence on its noise."""

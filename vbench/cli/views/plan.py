@@ -4,6 +4,7 @@ import itertools
 import string
 from collections.abc import Iterator
 
+from vbench.analysis.tested import length_of
 from vbench.model.grouping import grouped
 from vbench.model.plugins.hypervisor import Hypervisor, stand_in_files
 from vbench.model.results.experiment import Setup
@@ -71,12 +72,11 @@ def as_text(plan: Plan) -> str:
 
 def _workloads(plan: Plan) -> Iterator[list[str]]:
     specs = (spec for trial in plan.trials for spec in trial.workloads())
-    for name, plugin, warmup, measure in dict.fromkeys(
-        (s.name, s.plugin + (s.instead_of and f" in place of {s.instead_of}"), s.warmup, s.measure)
+    for name, plugin, length in dict.fromkeys(
+        (s.name, s.plugin + (s.instead_of and f" in place of {s.instead_of}"), length_of(s))
         for s in specs
     ):
-        length = f"for {format_duration(measure)}" if measure else "to completion"
-        yield [f"Workload {name}", f"{plugin}, {length} after {format_duration(warmup)} of warm-up"]
+        yield [f"Workload {name}", f"{plugin}, {length}"]
 
 
 def _actions(plan: Plan) -> Iterator[list[str]]:
