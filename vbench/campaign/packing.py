@@ -50,16 +50,20 @@ def pack_run(
     screen.search_record(packed)
     hidden = screen.settle(allowed, hides, say)
     if hidden:
-        packed = mapped(packed, hidden.applied_to)
+        packed = _without_digests(mapped(packed, hidden.applied_to))
         written = {hidden.applied_to(n): hidden.in_file(content) for n, content in written.items()}
-        # A file's digest would let a weak password be guessed.
-        used = [replace(one, digest="") for one in packed.info.files]
-        packed = replace(packed, info=replace(packed.info, files=used))
     files = _files_of(packed, registry) | written
     content = archive.archived(slug(packed.info.name), files)
     path = _destination(source, out, content)
     Folder(path.parent, is_public=True).write(path.name, content)
     return PackedRun(path, {name: len(one) for name, one in files.items()}, packed)
+
+
+def _without_digests(run: Run) -> Run:
+    """A file's digest would let a weak password in it be guessed."""
+    used = [replace(one, digest="") for one in run.info.files]
+    original = run.original and _without_digests(run.original)
+    return replace(run, info=replace(run.info, files=used), original=original)
 
 
 def _files_of(run: Run, registry: Registry) -> dict[str, bytes]:

@@ -124,6 +124,16 @@ def test_secrets_are_found_in_options_and_in_any_encoding(tmp_path, no_charts):
     assert places == ["files/tools/a.ini:1", "run.json:scenario.workloads.db.env.TOKEN"]
 
 
+def test_hiding_leaves_no_digest_of_a_file_even_in_the_original(tmp_path, no_charts):
+    write(scenario_in(tmp_path / "vendor").parent, "password = Xy7plugh", "tools/settings")
+    out = vendor_s_run(tmp_path)
+    with at(CUSTOMER):
+        run = campaign.reproduce(out, out=tmp_path / "mine", plugins=plugin(tmp_path))
+    commands.run("pack", run.path, "--hide")
+    everything = b"".join(contents(tmp_path / "mine.tar.gz").values()).decode()
+    assert [one.digest in everything for one in run.info.files] == [False, False]
+
+
 def test_a_password_that_toml_must_escape_is_found_and_never_half_hidden(tmp_path, no_charts):
     command = COMMAND.replace("mysql -pXy7plugh; ", "").replace('"Xy7plugh"', '"a\\"Xy7plugh"')
     error = refusal(vendor_s_run(tmp_path, SCENARIO + command), "--hide")
