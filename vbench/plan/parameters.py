@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from vbench.model.errors import InputError
+from vbench.model.errors import InputError, Key
 from vbench.model.plugins.action import Action
 from vbench.model.plugins.base import Plugin
 from vbench.model.plugins.hypervisor import Hypervisor
@@ -18,6 +18,7 @@ from vbench.model.plugins.workload import Workload
 from vbench.model.results.experiment import UsedPlugin
 from vbench.model.spec.leaves import leaves
 from vbench.plan.planner import Plan
+from vbench.plan.resolver import monitor_tables
 from vbench.plan.tunings import tuning_tables
 from vbench.plan.workloads.windows import window_cells
 from vbench.scenario.loader import Cell, Scenario
@@ -76,19 +77,18 @@ def _use(key: str, table: BaseModel, plugin: Plugin[Any], params: BaseModel) -> 
 def _uses(scenario: Scenario, cell: Cell) -> Iterator[Use]:
     """All but those of its workloads."""
     registry, file = scenario.registry, cell.file
-    monitors: dict[str, Monitor[Any]] = registry.all(Monitor)
-    usual = {name: PluginTable() for name, monitor in monitors.items() if monitor.default}
-    tables: list[tuple[Any, str, PluginTable]] = [
-        *((Monitor, f"monitors.{name}", one) for name, one in (usual | file.monitors).items()),
-        *((Tuning, ".".join(map(str, key)), table) for key, table in tuning_tables(file)),
+    monitors = monitor_tables(file, registry)
+    tables: list[tuple[Any, Key, PluginTable]] = [
+        *((Monitor, ("monitors", name), table) for name, table in monitors.items()),
+        *((Tuning, key, table) for key, table in tuning_tables(file)),
     ]
     if file.topology and file.topology.enabled:
-        tables.append((Topology, "topology", file.topology))
+        tables.append((Topology, ("topology",), file.topology))
     # Planning has refused any fault, unless the table is in a trial that can't run here.
     for kind, key, table in tables:
-        name = key.split("tune.", 1)[-1] if kind is Tuning else key.removeprefix("monitors.")
         with contextlib.suppress(InputError):
-            yield _use(key, table, *configure(registry, kind, name, table))
+            configured = configure(registry, kind, str(key[-1]), table)
+            yield _use(".".join(map(str, key)), table, *configured)
     for name, network in file.networks.items():
         with contextlib.suppress(InputError):
             yield _use(f"networks.{name}", network, *configure_network(registry, network))

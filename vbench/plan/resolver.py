@@ -24,8 +24,10 @@ from vbench.plan.storage.mounts import mount_disks
 from vbench.plan.tunings import apply_tunings
 from vbench.plan.workloads.windows import plan_windows
 from vbench.plan.workloads.work import agree_on_work
+from vbench.registry import Registry
 from vbench.scenario.loader import located
 from vbench.scenario.plugins import configure
+from vbench.scenario.tables.file import ScenarioFile
 from vbench.scenario.tables.plugins import PluginTable
 
 
@@ -116,12 +118,16 @@ def _near(name: str | None, host: str, resolution: Resolution) -> list[int]:
     return list(facts.nics[facts.ports(resolution.nics(name, host))[0]].local_cpus)
 
 
-def _monitors(resolution: Resolution) -> list[MonitorSpec]:
-    monitors: dict[str, Monitor[Any]] = resolution.registry.all(Monitor)
+def monitor_tables(file: ScenarioFile, registry: Registry) -> dict[str, PluginTable]:
+    """The scenario's own, and one for each other monitor that is on by default."""
+    monitors: dict[str, Monitor[Any]] = registry.all(Monitor)
     defaults = (name for name, monitor in monitors.items() if monitor.default)
-    tables = {name: PluginTable() for name in defaults} | resolution.cell.file.monitors
+    return {name: PluginTable() for name in defaults} | file.monitors
+
+
+def _monitors(resolution: Resolution) -> list[MonitorSpec]:
     specs = []
-    for name, table in tables.items():
+    for name, table in monitor_tables(resolution.cell.file, resolution.registry).items():
         with under("monitors", name):
             plugin, params = configure(resolution.registry, Monitor, name, table)
         if table.enabled:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import FIXTURES, MINIMAL, info, machine, plan, windows, write
+from tests.helpers import FIXTURES, MINIMAL, builtin_plugins, info, machine, plan, windows, write
 from tests.shared_runs import CUSTOMER, SCENARIO, VENDOR, at, plugin, scenario_in, vendor_s_run
 from tests.simulated_runs import simulated_hosts, steady
 from tests.simulation import commands
 from vbench import campaign
-from vbench.api import InputError
+from vbench.api import InputError, Tuning
 from vbench.results import copies
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -55,6 +55,27 @@ def test_a_run_holds_its_scenario_files_plugins_and_parameters(tmp_path):
     assert theirs["tune.pace.delay"] == [3.0] and ours["tune.pace.delay"] == []
     assert theirs["guests.vm.disks.test.cache"] == ["none"] and theirs["run.cooldown"] == [0]
     assert "workloads.io.ioengine" in theirs and "workloads.io.ioengine" not in ours
+
+
+def test_a_disk_s_preconditioning_is_recorded_with_its_defaults(tmp_path):
+    text = SCENARIO.replace('size = "16MiB"', 'size = "16MiB", precondition = "steady"')
+    recorded = info(vendor_s_run(tmp_path, text))
+    assert "steady" in [one["name"] for one in recorded["plugins"]]
+    keys = {
+        key.removeprefix("guests.vm.disks.test.precondition.")
+        for key in recorded["parameters"]["theirs"]
+    }
+    assert builtin_plugins().get(Tuning, "steady").params.model_fields.keys() <= keys
+
+
+def test_shards_with_different_defaults_are_not_merged(tmp_path):
+    shards = [tmp_path / "1", tmp_path / "2"]
+    for number, delay in ((1, "3.0"), (2, "1.0")):
+        options = ("--seed", 1, "--shard", f"{number}/2", "--plugin", plugin(tmp_path, delay))
+        with at(VENDOR):
+            commands.run("run", scenario_in(tmp_path), *options, "--out", shards[number - 1])
+    with pytest.raises(InputError, match="the plugin pace differs"):
+        commands.run("report", *shards, "--out", tmp_path / "all")
 
 
 def test_the_scenario_in_a_run_can_be_planned_where_it_lies(tmp_path):

@@ -17,14 +17,8 @@ from vbench.analysis.statistics.comparisons import RESOLUTION, Comparer, error_r
 from vbench.analysis.statistics.intervals import Mean, Noise, critical, welch
 from vbench.analysis.table import SampleTable, point_key
 from vbench.model.results.capacity import Capacity
-from vbench.model.results.reproduction import (
-    CONTRADICTED,
-    INCONCLUSIVE,
-    NOT_TESTED,
-    REPRODUCED,
-    Reproduction,
-    RunFinding,
-)
+from vbench.model.results.claims import CONTRADICTED, INCONCLUSIVE, NOT_TESTED, REPRODUCED
+from vbench.model.results.reproduction import Reproduction, RunFinding
 from vbench.model.results.run import WINNER, Run, RunInfo
 from vbench.model.results.samples import AGGREGATE
 from vbench.model.results.summary import TOO_FEW, WITHHELD, Comparison

@@ -14,14 +14,19 @@ from vbench.analysis.statistics.intervals import Interval
 from vbench.analysis.statistics.noise import PairedChanges
 from vbench.analysis.table import STATISTICS, Column, Quantity, SampleTable, across, agree
 from vbench.model.grouping import grouped
-from vbench.model.results.claims import Claim, Selector
+from vbench.model.results.claims import (
+    CONTRADICTED,
+    INCONCLUSIVE,
+    NOT_TESTED,
+    REPRODUCED,
+    Claim,
+    Selector,
+)
 from vbench.model.results.samples import AGGREGATE
 from vbench.model.results.summary import TOO_FEW, ClaimResult, Evidence
 from vbench.model.spec.window import Point, describe_point
 from vbench.model.units import format_value
 
-REPRODUCED, CONTRADICTED = "reproduced", "contradicted"
-INCONCLUSIVE, NOT_TESTED = "inconclusive", "not tested"
 VERDICTS = {"kept": REPRODUCED, "broken": CONTRADICTED, "open": INCONCLUSIVE}
 
 

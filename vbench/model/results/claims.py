@@ -11,6 +11,9 @@ from vbench.model.spec.window import Point
 from vbench.model.units import parse_bit_rate, parse_duration, parse_size
 
 KINDS = ("change", "ratio", "gap", "value", "rank")
+# The verdicts on a claim, and on a finding that is reproduced.
+REPRODUCED, CONTRADICTED = "reproduced", "contradicted"
+INCONCLUSIVE, NOT_TESTED = "inconclusive", "not tested"
 EMULATED = "the run is emulated"
 """Why no claim of a paper is tested without real CPUs. It comes first among the reasons."""
 Label = str | int | float

@@ -5,8 +5,6 @@ from typing import Literal
 
 from vbench.model.spec.window import Point
 
-REPRODUCED, CONTRADICTED = "reproduced", "contradicted"
-INCONCLUSIVE, NOT_TESTED = "inconclusive", "not tested"
 DifferenceKind = Literal["hardware", "software", "plugins", "parameters"]
 
 
