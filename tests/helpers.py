@@ -148,5 +148,5 @@ def domains(made):
 
 def appliance_libraries():
     """The Debian packages that vbench runs on where pip did not install it."""
-    words = (ROOT / "images/host/mkosi.profiles/appliance/mkosi.conf").read_text().split()
-    return [word for word in words if word.startswith("python3-")]
+    words = (ROOT / "images/host/mkosi.profiles/server/mkosi.conf").read_text().split()
+    return [word for word in words if word.startswith("python3-") and word != "python3-pip"]

@@ -51,10 +51,11 @@ def steady(trial, window):
 
 
 @contextlib.contextmanager
-def simulated_hosts(system=steady, stop_after=None, facts=None, packages=None):
+def simulated_hosts(system=steady, stop_after=None, facts=None, packages=None, is_own=False):
     """Inside, whole commands run on made-up hosts. Gives a list of the sites that they opened.
 
     Images are "built" with `packages` and no files, so it takes the fixture `own_cache`.
+    With `is_own`, they are the machine that vbench runs on.
     """
     assert "cache" in os.path.basename(os.environ["VBENCH_CACHE_DIR"])
     sites, lab_facts = [], {}
@@ -66,6 +67,9 @@ def simulated_hosts(system=steady, stop_after=None, facts=None, packages=None):
         made.disks.warnings = []
         made.__enter__.return_value = made
         made.reserve.return_value = []
+        made.own_roles = lambda roles: list(roles) if is_own else []
+        made.surveys = lambda: dict(known)
+        made.take_over = known.update
         made.environment = lambda role: dict(known[role].environment)
         return made
 

@@ -71,9 +71,12 @@ debootstrap                 debootstrap                 debootstrap"
 # `make test` checks the guard on fio's job files against fio itself.
 [ "${1:-}" != test ] || needs="$needs
 fio                         fio                         fio"
-# `make test-full` also boots the host appliance, profiles QEMU, and lays reports out in a browser.
+# `make test-full` also boots the images for servers, profiles QEMU, and lays reports out in a browser.
 [ "${1:-}" != full ] || needs="$needs
 chromium                    chromium                    chromium
+dnsmasq-base                dnsmasq                     dnsmasq
+dosfstools                  dosfstools                  mkfs.vfat
+fdisk                       util-linux                  sfdisk
 mtools                      mtools                      mcopy
 $perf                       perf                        perf"
 # `make bench` runs vbench's peers.

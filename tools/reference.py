@@ -78,6 +78,8 @@ def _plugins() -> Iterator[str]:
 
 def _commands(group: Any, prefix: str) -> Iterator[str]:
     for name, command in group.commands.items():
+        if command.hidden:
+            continue
         if hasattr(command, "commands"):
             yield from _commands(command, f"{prefix} {name}")
             continue

@@ -5,6 +5,10 @@ from pathlib import Path
 
 import platformdirs
 
+# On the live system: the user's data, and what its initrd has put into RAM.
+LIVE_DATA = Path("/data")
+LIVE_PAYLOAD = Path("/run/live/ram/payload")
+
 
 def bundled(name: str) -> Path:
     """`scenarios` or `images`: inside an installed package, or beside it in a checkout."""
@@ -28,3 +32,18 @@ def cache() -> Path:
 def state() -> Path:
     """What vbench keeps for this user from one command to the next."""
     return platformdirs.user_state_path("vbench")
+
+
+def is_live() -> bool:
+    """Whether this machine has booted the live image."""
+    return os.path.isdir(LIVE_PAYLOAD)
+
+
+def has_live_volume() -> bool:
+    """Whether the live system's data is on a volume, and not in RAM."""
+    return os.path.ismount(LIVE_DATA)
+
+
+def carried(name: str) -> Path:
+    """A file of the live system that lasts through a kexec, but not through a power cut."""
+    return LIVE_PAYLOAD / f"carried-{name}"

@@ -14,7 +14,7 @@ def test_the_appliance_boots_by_uefi_and_admits_its_owner(tmp_path):
     subprocess.run(
         ["cp", "--sparse=always", vbench("image", "build", "host").stdout.strip(), disk], check=True
     )
-    subprocess.run(["truncate", "--size=8G", disk], check=True)
+    subprocess.run(["truncate", "--size=12G", disk], check=True)
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     subprocess.run(["mcopy", "-i", f"{disk}@@1M", f"{key}.pub", "::authorized_keys"], check=True)
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -32,10 +32,18 @@ def test_the_appliance_boots_by_uefi_and_admits_its_owner(tmp_path):
         stack.callback(machine.kill)
         wait_until(lambda: inside("echo up"), 600)
         assert "mitigations-off" in inside("vbench plan proxmox-qd1")
+        # It reaches no mirror, and holds the images, with their trees.
+        held = inside("vbench image build database-regression; vbench image build smc-lo").split()
+        assert len(held) == 3 and all(path.startswith("/usr/lib/vbench/images/") for path in held)
+        assert "fio" in inside(f"ls {held[0]}/tree/usr/bin")
+        assert inside("python3 -c 'import ruptures; print(1)'") == "1\n"
+        early = inside("head -c 32M /efi/*/*initrd* | grep -ao 'microcode/[A-Za-z]*.bin'")
+        assert "GenuineIntel" in early and "AuthenticAMD" in early
+        assert "ice.pkg" in inside("ls /usr/lib/firmware/intel/ice/ddp")
         binding = "python3 -c 'import libvirt; print(libvirt.open().getURI())'"
         assert inside(binding).strip() == "qemu:///system"
         assert inside("virsh uri").strip() == "qemu:///system"
-        assert int(inside("df --output=size -BG / | tail -1").strip()[:-1]) > 6
+        assert int(inside("df --output=size -BG / | tail -1").strip()[:-1]) > 10
         # No password, and host keys that are younger than this boot.
         assert inside("cut -d: -f2 /etc/shadow | grep -vc '^[!*]'").strip() == "0"
         age, uptime = inside(

@@ -9,6 +9,7 @@ import pytest
 
 from tests.helpers import ROOT, appliance_libraries, write
 from vbench.image import debian
+from vbench.image.bundled import WHEELS
 
 NOTHING_INSTALLED = {"dpkg-query": "exit 1", "rpm": "exit 1", "sudo": '"$@"'}
 MANAGERS = {"apt-get": 'echo apt-get "$@"', "dnf": 'echo dnf "$@"'}
@@ -90,7 +91,7 @@ def test_without_a_debian_mirror_in_apt_debootstrap_s_is_used(tmp_path, monkeypa
 
 def test_the_appliance_has_every_library_that_debian_packages():
     needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    names = {re.match(r"[\w-]+", need)[0] for need in needs} - {"ruptures"}
+    names = {re.match(r"[\w-]+", need)[0] for need in needs} - set(WHEELS)
     in_debian = {
         "python-dateutil": "dateutil",
         "libvirt-python": "libvirt",

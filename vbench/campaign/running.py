@@ -10,6 +10,7 @@ from typing import Any
 from vbench import debug_log
 from vbench.campaign.description import describe_run
 from vbench.campaign.listeners import Recorder
+from vbench.campaign.own_reboots import check_own_reboots
 from vbench.campaign.request import Request
 from vbench.campaign.resumed import inputs, stored_request
 from vbench.campaign.resumed.as_begun import RunAsBegun
@@ -37,13 +38,14 @@ from vbench.results.stored import damaged
 from vbench.scenario.loader import Scenario
 from vbench.scenario.site import Site
 from vbench.studies.catalogue import STUDIES, StudyInputs
+from vbench.testbed.own_reboot import Handover, OwnReboot, hand_over, handover_for
 from vbench.testbed.testbed import Testbed
 
 
 @dataclass(frozen=True)
 class RunOutcome:
     path: Path
-    # None if the run failed, and what it left can't be read.
+    # None if the run has stopped for a reboot, or has failed and what it left can't be read.
     stored: StoredRun | None
     # What cut the run short. The hosts are restored, unless this says that they aren't.
     failure: BaseException | None
@@ -138,11 +140,14 @@ class Campaign:
             contextlib.closing(events),
         ):
             testbed.owner = lab.owner if lab else None
-            study = self._settle(testbed)
+            handover = handover_for(self.out) if self.earlier else None
+            study = self._settle(testbed, handover)
             plan = study.plan
+            check_own_reboots(plan, testbed, request, self.out)
             if request.profile:
                 profiling.check_hosts(plan.trials, testbed)
-            _announce(study, events)
+            if not handover:
+                _announce(study, events)
             if self.earlier and self.out:
                 images, notes = images_for(self.earlier, plan, cache, events.say)
                 notes += inputs.changed_plugins(self.earlier, registry)
@@ -159,8 +164,17 @@ class Campaign:
                 directory.begin(info, scenario.source.text)
             events.folder = directory.path
             log.write_into(directory.folder.open_to_add(DEBUG_LOG))
-            runner = Runner(study, testbed, registry, directory, info, events, keep_on_failure)
+            earlier = handover.earlier_windows if handover else len(directory.read_windows())
+            runner = Runner(
+                study, testbed, registry, directory, info, events, keep_on_failure, earlier
+            )
             failure = runner.run(images, interrupts)
+            if isinstance(failure, OwnReboot):
+                if interrupts.received:
+                    return RunOutcome(directory.path, None, KeyboardInterrupt(), True)
+                place = directory.path.resolve()
+                hand_over(Handover(place, failure.arguments, failure.surveys, earlier))
+                return RunOutcome(directory.path, None, failure, False)
             stored = None
             try:
                 stored = _write_reports(directory, registry, events.say)
@@ -191,8 +205,10 @@ class Campaign:
         )
         return STUDIES[request.study](given)
 
-    def _settle(self, testbed: Testbed) -> Study:
+    def _settle(self, testbed: Testbed, handover: Handover | None) -> Study:
         """Takes the hosts, and plans until the plan holds on them as they really are."""
+        if handover:
+            testbed.take_over(handover.surveys)
         # What an earlier run left behind may be the very obstacle, unless the plan is at fault.
         study = None
         with contextlib.suppress(Unavailable):
@@ -207,7 +223,7 @@ class Campaign:
             now = {role: facts.environment for role, facts in testbed.facts.items()}
             refuse_changed_hosts(self.earlier.hosts, now)
         study.plan.refuse_obstacles()
-        while not try_settings(study.plan, testbed):
+        while not handover and not try_settings(study.plan, testbed):
             study = self._study(testbed.site, testbed.facts)
             study.plan.refuse_obstacles()
         if self.earlier and self.as_begun:

@@ -22,6 +22,7 @@ from vbench.cli.commands import (
     report,
     sharing,
     studies,
+    watching,
 )
 from vbench.cli.views import terminal
 from vbench.model.errors import VbenchError
@@ -39,7 +40,7 @@ app.command()(audit.init)
 app.command()(studies.tune)
 app.command()(studies.capacity)
 app.command()(studies.resume)
-app.command()(live.status)
+app.command()(watching.status)
 app.command()(report.report)
 app.command()(compare.compare)
 app.command()(history.history)
@@ -49,12 +50,13 @@ app.command()(exchange.export)
 app.command("import")(exchange.import_output)
 app.command()(hosts.restore)
 app.command()(hosts.doctor)
-app.command()(live.shell)
+app.command()(watching.shell)
 app.command()(hosts.lab)
 app.command("list")(catalogue.list_scenarios)
 app.command()(catalogue.schema)
 app.add_typer(image.app, name="image")
 app.add_typer(plugin.app, name="plugin")
+app.add_typer(live.app, name="live", hidden=True)
 
 
 def _print_version(wanted: bool) -> None:

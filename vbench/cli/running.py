@@ -13,6 +13,7 @@ from vbench.cli.views.progress import ProgressLine
 from vbench.model.plugins.report import Report
 from vbench.model.units import counted
 from vbench.results.directory import RunDirectory, default_destination
+from vbench.testbed.own_reboot import OwnReboot
 
 
 def start(study: str, given: RunOptions) -> int:
@@ -49,6 +50,9 @@ def _carry_out(campaign: Campaign, keep_on_failure: bool) -> int:
         outcome = campaign.run(progress, keep_on_failure)
     finally:
         progress.clear()
+    if isinstance(outcome.failure, OwnReboot):
+        terminal.say(outcome.failure.message)
+        return outcome.failure.exit_status
     stored = outcome.stored
     if stored:
         if stored.record.windows or stored.info.search:

@@ -23,6 +23,7 @@ from vbench.model.units import format_duration
 from vbench.registry import Registry
 from vbench.results.directory import RunDirectory
 from vbench.results.resolved import write_trials
+from vbench.testbed.own_reboot import OwnReboot
 from vbench.testbed.testbed import Testbed
 
 log = logging.getLogger(__name__)
@@ -38,11 +39,12 @@ class Runner:
         info: RunInfo,
         listener: Listener,
         keep_on_failure: bool = False,
+        earlier_windows: int | None = None,
     ) -> None:
         plan = study.plan
         self._study = study
         self._info = info
-        self._recorded = RecordedWindows(directory.read_windows())
+        self._recorded = RecordedWindows(directory.read_windows(), earlier_windows)
         self._bench = Workbench(
             testbed,
             registry,
@@ -88,6 +90,8 @@ class Runner:
 
     def _provision(self, images: Mapping[str, Image]) -> None:
         testbed = self._bench.testbed
+        if first := self._study.next(self._recorded):
+            self._provisioner.require_own_boot(first.trial)  # before any disk is filled in vain
         self._provisioner.start(images)
         hosts = {role: testbed.environment(role) for role in testbed.hosts}
         refuse_changed_hosts(self._info.hosts, hosts)
@@ -120,11 +124,15 @@ class Runner:
         for trial in self._study.results():
             firsts.setdefault(trial.variant, trial.without_actions())
         for variant, trial in firsts.items():
-            if trial.guests and not bench.directory.has_profile(variant):
+            # Noted at once, as the run may stop for a reboot and must not try again for ever.
+            lack = f"{variant} has no profile: "
+            has_failed = any(note.startswith(lack) for note in self._info.notes)
+            if trial.guests and not has_failed and not bench.directory.has_profile(variant):
                 self._provisioner.ready_for(trial)
+                windows.clear()
                 Trial(ScheduledTrial(0, trial, trial.windows[:1], PROFILE), bench).run()
-        notes = [f"{w.variant} has no profile: {w.reason}" for w in windows if not w.valid]
-        self._save(notes=[*self._info.notes, *notes])
+                notes = [lack + window.reason for window in windows if not window.valid]
+                self._save(notes=[*self._info.notes, *notes])
 
     def _record(self, record: WindowRecord) -> None:
         before, self._charged = self._charged, time.monotonic()
@@ -148,7 +156,8 @@ class Runner:
     def _finish(self, failure: BaseException | None) -> None:
         conclusion = self._study.conclusion(self._recorded)
         if failure:
-            status = "interrupted" if isinstance(failure, KeyboardInterrupt) else "failed"
+            is_a_pause = isinstance(failure, KeyboardInterrupt | OwnReboot)
+            status = "interrupted" if is_a_pause else "failed"
         else:
             status = "done" if conclusion.is_complete else "incomplete"
         is_partial = conclusion.is_short or not conclusion.is_complete

@@ -38,9 +38,10 @@ class RecordedWindows:
 
     Only what has failed since the run was started or resumed counts against a window. A disturbed
     window counts as never run, so every study asks for it again and none draws on it.
+    All of `records` are from before then, or only the first `earlier` of them.
     """
 
-    def __init__(self, records: Sequence[WindowRecord] = ()) -> None:
+    def __init__(self, records: Sequence[WindowRecord] = (), earlier: int | None = None) -> None:
         self.records: list[WindowRecord] = []
         # The greatest iteration that has begun.
         self.latest = 0
@@ -54,13 +55,16 @@ class RecordedWindows:
         self._failures: Counter[WindowKey] = Counter()
         # The time of the latest disturbed windows. The next record is charged, for the budget.
         self._wasted = 0.0
-        for record in records:
+        earlier = len(records) if earlier is None else earlier
+        for record in records[:earlier]:
             self.add(record)
         self.repeats.clear()
         self._failures.clear()
         self._lost_earlier = set(self._invalid)
         # How many of the records are from before the run was resumed.
         self.inherited = len(self.records)
+        for record in records[earlier:]:
+            self.add(record)
 
     def add(self, record: WindowRecord) -> None:
         if record.disturbed:

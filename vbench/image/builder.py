@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from vbench import process
-from vbench.image import mkosi
+from vbench.image import debian, mkosi
+from vbench.image.bundled import SITE_PACKAGES
 from vbench.image.files import add_files
 from vbench.image.recipe import LAYER, Recipe
 from vbench.model.errors import VbenchError
@@ -14,6 +16,10 @@ from vbench.model.errors import VbenchError
 KERNEL, INITRD, ROOT, TREE, DISK = "kernel", "initrd", "root.img", "tree", "disk.raw"
 # Where the definition `direct-boot` leaves them.
 BOOT_FILES = "usr/lib/vbench"
+# What the profile `live` makes: the files of the ISO, and its EFI partition.
+MEDIUM, EFI_PARTITION = "medium", "efi.img"
+# The names that mkosi gives to a server's image, each with its name in the cache.
+SERVER_OUTPUTS = {"image.raw": DISK, MEDIUM: MEDIUM, EFI_PARTITION: EFI_PARTITION}
 
 
 def build(
@@ -28,9 +34,11 @@ def build(
         output = _run_mkosi(recipe, tools, beneath, scratch, log)
         manifest = json.loads((output / "image.manifest").read_text())
         packages = {one["name"]: one["version"] for one in manifest["packages"]}
-        if recipe.is_appliance:
-            (output / "image.raw").rename(result / DISK)
-            return packages
+        if recipe.is_server:
+            for made, name in SERVER_OUTPUTS.items():
+                if (output / made).exists():
+                    (output / made).rename(result / name)
+            return packages | dict(wheel.split("==") for wheel in recipe.wheels)
         (output / "image").rename(tree)
     if beneath:
         for name in (KERNEL, INITRD):
@@ -61,9 +69,10 @@ def _run_mkosi(
     for name, source in recipe.definitions().items():
         add_files(scratch / "images", name, source)
     definition = scratch / "images" / (LAYER if beneath else recipe.base)
-    # mkosi makes the appliance's disk itself. Its files are vbench's own, and no scenario's.
-    if recipe.is_appliance:
-        for target, source in recipe.files:
+    # mkosi makes a server's filesystem itself. Its files are vbench's own, and no scenario's.
+    if recipe.is_server:
+        _unpack_wheels(recipe, scratch / "wheels")
+        for target, source in (*recipe.files, (SITE_PACKAGES, scratch / "wheels")):
             add_files(definition, f"mkosi.extra/{target}", source)
     if beneath:
         options = [f"--base-tree={beneath / TREE}"]
@@ -73,7 +82,22 @@ def _run_mkosi(
     if tools:
         options.append(f"--tools-tree={tools / TREE}")
     has_firmware = any(package.startswith("firmware-") for package in recipe.packages)
-    return mkosi.build(definition, options, scratch, log, has_firmware)
+    return mkosi.build(definition, options, scratch, log, has_firmware or recipe.is_server)
+
+
+def _unpack_wheels(recipe: Recipe, folder: Path) -> None:
+    """With this machine's pip, which knows the user's index. It builds nothing."""
+    for_debian = [f"--python-version={debian.PYTHON}", "--only-binary=:all:", "--no-compile"]
+    pip = [sys.executable, "-P", "-m", "pip", "install", "--no-deps", f"--target={folder}"]
+    process.run([*pip, *for_debian, *recipe.wheels])
+
+
+def program_of(image: Path, name: str) -> list[str]:
+    """The start of a command that runs a program from an x86-64 image's tree."""
+    usr = image / TREE / "usr"
+    libraries = usr / "lib/x86_64-linux-gnu"
+    loader = [f"{libraries}/ld-linux-x86-64.so.2", "--library-path", str(libraries)]
+    return [*loader, f"{usr}/bin/{name}"]
 
 
 def _as_root() -> list[str]:

@@ -4,8 +4,8 @@ import contextlib
 import fcntl
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
@@ -18,12 +18,18 @@ from vbench.image.damage import damage_of, record_contents
 from vbench.image.recipe import Recipe
 
 RECORD = "image.json"
+# Where a server's image has the guest images that it holds.
+HELD = Path("/usr/lib/vbench/images")
 
 
 class Record(BaseModel):
     name: str
     built: str
     packages: dict[str, str]
+    # The key of its definition alone, if it adds nothing to that but packages.
+    definition: str = ""
+    # In a server's image: the packages of each guest image that it holds.
+    guests: dict[str, dict[str, str]] = {}
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,28 @@ class Image:
         return sum(file.lstat().st_blocks * 512 for file in files)
 
 
+def read_record(image: Path) -> Record:
+    return Record.model_validate_json((image / RECORD).read_bytes())
+
+
+def held_images() -> list[Image]:
+    """The guest images that came with this machine's own, if vbench made that."""
+    return [Image.at(record.parent) for record in sorted(HELD.glob(f"*/{RECORD}"))]
+
+
+def held_for(recipe: Recipe) -> Image | None:
+    """The one of those that has the recipe's definition and all its packages.
+
+    Further packages change no measurement, since a guest runs nothing but its agent.
+    """
+    for image in held_images():
+        if recipe.disk or image.damage or not image.packages.keys() >= set(recipe.packages):
+            continue
+        if read_record(image.path).definition == recipe.plain.key():
+            return image
+    return None
+
+
 class ImageCache(contextlib.ExitStack):
     """An image from `obtain` can't be pruned until the cache is closed."""
 
@@ -73,6 +101,10 @@ class ImageCache(contextlib.ExitStack):
         if recipe.disk:
             changed = datetime.fromtimestamp(recipe.disk.stat().st_mtime, UTC)
             return Image(path, name, changed.isoformat(timespec="seconds"), {}, recipe.disk)
+        if held := held_for(recipe):
+            if not recipe.files:
+                return held
+            recipe = replace(recipe, packages=())  # so that the build needs no mirror
         if not _is_whole(path):
             if (path / RECORD).exists():
                 say(f"The image {name} in {path} is damaged: {Image.at(path).damage}")
@@ -80,10 +112,11 @@ class ImageCache(contextlib.ExitStack):
             tools = self.obtain("tools", recipe.tools, say).path if recipe.tools else None
             base = recipe.beneath
             beneath = self.obtain("-".join(base.profiles) or base.base, base, say) if base else None
+            guests = {n: self.obtain(f"{n}-for-servers", one, say) for n, one in recipe.holds}
             with self._building(say):
                 if not _is_whole(path):
                     say(f"Building the image {name} with mkosi; it is kept for later runs")
-                    self._build(name, recipe, tools, beneath, path)
+                    self._build(name, recipe, tools, beneath, guests, path)
         return self.hold(path)
 
     def hold(self, path: Path) -> Image:
@@ -117,7 +150,13 @@ class ImageCache(contextlib.ExitStack):
             yield
 
     def _build(
-        self, name: str, recipe: Recipe, tools: Path | None, beneath: Image | None, path: Path
+        self,
+        name: str,
+        recipe: Recipe,
+        tools: Path | None,
+        beneath: Image | None,
+        guests: Mapping[str, Image],
+        path: Path,
     ) -> None:
         scratch, log = locations.cache() / "scratch", locations.cache() / "build.log"
         for leftover in (scratch, path):
@@ -129,14 +168,29 @@ class ImageCache(contextlib.ExitStack):
         try:
             packages = dict(beneath.packages) if beneath else {}
             base = beneath.path if beneath else None
-            packages |= builder.build(recipe, tools, base, scratch, result, log)
+            files = (*recipe.files, *_files_to_hold(guests.values()))
+            packages |= builder.build(
+                replace(recipe, files=files), tools, base, scratch, result, log
+            )
             built = datetime.now(UTC).isoformat(timespec="seconds")
             record_contents(result)
-            record = Record(name=name, built=built, packages=packages)
+            record = Record(
+                name=name,
+                built=built,
+                packages=packages,
+                definition="" if recipe.files else recipe.plain.key(),
+                guests={label: dict(image.packages) for label, image in guests.items()},
+            )
             (result / RECORD).write_text(record.model_dump_json(indent=1))
             result.rename(path)
         finally:
             _remove_tree(scratch)
+
+
+def _files_to_hold(images: Iterable[Image]) -> Iterator[tuple[str, Path]]:
+    for image in images:
+        for name in (builder.KERNEL, builder.INITRD, builder.ROOT, RECORD):
+            yield f"{HELD}/{image.key}/{name}", image.path / name
 
 
 def _is_whole(path: Path) -> bool:

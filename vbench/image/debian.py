@@ -10,7 +10,7 @@ from pathlib import Path
 from vbench import process
 from vbench.textfile import read_text
 
-RELEASE = "trixie"
+RELEASE, PYTHON = "trixie", "3.13"
 FIRMWARE = "non-free-firmware"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _SUITES = "bullseye|bookworm|trixie|forky|sid|oldstable|stable|testing|unstable"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from vbench.locations import bundled, own_plugins
+from vbench.locations import bundled
 
 # Raised when the same definition would come out differently, to retire cached images.
 LAYOUT = 1
@@ -55,6 +55,9 @@ class Recipe:
     tools: "Recipe | None" = None
     # The user's own disk, in place of all that.
     disk: Path | None = None
+    # In a server's image: the guest images that it holds, and the libraries that come from pip.
+    holds: tuple[tuple[str, "Recipe"], ...] = ()
+    wheels: tuple[str, ...] = ()
 
     @property
     def definition(self) -> Path:
@@ -64,11 +67,16 @@ class Recipe:
     def beneath(self) -> "Recipe | None":
         """The image that this one only adds to, which is far quicker than building it anew."""
         can_add = not self.tools and "fedora" not in self.profiles
-        return replace(self, packages=(), files=()) if can_add and self.adds else None
+        return self.plain if can_add and self.adds else None
 
     @property
-    def is_appliance(self) -> bool:
-        return "appliance" in self.profiles
+    def plain(self) -> "Recipe":
+        """The same without what it adds."""
+        return replace(self, packages=(), files=())
+
+    @property
+    def is_server(self) -> bool:
+        return "server" in self.profiles
 
     @property
     def adds(self) -> bool:
@@ -101,6 +109,8 @@ class Recipe:
             return _digest_of_disk(self.disk, self.disk.stat().st_ctime_ns)[:16]
         settings = (LAYOUT, platform.machine(), self.base, self.profiles, self.packages, self.room)
         digest = hashlib.sha256(repr(settings).encode())
+        for part in (*self.wheels, *(held.key() for _, held in self.holds)):
+            digest.update(part.encode())
         for prefix, root in (*self.definitions().items(), *self.files):
             for path in walk(root):
                 if self._is_other_profile(path):
@@ -108,15 +118,3 @@ class Recipe:
                 content = _digest(path, None)
                 digest.update(repr((prefix, str(path.relative_to(root)), content)).encode())
         return digest.hexdigest()[:16]
-
-
-def bundled_recipes() -> dict[str, Recipe]:
-    """`host` is the appliance, with this very vbench in it. `lab` is the same host without."""
-    site, package = "/usr/lib/python3/dist-packages", Path(__file__).parents[1]
-    itself = {f"{site}/vbench": package, f"{site}/vbench_plugins": own_plugins()}
-    itself |= {f"{site}/vbench/_bundled/{name}": bundled(name) for name in ("images", "scenarios")}
-    return {
-        **{name: Recipe("guest", profiles) for name, profiles in GUESTS.items()},
-        "host": Recipe("host", ("appliance",), files=(*itself.items(),), tools=Recipe("tools")),
-        "lab": Recipe("host", ("lab",), room=8 << 30),
-    }

@@ -22,6 +22,7 @@ from vbench.plan.context import Grant, Obstacle, Resolution
 from vbench.plan.cpu.capacity import memory_needed
 from vbench.plan.cpu.maps import cpu_maps
 from vbench.plan.files import ScenarioFiles
+from vbench.plan.files_in_ram import lacks_of_memory
 from vbench.plan.machines import existing, layout
 from vbench.plan.machines.hypervisors import as_seen
 from vbench.plan.machines.images import Images
@@ -253,6 +254,7 @@ def make_plan(
         departures.append("in-memory")
     considered = [resolution for name in chosen for resolution in resolutions[name]]
     labels = dict.fromkeys(label for trial in planned for _, label in trial.images())
+    recipes = {label: images.recipe(label) for label in labels}
     baseline = scenario.baseline if scenario.baseline in running else running[0]
     return Plan(
         scenario=scenario,
@@ -260,7 +262,7 @@ def make_plan(
         trials=planned,
         variants=_with_shortcuts(variants, planned),
         baseline=baseline,
-        images={label: images.recipe(label) for label in labels},
+        images=recipes,
         cpu_sets={
             host: {name: sorted(cpus.cpus) for name, cpus in placement.sets.items()}
             for host, placement in used[0].placements.items()
@@ -271,6 +273,7 @@ def make_plan(
             *(o for r in used for o in r.obstacles),
             *(o for r in considered if r.is_impossible for o in r.obstacles),
             *places.obstacles,
+            *lacks_of_memory(planned, facts, places.in_ram, recipes.values()),
             *_foreign_hosts(planned, facts),
         ],
         files=files,

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from vbench import locations
+from vbench.agent.system.files import boot_id
 from vbench.model.errors import AgentFailure, ConnectionLost, InputError, RestoreError, VbenchError
-from vbench.model.facts import HostFacts
+from vbench.model.facts import HostFacts, Probe
 from vbench.model.plugins.host import Completed, Tunnel
 from vbench.model.settings.kinds import STACK_ARGUMENT, Resource, Scope
 from vbench.model.settings.knob import Knob, Reading
@@ -58,6 +59,7 @@ class Host:
         self._holder: Mapping[str, Any] | None = None
         # The id of a boot that has been told to end, and may still be answering.
         self._ending_boot: str | None = None
+        self._has_earlier_facts = False
         self._connect()
         try:
             self.survey()
@@ -74,6 +76,8 @@ class Host:
         self.about: Mapping[str, Any] = self.agent.call(calls.machine.describe)
 
     def survey(self) -> None:
+        if self._has_earlier_facts:
+            return
         self.prober = Prober(self.agent)
         facts = survey(self.agent, self.about, self.granted, self.prober)
         pinned = {} if self.granted.other_guests else self.about["pinned_cpus"]
@@ -85,6 +89,19 @@ class Host:
         )
         if self.scratch:
             self.facts = as_existing_guest(self.facts)
+
+    def use_earlier_facts(
+        self, facts: HostFacts, probes: Mapping[tuple[str, str | None], Probe]
+    ) -> None:
+        """Those of an earlier boot, since a tuned one would give another plan."""
+        self.prober.answers = dict(probes)
+        self.facts = replace(facts, probe=self.prober)
+        self._has_earlier_facts = True
+
+    @property
+    def is_own_machine(self) -> bool:
+        """Whether vbench itself runs on it."""
+        return bool(self.about["boot_id"] == boot_id())
 
     @property
     def agent(self) -> AgentClient:

@@ -2,7 +2,7 @@
 
 import glob
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from vbench.model.settings.operations import Exists
 from vbench.testbed.host import Host
@@ -14,15 +14,21 @@ TIMEOUT = 90.0
 class Readiness:
     """Notes what a host has before a reboot, to wait for the same after it."""
 
-    def __init__(self, host: Host, paths: Sequence[str]) -> None:
+    def __init__(
+        self, host: Host, paths: Sequence[str], before: frozenset[str] | None = None
+    ) -> None:
         self._host = host
         self._paths = paths
-        self._before = self._present()
+        self.before = frozenset(self._present()) if before is None else before
+
+    def await_and_tell(self, say: Callable[[str], None]) -> None:
+        if missing := self.wait():
+            say(f"{self._host.name} has come back without {', '.join(missing)}")
 
     def wait(self, timeout: float = TIMEOUT) -> list[str]:
         """Returns what has not come back."""
         deadline = time.monotonic() + timeout
-        while (missing := self._before - self._present()) and time.monotonic() < deadline:
+        while (missing := self.before - self._present()) and time.monotonic() < deadline:
             time.sleep(0.5)
         return sorted(missing)
 

@@ -4,20 +4,23 @@ import getpass
 import os
 import secrets
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Self
 
 from vbench.agent.errors import HELD, AgentError
 from vbench.agent.system.sleep import StayingAwake
 from vbench.model.errors import AgentFailure, RestoreError
-from vbench.model.facts import HostFacts
+from vbench.model.facts import HostFacts, unknown
 from vbench.model.plugins.hypervisor import Driver, GuestFiles, OwnDisk
 from vbench.model.spec.devices import NicSpec
 from vbench.model.spec.guest import GuestSpec
 from vbench.scenario.site import Site
 from vbench.testbed.disks import Disks
 from vbench.testbed.host import Host
+from vbench.testbed.own_reboot import Survey
+from vbench.testbed.readiness import Readiness
 from vbench.testbed.transport import underlay
 from vbench.testbed.transport.login import GuestKey
 from vbench.testbed.transport.route import route_to
@@ -68,6 +71,27 @@ class Testbed:
     @property
     def facts(self) -> dict[str, HostFacts]:
         return {role: host.facts for role, host in self.hosts.items()}
+
+    def own_roles(self, roles: Iterable[str]) -> list[str]:
+        """Those of the roles that are filled by the machine on which vbench runs."""
+        return [role for role in roles if self.hosts[role].is_own_machine]
+
+    def surveys(self) -> dict[str, Survey]:
+        """For `take_over`, after this machine has rebooted."""
+        return {
+            role: Survey(
+                replace(host.facts, probe=unknown),
+                host.prober.answers,
+                Readiness(host, list(host.facts.devices)).before,
+            )
+            for role, host in self.hosts.items()
+        }
+
+    def take_over(self, surveys: Mapping[str, Survey]) -> None:
+        for role, survey in surveys.items():
+            host = self.hosts[role]
+            host.use_earlier_facts(survey.facts, survey.probes)
+            Readiness(host, list(host.facts.devices), survey.present).await_and_tell(self.say)
 
     def reserve(self, purpose: str, force: bool = False) -> list[str]:
         """Returns what earlier runs had left behind, which is now undone."""

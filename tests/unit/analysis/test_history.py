@@ -4,7 +4,6 @@ import csv
 import json
 import math
 import random
-import sys
 import time
 from datetime import UTC, datetime, timedelta
 from xml.etree import ElementTree
@@ -16,7 +15,6 @@ from tests.simulation import commands
 from tests.simulation.commands import series
 from vbench.analysis.across_runs.history import ALPHA
 from vbench.analysis.across_runs.steps import course_of
-from vbench.model.errors import VbenchError
 from vbench.model.results.run import RunInfo, VariantInfo, WindowRecord
 from vbench.results.directory import RunDirectory
 
@@ -29,12 +27,6 @@ def nights(rng, count=40, step_at=None):
     """Logarithms, with 1.5% between runs and a step of 7%."""
     levels = (math.log(1.07) * (step_at is not None and n >= step_at) for n in range(count))
     return [rng.gauss(level, 0.015) for level in levels]
-
-
-def test_the_library_that_the_appliance_lacks_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "ruptures", None)
-    with pytest.raises(VbenchError, match="ruptures can't be loaded"):
-        find_steps(nights(random.Random(1)), ALPHA)
 
 
 @pytest.mark.parametrize("count", [6, 12])

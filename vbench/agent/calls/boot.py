@@ -7,8 +7,16 @@ from typing import Optional, Sequence
 
 from vbench.agent.errors import AgentError
 from vbench.agent.session import Session
+from vbench.agent.system import mounts
 from vbench.agent.system.files import read_text, sync_write
-from vbench.agent.undo.kexec import MARKER, RECORD, boot_files, is_tuned, original_boot, start_kexec
+from vbench.agent.undo.kexec import (
+    RECORD,
+    boot_files,
+    is_tuned,
+    original_boot,
+    start_kexec,
+    with_arguments,
+)
 
 
 def obstacle(session: Session) -> str:
@@ -17,6 +25,8 @@ def obstacle(session: Session) -> str:
         return "kexec is not installed (Debian: kexec-tools)"
     if not os.path.isdir("/run/systemd/system"):
         return "it doesn't run systemd, which shuts down cleanly before a kexec"
+    if mounts.is_transient("/var/lib"):
+        return "it runs from RAM, so a reboot would lose the run's files there"
     try:
         boot_files()
         if read_text("/proc/sys/kernel/kexec_load_disabled") != "0":
@@ -38,9 +48,5 @@ def again(
             record = {"format": 1, "cmdline": read_text("/proc/cmdline"), "files": boot_files()}
         cmdline, record["despite_guests"] = record["cmdline"], despite_guests
         sync_write(os.path.join(session.state, RECORD), json.dumps(record))
-        # Arguments after `--` would go to init.
-        kernel, dashes, init = (cmdline + " ").partition(" -- ")
-        added = " ".join([*arguments, MARKER]) if arguments else ""
-        cmdline = f"{kernel.strip()} {added}{dashes}{init}".strip()
-        start_kexec(cmdline, despite_guests, files or record["files"])
+        start_kexec(with_arguments(cmdline, arguments), despite_guests, files or record["files"])
         session.abandoned = True

@@ -17,6 +17,13 @@ def _types() -> Dict[str, str]:
     return {re.sub(r"\\([0-7]{3})", lambda m: chr(int(m.group(1), 8)), r[1]): r[2] for r in rows}
 
 
+def is_transient(folder: str) -> bool:
+    """Whether it is in RAM or on an overlay, as on a live system."""
+    types = _types()
+    above = [point for point in types if (folder + "/").startswith(point.rstrip("/") + "/")]
+    return bool(above) and types[max(above, key=len)] in (*IN_MEMORY, "overlay")
+
+
 def is_mounted(path: str) -> bool:
     """Unlike `os.path.ismount`, it also sees a bind mount from the same filesystem."""
     folder, name = os.path.split(os.path.abspath(path))

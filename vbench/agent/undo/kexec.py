@@ -27,6 +27,13 @@ def is_tuned() -> bool:
     return MARKER in read_text("/proc/cmdline").split()
 
 
+def with_arguments(cmdline: str, arguments: Sequence[str]) -> str:
+    # Arguments after `--` would go to init.
+    kernel, dashes, init = (cmdline + " ").partition(" -- ")
+    added = " ".join([*arguments, MARKER]) if arguments else ""
+    return f"{kernel.strip()} {added}{dashes}{init}".strip()
+
+
 def boot_files() -> Tuple[str, str]:
     release, found = os.uname().release, []
     for what, patterns in (("kernel", KERNELS), ("initrd", INITRDS)):

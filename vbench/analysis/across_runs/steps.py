@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from vbench.analysis.statistics.intervals import Interval, Noise, critical
-from vbench.model.errors import VbenchError
 from vbench.model.results.history import MIN_RUNS
 from vbench.model.units import MAX_VALUE
 
@@ -23,10 +22,6 @@ LEAST_SPREAD = 1e-6
 # A level must last for this many runs. A run is odd if it lies ODD standard deviations from the
 # median of itself and so many neighbours on each side (Hampel's filter).
 LASTING, ODD = 3, 4.5
-INSTALL_RUPTURES = (
-    "Debian does not package this library, so the host appliance lacks it. "
-    "Copy the runs to a machine where pip installed vbench."
-)
 
 
 @dataclass(frozen=True)
@@ -92,10 +87,7 @@ def _brief(starts: Sequence[int], count: int, has_odd: bool) -> list[int]:
 
 def _candidates(series: "Values", spread: float) -> list[int]:
     """Where the series may divide. It errs towards too many."""
-    try:
-        import ruptures  # slow to import
-    except ImportError as error:
-        raise VbenchError(f"ruptures can't be loaded: {error}", INSTALL_RUPTURES) from None
+    import ruptures  # slow to import
 
     if len(series) < 3 or series.min() == series.max():
         return []

@@ -15,6 +15,9 @@ def doctor(
     latency: Annotated[
         bool, typer.Option(help="Measure core-to-core latency, which needs the guest image.")
     ] = True,
+    brief: Annotated[
+        bool, typer.Option("--brief", help="Explain only what is amiss, and try no scenario.")
+    ] = False,
     plugins: options.Plugins = None,
 ) -> None:
     """Say what this machine or site can run, what it lacks, and how to get that."""
@@ -22,7 +25,7 @@ def doctor(
     from vbench.cli.views.doctor import examine
 
     request = Request("", site=site, lab=lab, tune_host=tune_host, plugins=plugins or ())
-    raise typer.Exit(examine(request, latency))
+    raise typer.Exit(examine(request, latency, brief))
 
 
 def restore(

@@ -1,73 +1,39 @@
-"""The commands that look into a run while it lives: vbench status and shell."""
-
-import time
-from pathlib import Path
-from typing import Annotated
+"""vbench live: what the live image's own services run. Users never type these."""
 
 import typer
 
-from vbench.model.text_layout import text_table
+from vbench import locations
+from vbench.model.errors import VbenchError
+
+app = typer.Typer()
 
 
-def status(
-    directories: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[DIR]...", help="Run directories. By default, those in results/."),
-    ] = None,
-) -> None:
-    """Say how runs are getting on. Exits with 1 if one that is named has stopped short."""
-    from vbench.results.directory import INFO, PROGRESS
-
-    known = sorted(
-        {p.parent for name in (INFO, PROGRESS) for p in Path("results").glob(f"*/{name}")}
-    )
-    rows = [_row(folder) for folder in directories or known]
-    header = ["run", "state", "windows", ""]
-    print(text_table([header, *rows], right=(2,)) if rows else "There is no run in results/.")
-    is_well = all(row[1] in ("running", "done", "elsewhere") for row in rows)
-    raise typer.Exit(0 if is_well or not directories else 1)
+@app.callback()
+def _only_on_the_live_system() -> None:
+    if not locations.is_live():
+        hint = "`vbench image build live` makes that."
+        raise VbenchError("this machine has not booted the live image", hint)
 
 
-def _row(folder: Path) -> list[str]:
-    from vbench.model.units import format_duration
-    from vbench.results.directory import INFO, LOG, RunDirectory
-    from vbench.results.progress import is_here, is_running, read_progress
+@app.command()
+def prepare() -> None:
+    """Name the machine, find the data, and admit the keys in it."""
+    from vbench.live.boot import prepare
 
-    progress = read_progress(folder)
-    info = RunDirectory(folder).read_info() if (folder / INFO).exists() or not progress else None
-    windows = RunDirectory(folder).read_windows() if info else []
-    count, invalid = str(len(windows)), sum(not window.valid for window in windows)
-    details = [f"{invalid} invalid"] if invalid else []
-    if is_running(progress):
-        state = "running"
-        details += [progress["doing"], f"process {progress['pid']}"]
-        if "total" in progress and "ends" in progress:
-            count += f"/{progress['total']}"
-            details.append(f"about {format_duration(max(0, progress['ends'] - time.time()))} left")
-    elif info and info.status != "running":
-        state = info.status
-        if info.error:
-            details.append(info.error)
-    elif progress and not is_here(progress):
-        state = "elsewhere"
-        since = format_duration(max(0, time.time() - progress["time"]))
-        details.append(f"on {progress['host']}, {since} ago: {progress['doing']}")
-    else:
-        state = "stopped"
-        details.append(f"go on with `vbench resume {folder}`" if info else f"see {folder / LOG}")
-    return [str(folder), state, count, "; ".join(details)]
+    prepare()
 
 
-def shell(
-    directory: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A run that --keep-on-failure has left running.")
-    ],
-    guest: Annotated[str | None, typer.Argument(help="By default, the only guest.")] = None,
-    command: Annotated[
-        str | None, typer.Option("--command", "-c", help="Run this, in place of a shell.")
-    ] = None,
-) -> None:
-    """Open a shell in a guest of a failed trial."""
-    from vbench.cli.console import open_shell
+@app.command()
+def job(context: typer.Context) -> None:
+    """Carry out what is left of the job."""
+    from vbench.live.service import JobService
 
-    raise typer.Exit(open_shell(directory, guest, command))
+    JobService(context.find_root()).serve()
+
+
+@app.command()
+def console() -> None:
+    """Show the machine's state on this terminal, and offer the menu."""
+    from vbench.live.console import Console
+
+    Console().run()

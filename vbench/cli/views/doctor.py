@@ -16,7 +16,7 @@ from vbench.model.errors import VbenchError
 from vbench.model.plugins.check import Check, Finding
 from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.model.settings.operations import Exists
-from vbench.model.text_layout import text_table
+from vbench.model.text_layout import paragraph, text_table
 from vbench.plan.planner import machines_for, make_plan
 from vbench.registry import Registry
 from vbench.scenario.loader import FULL, Scenario, bundled_scenarios
@@ -28,10 +28,11 @@ from vbench.testbed.testbed import Testbed
 from vbench.testbed.workspace import SCRATCH
 
 
-def examine(request: Request, latency: bool) -> int:
+def examine(request: Request, latency: bool, brief: bool) -> int:
     """Returns 1 if something is missing that every run needs."""
     registry = load_plugins(request.plugins)
-    findings = _show("This machine, as the controller", list(_controller()))
+    show = _show_briefly if brief else _show
+    findings = show("This machine, as the controller", list(_controller()))
     with (
         Interrupts().installed(),
         request.open_site(registry, None, terminal.say) as (site, _),
@@ -40,16 +41,16 @@ def examine(request: Request, latency: bool) -> int:
         for role, host in testbed.hosts.items():
             if host.scratch:
                 title = f"Running guest {role} ({host.about['hostname']})"
-                findings += _show(title, list(_guest_findings(host, host.scratch)))
+                findings += show(title, list(_guest_findings(host, host.scratch)))
                 continue
             checks = registry.all(Check).values()
             found = [finding for check in checks for finding in check.examine(host)]
             found += [*_site_findings(host, registry), *_storage_findings(host, registry)]
-            findings += _show(f"Host {role} ({host.about['hostname']})", found)
-        print(
-            "Scenarios\n" + text_table(_scenarios(request, testbed, registry), indent="  ") + "\n"
-        )
-        if latency:
+            findings += show(f"Host {role} ({host.about['hostname']})", found)
+        if not brief:
+            rows = _scenarios(request, testbed, registry)
+            print(f"Scenarios\n{text_table(rows, indent='  ')}\n")
+        if latency and not brief:
             try:
                 _latencies(testbed)
             except VbenchError as error:
@@ -63,6 +64,15 @@ def _show(title: str, findings: list[Finding]) -> list[Finding]:
         rows.append([finding.level, finding.topic, finding.text])
         rows += [["", "", finding.advice]] if finding.advice else []
     print(f"{title}\n{text_table(rows, indent='  ')}\n", flush=True)
+    return findings
+
+
+def _show_briefly(title: str, findings: list[Finding]) -> list[Finding]:
+    topics = dict.fromkeys(one.topic for one in findings if one.level == "ok")
+    lines = [f"ok: {', '.join(topics)}"] if topics else []
+    for one in (one for one in findings if one.level != "ok"):
+        lines.append(f"{one.level}: {one.topic}: {one.text}. {one.advice}")
+    print("\n".join([title, *(paragraph(line, "  ") for line in lines)]), flush=True)
     return findings
 
 
@@ -135,7 +145,7 @@ def _scratch_findings(host: Host, registry: Registry) -> Iterator[Finding]:
     for folder in dict.fromkeys([SCRATCH, *filter(None, required), *named]):
         if why := filesystem_of(host, folder).in_memory:
             text = f"test disks in {folder} would be read from RAM, since {why}"
-            advice = "They go to ~/.cache, or are refused. A site's `dir` or `path` can choose."
+            advice = "Unless ~/.cache is on storage, name some with a site's `dir` or `path`."
             yield Finding("warn", "scratch", text, advice)
 
 

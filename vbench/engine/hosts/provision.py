@@ -8,6 +8,7 @@ from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.planner import Plan
 from vbench.registry import Registry
+from vbench.testbed.own_reboot import OwnReboot, added_arguments
 from vbench.testbed.readiness import Readiness
 from vbench.testbed.testbed import Testbed
 from vbench.testbed.workspace import Workspace
@@ -18,6 +19,9 @@ class Provisioner:
         self._plan = plan
         self._testbed = testbed
         self._registry = registry
+        rebooted = plan.rebooted_hosts()
+        self._own_roles = testbed.own_roles(rebooted)
+        self._other_roles = [role for role in rebooted if role not in self._own_roles]
         self._backings = plan.backings()
         self._written = {backing for trial in plan.trials for backing in trial.written()}
         self._hypervisors = {
@@ -56,17 +60,23 @@ class Provisioner:
             self._written |= trial.written()
             self._testbed.disks.attach(new, self._written, self._registry)
 
+    def require_own_boot(self, trial: TrialSpec) -> None:
+        """Stops the run, if the machine that it runs on must reboot for this trial."""
+        arguments = tuple(word for role in self._own_roles for word in trial.boot_arguments(role))
+        if self._own_roles and arguments != added_arguments():
+            raise OwnReboot(arguments, self._testbed.surveys())
+
     def _boot_for(self, trial: TrialSpec) -> None:
         """Variants without kernel arguments get a kexec too, so that all have booted alike."""
-        for role in self._plan.rebooted_hosts():
+        self.require_own_boot(trial)
+        for role in self._other_roles:
             host, arguments = self._testbed.hosts[role], trial.boot_arguments(role)
             if host.boot_arguments != arguments:
                 wanted = " ".join(arguments) or "its own kernel arguments"
                 self._testbed.say(f"Rebooting {role} with {wanted}")
                 readiness = Readiness(host, self._testbed.disks.paths_on(role))
                 host.reboot(arguments)
-                if missing := readiness.wait():
-                    self._testbed.say(f"{role} has come back without {', '.join(missing)}")
+                readiness.await_and_tell(self._testbed.say)
                 self._connect_hypervisor(role)
                 self._attach(role)
 

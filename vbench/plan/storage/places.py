@@ -42,6 +42,8 @@ class Places:
             for host in {backing.host for backing in self._backings} & hypervisors.keys()
         }
         self._causes: dict[tuple[str, str, int], str] = {}
+        # By host: the bytes of its test files that take its memory.
+        self.in_ram: Counter[str] = Counter()
         self.obstacles = list(self._lacks_of_room())
 
     def marked(self, trial: TrialSpec, allows_ram: bool, is_rehearsal: bool) -> TrialSpec:
@@ -112,6 +114,8 @@ class Places:
             if not folder:
                 continue
             filesystem = filesystems.filesystem_at(self._facts[host].probe, folder)
+            if filesystem.is_ram:
+                self.in_ram[host] += size
             if filesystem.size and filesystem.free < size:
                 message = (
                     f"the test disks need {format_size(size)} in {folder} on {host}, which has"

@@ -33,6 +33,8 @@ class Filesystem:
     # In bytes. Both are 0 if the host is only described, or has no such directory.
     size: int = 0
     free: int = 0
+    # Its files take the host's memory, as against only being cached there.
+    is_ram: bool = False
 
 
 def filesystem_of(host: Host, folder: str) -> Filesystem:
@@ -45,15 +47,17 @@ def filesystem_at(read: Reader, folder: str) -> Filesystem:
     if not fields:
         return Filesystem()
     magic, block, blocks, free, name = fields.groups()
-    if magic in MEMORY_FILESYSTEMS:
+    is_ram = magic in MEMORY_FILESYSTEMS
+    if is_ram:
         name = MEMORY_FILESYSTEMS[magic]
         in_memory = f"{name} is memory"
     elif magic == ZFS:
         name = f"ZFS {_text(read, '/sys/module/zfs/version')}".strip()
         in_memory = _zfs_cache(read, folder)
     else:
-        in_memory = _memory_beneath(read, folder, is_overlay=magic == OVERLAY)
-    return Filesystem(name, in_memory, int(block) * int(blocks), int(block) * int(free))
+        beneath = _beneath(read, folder, is_overlay=magic == OVERLAY)
+        in_memory, is_ram = beneath.in_memory, beneath.is_ram
+    return Filesystem(name, in_memory, int(block) * int(blocks), int(block) * int(free), is_ram)
 
 
 def scratch_folder(read: Reader, usual: str, others: Sequence[str]) -> str:
@@ -96,13 +100,13 @@ def unwritten_blocks(read: Reader, path: str, size: int) -> str:
     )
 
 
-def _memory_beneath(read: Reader, folder: str, is_overlay: bool) -> str:
+def _beneath(read: Reader, folder: str, is_overlay: bool) -> Filesystem:
     mount = re.search(r"^(\S+) .*% +(/.*)", _output(read, "df", "-P", folder), re.MULTILINE)
     if mount and is_overlay:
         return _upper_layer(read, mount[2])
     if mount and mount[1].startswith("/dev/"):
-        return device_in_memory(read, mount[1])
-    return ""
+        return Filesystem(in_memory=device_in_memory(read, mount[1]))
+    return Filesystem()
 
 
 def _zfs_cache(read: Reader, dataset: str) -> str:
@@ -116,13 +120,13 @@ def _loop_cache(read: Reader, name: str) -> str:
     return filesystem_at(read, _text(read, f"/sys/block/{name}/loop/backing_file")).in_memory
 
 
-def _upper_layer(read: Reader, mount_point: str) -> str:
+def _upper_layer(read: Reader, mount_point: str) -> Filesystem:
     """A live system keeps it in RAM. A container's is out of sight."""
     pattern = rf"^\S+ {re.escape(mount_point)} overlay \S*upperdir=([^, ]+)"
     for upper in re.findall(pattern, _text(read, "/proc/mounts"), re.MULTILINE):
         if _output(read, "stat", "-f", "-c", "%t", upper) != OVERLAY:
-            return filesystem_at(read, upper).in_memory
-    return ""
+            return filesystem_at(read, upper)
+    return Filesystem()
 
 
 def _output(read: Reader, *argv: str) -> str:

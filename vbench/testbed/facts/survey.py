@@ -10,6 +10,7 @@ from vbench.model.facts import Device, HostFacts, Nic, Probe
 from vbench.model.settings.knob import Knob
 from vbench.model.units import format_size
 from vbench.scenario.site import SiteHost
+from vbench.testbed import own_reboot
 from vbench.testbed.facts import topology
 from vbench.testbed.transport import calls
 from vbench.testbed.transport.client import AgentClient
@@ -93,7 +94,7 @@ def survey(
             disk.path: _inspect(agent, disk.path) for disk in site.disks.values() if disk.path
         },
         other_guests=about["guests"],
-        no_reboot="vbench itself runs on it"
+        no_reboot=own_reboot.obstacle()
         if about["boot_id"] == boot_id()
         else agent.call(calls.boot.obstacle),
     )
@@ -122,20 +123,20 @@ class Prober:
 
     def __init__(self, agent: AgentClient) -> None:
         self._agent = agent
-        self._answers: dict[tuple[str, str | None], Probe] = {}
+        self.answers: dict[tuple[str, str | None], Probe] = {}
 
     def refuse(self, knob: Knob, value: str, reason: str) -> None:
         """Records what only trying could show."""
-        self._answers[knob.key, value] = Probe(error=reason)
+        self.answers[knob.key, value] = Probe(error=reason)
 
     def __call__(self, knob: Knob, value: str | None = None) -> Probe:
-        if (knob.key, value) not in self._answers:
+        if (knob.key, value) not in self.answers:
             try:
                 answer = Probe(self._agent.read(knob.spec, value))
             except AgentFailure as error:
                 answer = Probe(error=error.cause)
-            self._answers[knob.key, value] = answer
-        return self._answers[knob.key, value]
+            self.answers[knob.key, value] = answer
+        return self.answers[knob.key, value]
 
 
 def _field(text: str, name: str) -> str:

@@ -3,7 +3,7 @@
 import gzip
 from pathlib import Path
 
-from vbench.image.builder import INITRD, KERNEL, ROOT, TREE
+from vbench.image.builder import INITRD, KERNEL, ROOT, TREE, program_of
 from vbench.image.cache import Image
 from vbench.model.plugins.hypervisor import HASTY_BOOT, ROOT_SERIAL
 from vbench.testbed.lab.site import CORES_PER_NODE, NODES, LabHost
@@ -20,11 +20,10 @@ NVME_SIZE = 256 << 20
 def _qemu(image: Image) -> list[str]:
     """The image's own. Debian 12's often crashes a kernel that patches its code on several CPUs."""
     usr = image.path / TREE / "usr"
-    libraries = usr / "lib/x86_64-linux-gnu"
-    loader = [f"{libraries}/ld-linux-x86-64.so.2", "--library-path", str(libraries)]
     firmware = ["-L", f"{usr}/share/qemu", "-L", f"{usr}/share/seabios"]
-    modules = f"QEMU_MODULE_DIR={libraries}/qemu"
-    return ["env", modules, *loader, f"{usr}/bin/qemu-system-x86_64", "-no-user-config", *firmware]
+    modules = f"QEMU_MODULE_DIR={usr}/lib/x86_64-linux-gnu/qemu"
+    qemu = program_of(image.path, "qemu-system-x86_64")
+    return ["env", modules, *qemu, "-no-user-config", *firmware]
 
 
 def _boot(host: LabHost, image: Image, copy: Path) -> list[tuple[str, str]]:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vbench import process
+from vbench.image.bundled import LAB
 from vbench.image.cache import ImageCache
-from vbench.image.recipe import bundled_recipes
 from vbench.model.errors import ConnectionLost, VbenchError
 from vbench.model.settings.kinds import Resource, directory
 from vbench.model.settings.operations import Exists, Op, owned_by
@@ -46,7 +46,7 @@ def open_lab(hosts: Mapping[str, LabHost], say: Callable[[str], None]) -> Iterat
         owner.reserve("a lab")
         local = owner.hosts["lab"]
         packages = (package for host in hosts.values() for package in host.packages)
-        image = cache.obtain("lab", bundled_recipes()["lab"].with_packages(packages), say)
+        image = cache.obtain("lab", LAB.with_packages(packages), say)
         home = Path(f"/tmp/vbench-{local.token}")
         local.create(directory("lab", str(home), "run"))
         ports = {role: local.free_port() for role in hosts}
