@@ -268,8 +268,9 @@ def test_ipxe_boots_it_with_its_baked_data(built, owner, tmp_path):
         assert "proxmox-qd1" in inside("cat /data/results/job.log")
         assert key in sh(f"ssh-keygen -l -f {tmp_path}/known_hosts")
         assert inside("cut -d: -f2 /etc/shadow | grep -vc '^[!*]'").strip() == "0"
-        secrets = "cd /run/live/root; grep -rl 'BEGIN.*PRIVATE KEY' etc root var usr/share/ovmf"
-        assert inside(secrets) == ""
+        secrets = "cd /run/live/root; grep -rlI 'BEGIN.*PRIVATE KEY' etc root var usr/share/ovmf"
+        in_guests = inside(f"{secrets} /usr/lib/vbench/images/*/tree/etc").split()
+        assert [Path(path).name for path in in_guests] == ["ssl-cert-snakeoil.key"]
         nights = "".join(f"2026-01-{n:02},{100 + n % 2 - 20 * (n > 6)}\n" for n in range(1, 13))
         assert "2026-01-07" in inside(f"printf 'date,iops\n{nights}' >n.csv; vbench history n.csv")
         assert "no volume labelled VBENCH" in inside("vbench plan proxmox-qd1 --tune-host")

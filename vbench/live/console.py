@@ -34,7 +34,7 @@ def _is_busy() -> bool:
 class Console:
     def __init__(self) -> None:
         self._messages = _follow("tail", "--follow", "--lines=100", str(screen.SCREEN))
-        self._network = _follow("ip", "-oneline", "monitor", "address")
+        self._network = _follow("ip", "-4", "-oneline", "monitor", "address")
         self._addresses = ""
 
     def run(self) -> None:

@@ -10,7 +10,7 @@ from vbench import locations
 from vbench.agent.errors import AgentError
 from vbench.agent.undo import kexec
 from vbench.image.live import initrd_with_payload
-from vbench.model.errors import VbenchError
+from vbench.model.errors import Unavailable, VbenchError
 
 
 def start_reboot(arguments: Sequence[str]) -> None:
@@ -23,17 +23,18 @@ def start_reboot(arguments: Sequence[str]) -> None:
     try:
         _free_huge_pages()
         kernel, initrd = kexec.boot_files()
-        with tempfile.NamedTemporaryFile(dir=locations.LIVE_PAYLOAD.parent) as whole:
-            initrd_with_payload(Path(initrd), locations.LIVE_PAYLOAD, Path(whole.name))
+        with tempfile.TemporaryDirectory(dir=locations.LIVE_PAYLOAD.parent) as folder:
+            whole = Path(folder, "initrd")
+            initrd_with_payload(Path(initrd), locations.LIVE_PAYLOAD, whole)
             os.sync()
             cmdline = kexec.with_arguments(original.read_text(), arguments)
-            kexec.start_kexec(cmdline, True, (kernel, whole.name))
+            kexec.start_kexec(cmdline, True, (kernel, str(whole)))
     except (AgentError, VbenchError, OSError) as error:
         if present is None:
             added.unlink()
         else:
             added.write_text(present)
-        raise VbenchError(f"the machine can't be rebooted: {error}") from None
+        raise Unavailable(f"the machine can't be rebooted: {error}") from None
 
 
 def _free_huge_pages() -> None:

@@ -11,10 +11,11 @@ from typer.testing import CliRunner
 from tests.helpers import MINIMAL, info, machine, windows, write
 from tests.simulated_runs import simulated_hosts, steady
 from vbench import locations
+from vbench.agent.errors import AgentError
 from vbench.cli import app
 from vbench.engine import runner
 from vbench.engine.hosts.provision import Provisioner
-from vbench.live import screen, service
+from vbench.live import reboot, screen, service
 from vbench.model.errors import VbenchError
 from vbench.testbed import own_reboot
 
@@ -250,6 +251,19 @@ def test_a_run_that_was_typed_is_carried_through_its_reboots(server):
     assert server.vbench(RUN, print) == 75
     server.serve()
     assert info(server.data / "results/s")["status"] == "done" and server.boots[-1] == ""
+
+
+def test_a_job_whose_reboot_fails_is_not_called_finished(server, monkeypatch):
+    def refuse():
+        raise AgentError("no kernel")
+
+    monkeypatch.setattr(service, "start_reboot", reboot.start_reboot)
+    monkeypatch.setattr(reboot, "_free_huge_pages", lambda: None)
+    monkeypatch.setattr(reboot.kexec, "boot_files", refuse)
+    server.give(RUN, then="poweroff")
+    server.power_on()
+    assert "can't be rebooted: no kernel" in server.log and "has finished" not in server.log
+    assert server.is_on and own_reboot.added_arguments() is None
 
 
 def test_a_run_whose_files_a_reboot_would_lose_is_refused(server, tmp_path):
