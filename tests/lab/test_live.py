@@ -221,15 +221,23 @@ def test_a_cd_boots_under_bios_and_a_person_starts_a_scenario(built, tmp_path):
         server.expect(r"Address: +10\.0\.2\.15")
         server.type("n")
         server.expect(r"10\.0\.2\.15.*\n.*driver e1000e")
-        dialog = ["r", "realtim", "realtime", "quick", "n"]
-        prompts = ["Type a letter", "Scenario", "mean `realtime`", "Scale", "host-wide"]
-        for prompt, answer in zip(prompts, dialog, strict=True):
+        for prompt, answer in (
+            ("Type a letter", "r"),
+            ("Scenario", "proxmox"),
+            ("mean `proxmox-qd1`", "proxmox-qd1"),
+            ("Scale", ""),
+            ("host-wide", "y"),
+            ("reboot", "n"),
+            ("Disk to measure", "vda"),
+            ("all on it may be lost", "erase vda"),
+        ):
             server.expect(prompt)
             server.type(answer)
-        server.expect("Starting `vbench run realtime --scale quick")
+        server.expect("Starting `vbench run proxmox-qd1 --scale quick")
+        server.expect("Filling 64 MiB of /dev/disk/by-id/virtio-spare")
         server.expect(r"\] #1 .*: latency")
         server.type("x")
-        server.expect(r"`vbench run realtime.*` ended with status 130")
+        server.expect(r"`vbench run proxmox-qd1.*` ended with status 130")
         server.expect("Press Enter")
         assert server.shell("virsh list --name").strip() == ""
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from vbench import locations
 from vbench.image import builder, user_namespaces
+from vbench.image.bundled import held_guests
 from vbench.image.damage import damage_of, record_contents
 from vbench.image.recipe import Recipe
 
@@ -26,8 +27,6 @@ class Record(BaseModel):
     name: str
     built: str
     packages: dict[str, str]
-    # The key of its definition alone, if it adds nothing to that but packages.
-    definition: str = ""
     # In a server's image: the packages of each guest image that it holds.
     guests: dict[str, dict[str, str]] = {}
 
@@ -78,11 +77,12 @@ def held_for(recipe: Recipe) -> Image | None:
 
     Further packages change no measurement, since a guest runs nothing but its agent.
     """
-    for image in held_images():
-        if recipe.disk or image.damage or not image.packages.keys() >= set(recipe.packages):
-            continue
-        if read_record(image.path).definition == recipe.plain.key():
-            return image
+    if not HELD.exists():
+        return None
+    for held in held_guests().values():
+        if held.plain == recipe.plain and _is_whole(path := HELD / held.key()):
+            image = Image.at(path)
+            return image if image.packages.keys() >= set(recipe.packages) else None
     return None
 
 
@@ -178,7 +178,6 @@ class ImageCache(contextlib.ExitStack):
                 name=name,
                 built=built,
                 packages=packages,
-                definition="" if recipe.files else recipe.plain.key(),
                 guests={label: dict(image.packages) for label, image in guests.items()},
             )
             (result / RECORD).write_text(record.model_dump_json(indent=1))

@@ -45,8 +45,10 @@ def builds(own_cache, tmp_path, monkeypatch):
 
     monkeypatch.setattr(builder, "build", build)
     monkeypatch.setattr(cache, "HELD", tmp_path / "held")
+    held = Recipe("guest", packages=("stress-ng", "tgt"))
+    monkeypatch.setattr(cache, "held_guests", lambda: {"guest": held})
     with cache.ImageCache() as images:
-        image = images.obtain("guest", Recipe("guest", packages=("stress-ng", "tgt")), print)
+        image = images.obtain("guest", held, print)
     cache.HELD.mkdir()
     image.path.rename(cache.HELD / image.key)
     made.clear()
