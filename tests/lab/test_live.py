@@ -12,7 +12,6 @@ import pytest
 from tests.helpers import MINIMAL, info, vbench, windows, write
 from tests.lab.conftest import running_lab
 from tests.lab.servers import FatVolume, Server, cd, digest, secure_boot, sh, usb_disk
-from vbench.model.units import parse_size
 
 pytestmark = pytest.mark.full
 
@@ -35,7 +34,6 @@ use = "fio"
 [variants.tuned]
 """
 SITE = """\
-emulated = true
 [hosts.hv]
 allow_busy = true
 disks.test = { path = "/dev/disk/by-id/virtio-spare", destroy_data = true }
@@ -142,7 +140,7 @@ def test_a_stick_boots_securely_runs_its_job_and_leaves_the_disks_alone(built, t
     (run,) = results.glob("mine-*")
     assert "tuned" in (run / "report.html").read_text()
     assert [window["valid"] for window in windows(run)] == [True] * 4
-    assert info(run)["hosts"]["hv"]["guests"] == "KVM"
+    assert info(run)["hosts"]["hv"]["guests"] == "KVM" and "emulated" in info(run)["flags"]
     assert "Building" not in (results / "job.log").read_text()
     assert "Sending" not in (results / "job.log").read_text()
 
@@ -287,7 +285,7 @@ def test_ipxe_boots_it_with_its_baked_data(built, owner, tmp_path):
         system = int(inside("stat -c %s /run/live/ram/payload/root.img"))
         total = int(inside("awk '/MemTotal/ { print $2 }' /proc/meminfo")) << 10
         plan = "vbench plan proxmox-qd1 --only untuned --set run.unavailable=error --set guests.vm.memory={} {}".format
-        refusal = re.search(r"and (.*?) is available", inside(plan("8GiB", "")))
-        assert parse_size(refusal[1]) < total - system
+        refusal = re.search(r"and ([\d.]+) GiB is available", inside(plan("8GiB", "")))
+        assert float(refusal[1]) * (1 << 30) < total - system
         big_disk = "--set guests.vm.disks.test.size=4GiB"
         assert "test disks in RAM" in inside(plan("4GiB", big_disk))

@@ -13,8 +13,7 @@ from vbench.scenario.site import Site
 
 def is_emulated(trials: Sequence[TrialSpec], site: Site, facts: Mapping[str, HostFacts]) -> bool:
     hosts = {guest.host for trial in trials for guest in trial.guests.values()}
-    existing = {host.name for trial in trials for host in trial.hosts.values() if host.group}
-    if site.emulated or any(facts[name].emulated for name in existing):
+    if site.emulated or any(facts[name].emulated for trial in trials for name in trial.hosts):
         return True
     return any(not facts[host].accelerated for host in hosts)
 

@@ -84,7 +84,7 @@ class Host:
         self.facts: HostFacts = replace(
             facts,
             isolated=self.route.isolated,
-            emulated=self.route.emulated,
+            emulated=self.route.emulated or facts.emulated,
             pinned_by_others={cpu: name for name, cpus in pinned.items() for cpu in cpus},
         )
         if self.scratch:

@@ -33,7 +33,8 @@ RECORDED = {
     "tuned profile": "/etc/tuned/active_profile",
 }
 VULNERABILITIES = f"{CPU}/vulnerabilities/"
-GENERAL = ("/proc/cpuinfo", "/proc/meminfo", "/etc/os-release", f"{VULNERABILITIES}*")
+CLOCKS = "/sys/devices/system/clocksource/clocksource0/available_clocksource"
+GENERAL = (CLOCKS, "/proc/cpuinfo", "/proc/meminfo", "/etc/os-release", f"{VULNERABILITIES}*")
 
 
 def survey(
@@ -78,6 +79,7 @@ def survey(
         cores=cores,
         memory=_kibibytes(meminfo, "MemAvailable"),
         accelerated=accelerated,
+        emulated=about["architecture"] == "x86_64" and is_under_emulator(files),
         nodes=topology.read_nodes(files),
         l3_size=topology.read_l3_size(files),
         privileged=about["uid"] == 0,
@@ -98,6 +100,12 @@ def survey(
         if about["boot_id"] == boot_id()
         else agent.call(calls.boot.obstacle),
     )
+
+
+def is_under_emulator(files: Mapping[str, str]) -> bool:
+    """KVM gives an x86 guest a clock of its own, and QEMU's emulator doesn't."""
+    is_qemu = files.get(RECORDED["system vendor"], "").strip() == "QEMU"
+    return is_qemu and "kvm-clock" not in (files.get(CLOCKS) or "kvm-clock")
 
 
 def _describe_nics(site: SiteHost, nics: Mapping[str, Nic]) -> dict[str, str]:
