@@ -238,6 +238,8 @@ def test_a_cd_boots_under_bios_and_a_person_starts_a_scenario(built, tmp_path):
         server.expect(r"`vbench run proxmox-qd1.*` ended with status 130")
         server.expect("Press Enter")
         assert server.shell("virsh list --name").strip() == ""
+        # No guest image has been copied into RAM, behind planning's back.
+        assert int(server.shell("du --summarize -m /run/live/ram/upper").split()[0]) < 100
 
 
 @contextlib.contextmanager

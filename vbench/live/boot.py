@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vbench import locations
 from vbench.image.live import BAKED_DATA
-from vbench.live import keys, screen, volume
+from vbench.live import keys, reboot, screen, volume
 from vbench.model.errors import VbenchError
 
 # vbench's own files on the volume.
@@ -23,6 +23,7 @@ MACHINE_IDS = ("product_uuid", "product_serial", "board_serial")
 def prepare() -> None:
     screen.SCREEN.touch()
     socket.sethostname(_name())
+    reboot.note_arrival()
     keys.make_host_key()
     try:
         _find_data()

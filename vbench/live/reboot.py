@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,16 +13,23 @@ from vbench.agent.undo import kexec
 from vbench.image.live import initrd_with_payload
 from vbench.model.errors import Unavailable, VbenchError
 
+NEXT = "next-arguments"
+
+
+def note_arrival() -> None:
+    """Only now do the added arguments count, so that a reboot which failed misleads no run."""
+    if locations.carried(NEXT).exists():
+        locations.carried(NEXT).replace(locations.carried("arguments"))
+
 
 def start_reboot(arguments: Sequence[str]) -> None:
     """With these added to the firmware's boot. It returns a moment before the shutdown begins."""
-    original, added = locations.carried("cmdline"), locations.carried("arguments")
+    original = locations.carried("cmdline")
     if not original.exists():
         original.write_text(Path("/proc/cmdline").read_text().strip())
-    present = added.read_text() if added.exists() else None
-    added.write_text("".join(f"{argument}\n" for argument in arguments))
+    locations.carried(NEXT).write_text("".join(f"{argument}\n" for argument in arguments))
     try:
-        _free_huge_pages()
+        _free_memory()
         kernel, initrd = kexec.boot_files()
         with tempfile.TemporaryDirectory(dir=locations.LIVE_PAYLOAD.parent) as folder:
             whole = Path(folder, "initrd")
@@ -30,15 +38,12 @@ def start_reboot(arguments: Sequence[str]) -> None:
             cmdline = kexec.with_arguments(original.read_text(), arguments)
             kexec.start_kexec(cmdline, True, (kernel, str(whole)))
     except (AgentError, VbenchError, OSError) as error:
-        if present is None:
-            added.unlink()
-        else:
-            added.write_text(present)
         raise Unavailable(f"the machine can't be rebooted: {error}") from None
 
 
-def _free_huge_pages() -> None:
-    """A boot's arguments may have given them the memory that loading the next boot takes."""
+def _free_memory() -> None:
+    """Loading the next boot takes three copies of the system. What goes would be lost anyway."""
+    shutil.rmtree(locations.cache(), ignore_errors=True)
     for pool in Path("/sys/kernel/mm/hugepages").glob("*/nr_hugepages"):
         with contextlib.suppress(OSError):
             pool.write_text("0")

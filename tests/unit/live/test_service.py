@@ -105,7 +105,8 @@ class Server:
 
     def _kexec(self, arguments):
         self.boots.append(" ".join(arguments))
-        locations.carried("arguments").write_text("\n".join(arguments))
+        locations.carried(reboot.NEXT).write_text("\n".join(arguments))
+        reboot.note_arrival()
         self._started.unlink()
 
     def _systemctl(self, argv):
@@ -258,7 +259,7 @@ def test_a_job_whose_reboot_fails_is_not_called_finished(server, monkeypatch):
         raise AgentError("no kernel")
 
     monkeypatch.setattr(service, "start_reboot", reboot.start_reboot)
-    monkeypatch.setattr(reboot, "_free_huge_pages", lambda: None)
+    monkeypatch.setattr(reboot, "_free_memory", lambda: None)
     monkeypatch.setattr(reboot.kexec, "boot_files", refuse)
     server.give(RUN, then="poweroff")
     server.power_on()
