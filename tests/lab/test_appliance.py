@@ -37,7 +37,7 @@ def test_the_appliance_boots_by_uefi_and_admits_its_owner(tmp_path):
         assert len(held) == 3 and all(path.startswith("/usr/lib/vbench/images/") for path in held)
         assert "fio" in inside(f"ls {held[0]}/tree/usr/bin")
         assert inside("python3 -c 'import ruptures; print(1)'") == "1\n"
-        early = inside("head -c 32M /efi/*/*initrd* | grep -ao 'microcode/[A-Za-z]*.bin'")
+        early = inside("grep -ao 'microcode/[A-Za-z]*.bin' /efi/EFI/Linux/*.efi")
         assert "GenuineIntel" in early and "AuthenticAMD" in early
         assert "ice.pkg" in inside("ls /usr/lib/firmware/intel/ice/ddp")
         binding = "python3 -c 'import libvirt; print(libvirt.open().getURI())'"
