@@ -8,7 +8,7 @@ import tomlkit
 
 from vbench import locations
 from vbench.campaign.request import Request
-from vbench.live.machine import Disk, describe_disks
+from vbench.live.machine import ServerDisk, describe_disks
 from vbench.live.screen import RESULTS
 from vbench.model.errors import choose_from
 from vbench.model.text_layout import text_table
@@ -21,7 +21,7 @@ from vbench.scenario.source import Source
 OWN_SITE = "site.toml"
 
 
-def ask_for_run(disks: Sequence[Disk]) -> list[str] | None:
+def ask_for_run(disks: Sequence[ServerDisk]) -> list[str] | None:
     """vbench's arguments, for a command that runs in the data folder. None if it is called off."""
     registry = Registry.load()
     known = {name: Source.read(path) for name, path in bundled_scenarios().items()}
@@ -48,7 +48,7 @@ def ask_for_run(disks: Sequence[Disk]) -> list[str] | None:
     return [*arguments, "--site", _write_site(host_roles(scenario)[0], host)]
 
 
-def _ask_for_disk(source: str, disks: Sequence[Disk]) -> dict[str, Any] | None:
+def _ask_for_disk(source: str, disks: Sequence[ServerDisk]) -> dict[str, Any] | None:
     by_name = {disk.name: disk for disk in disks}
     print(describe_disks(list(disks)))
     name = _choose(f"Disk to measure as `{source}` (Enter to rehearse in RAM)", by_name)

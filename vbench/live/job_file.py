@@ -27,7 +27,7 @@ class JobFile(Params):
 
 
 @dataclass(frozen=True)
-class Command:
+class JobCommand:
     """vbench's arguments, and the values that they give to its options."""
 
     arguments: tuple[str, ...]
@@ -39,12 +39,12 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Job:
-    commands: Sequence[Command]
+class UnattendedJob:
+    commands: Sequence[JobCommand]
     then: str = "wait"
 
 
-def read_job(data: Path, root: Any) -> Job | None:
+def read_job(data: Path, root: Any) -> UnattendedJob | None:
     """None if the folder has no job. `root` is the context of vbench's command line."""
     if not (data / JOB).exists():
         for near in (path for path in data.iterdir() if path.name.lower() in (JOB, f"{JOB}.txt")):
@@ -54,12 +54,12 @@ def read_job(data: Path, root: Any) -> Job | None:
     try:
         file = validate(JobFile, source.data)
         with under("commands"):
-            return Job(_commands(file.commands, root), file.then)
+            return UnattendedJob(_commands(file.commands, root), file.then)
     except InputError as error:
         raise Document(source, source.data).locate(error) from None
 
 
-def _commands(given: object, root: Any) -> list[Command]:
+def _commands(given: object, root: Any) -> list[JobCommand]:
     if not given or not isinstance(given, list) or not all(isinstance(c, list) for c in given):
         raise InputError("it must be a list of commands, each a list of words", EXAMPLE)
     commands, problems = [], []
@@ -73,7 +73,7 @@ def _commands(given: object, root: Any) -> list[Command]:
     return commands
 
 
-def parse_command(words: Sequence[object], root: Any) -> Command:
+def parse_command(words: Sequence[object], root: Any) -> JobCommand:
     """Refuses now what would otherwise fail after the hours of the commands before it."""
     for word in words:
         if isinstance(word, bool) or not isinstance(word, str | int) or "\0" in str(word):
@@ -91,7 +91,7 @@ def parse_command(words: Sequence[object], root: Any) -> Command:
         with contextlib.redirect_stdout(io.StringIO()):
             parsed = root.command.get_command(root, name).make_context(name, arguments[1:], root)
     except typer.Exit:  # for --help
-        return Command(tuple(arguments), {})
+        return JobCommand(tuple(arguments), {})
     except Exception as error:
         # Typer's releases have their errors of usage from different libraries.
         if not hasattr(error, "format_message"):
@@ -99,4 +99,4 @@ def parse_command(words: Sequence[object], root: Any) -> Command:
         raise InputError(error.format_message(), f"See `vbench {name} --help`.") from None
     if parsed.params.get("detach"):
         raise InputError("a job waits for each of its commands", "Leave --detach out.")
-    return Command(tuple(arguments), parsed.params)
+    return JobCommand(tuple(arguments), parsed.params)

@@ -16,7 +16,7 @@ from vbench.testbed.transport import calls
 
 
 @dataclass(frozen=True)
-class Disk:
+class ServerDisk:
     name: str
     # By its id where it has one, since a reboot may number the disks anew.
     path: str
@@ -57,7 +57,7 @@ def summary() -> str:
     return f"vbench {__version__} on {socket.gethostname()}\n{text_table(rows, indent='  ')}"
 
 
-def disks(host: Host) -> list[Disk]:
+def disks(host: Host) -> list[ServerDisk]:
     columns = ["--output", "NAME,PATH,ID-LINK,TYPE,SIZE"]
     listing = process.run(["lsblk", "--json", "--nodeps", "--bytes", *columns])
     found = []
@@ -66,11 +66,11 @@ def disks(host: Host) -> list[Disk]:
         if row["type"] == "disk" and row["size"] and not row["name"].startswith("fd"):
             path = f"/dev/disk/by-id/{row['id-link']}" if row["id-link"] else row["path"]
             device = Device(**host.agent.call(calls.devices.inspect, path=path))
-            found.append(Disk(row["name"], path, device))
+            found.append(ServerDisk(row["name"], path, device))
     return found
 
 
-def describe_disks(found: list[Disk]) -> str:
+def describe_disks(found: list[ServerDisk]) -> str:
     lines = []
     for disk in found:
         device = disk.device

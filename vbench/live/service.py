@@ -14,7 +14,7 @@ from typing import Any
 from vbench import locations, process
 from vbench.live import machine, screen
 from vbench.live.boot import DATA_PROBLEM
-from vbench.live.job_file import Job, parse_command, read_job
+from vbench.live.job_file import UnattendedJob, parse_command, read_job
 from vbench.live.job_record import BY_HAND, OF_JOB, STOPPED, JobRecord, Step
 from vbench.live.reboot import start_reboot
 from vbench.live.steps import commands_for, count_cut
@@ -82,7 +82,7 @@ class JobService:
         if not record.unfinished():
             return False
         commands = [parse_command(step.arguments, self._root) for step in record.steps]
-        self._work_through(Job(commands), record, BY_HAND)
+        self._work_through(UnattendedJob(commands), record, BY_HAND)
         _sum_up(record)
         return True
 
@@ -111,7 +111,7 @@ class JobService:
             if job.then == "poweroff":
                 self._power_off()
 
-    def _work_through(self, job: Job, record: JobRecord, name: str) -> None:
+    def _work_through(self, job: UnattendedJob, record: JobRecord, name: str) -> None:
         for step, command in zip(record.steps, job.commands, strict=True):
             if step.status is not None:
                 continue

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from vbench.live.job_file import Command
+from vbench.live.job_file import JobCommand
 from vbench.live.job_record import Step
 from vbench.model.errors import InputError, VbenchError
 from vbench.results.directory import (
@@ -32,7 +32,7 @@ def count_cut(step: Step) -> None:
         )
 
 
-def commands_for(step: Step, command: Command) -> list[list[str]]:
+def commands_for(step: Step, command: JobCommand) -> list[list[str]]:
     """Also notes in `step` where its run is."""
     arguments = list(command.arguments)
     if arguments[0] == "resume":

@@ -19,23 +19,23 @@ MOUNT_OPTIONS = {
 
 
 @dataclass(frozen=True)
-class Volume:
+class LabelledVolume:
     device: str
     kind: str
     is_read_only: bool
 
 
-def labelled() -> list[Volume]:
+def labelled() -> list[LabelledVolume]:
     """From what udev has read, so no filesystem is opened."""
     listing = process.run(["lsblk", "--json", "--list", "--output", "PATH,LABEL,FSTYPE,RO"])
     return [
-        Volume(row["path"], row["fstype"], row["ro"])
+        LabelledVolume(row["path"], row["fstype"], row["ro"])
         for row in json.loads(listing)["blockdevices"]
         if row["label"] == LABEL
     ]
 
 
-def find_volume(seconds: float) -> Volume | None:
+def find_volume(seconds: float) -> LabelledVolume | None:
     """A USB stick may take some seconds to appear."""
     deadline = time.monotonic() + seconds
     while True:
@@ -46,7 +46,7 @@ def find_volume(seconds: float) -> Volume | None:
         time.sleep(1)
 
 
-def only_one(found: list[Volume]) -> Volume | None:
+def only_one(found: list[LabelledVolume]) -> LabelledVolume | None:
     if not found:
         return None
     if len(found) > 1:
@@ -62,7 +62,7 @@ def only_one(found: list[Volume]) -> Volume | None:
     return volume
 
 
-def mount(volume: Volume) -> None:
+def mount(volume: LabelledVolume) -> None:
     # It mends what a power cut has left. Its status is 1 if it did, and mounting will tell.
     with contextlib.suppress(VbenchError):
         process.run([f"fsck.{volume.kind}", "-p", volume.device])

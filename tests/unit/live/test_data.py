@@ -7,7 +7,7 @@ import pytest
 from tests.helpers import vbench, write
 from vbench.live.job_file import read_job
 from vbench.live.keys import read_authorized_keys
-from vbench.live.volume import Volume, only_one
+from vbench.live.volume import LabelledVolume, only_one
 from vbench.model.errors import InputError
 
 
@@ -82,7 +82,7 @@ def test_only_public_keys_are_admitted(tmp_path):
 )
 def test_a_doubtful_volume_is_never_mounted(found, said):
     with pytest.raises(InputError, match=said):
-        only_one([Volume(*one) for one in found])
+        only_one([LabelledVolume(*one) for one in found])
 
 
 def test_bad_data_and_a_foreign_folder_are_refused_before_the_build(tmp_path, own_cache):
