@@ -1,6 +1,5 @@
 """Makes the files that users boot from the built live image and their own data."""
 
-import hashlib
 import os
 import platform
 import shutil
@@ -11,6 +10,7 @@ from pathlib import Path
 from vbench import __version__, process
 from vbench.image.builder import EFI_PARTITION, MEDIUM, program_of
 from vbench.image.cache import read_record
+from vbench.image.recipe import digest_of
 from vbench.model.errors import InputError
 from vbench.model.units import format_size
 
@@ -68,7 +68,7 @@ def write_live_files(image: Path, tools: Path, out: Path, data: Path | None) -> 
         arguments = (live / "kernel-arguments").read_text().strip()
         (made / NETBOOT / "boot.ipxe").write_text(IPXE_SCRIPT.format(arguments=arguments))
         (made / MANIFEST).write_text(_manifest(image))
-        (made / CHECKSUMS).write_text("".join(f"{_digest(made / n)}  {n}\n" for n in OUTPUTS))
+        (made / CHECKSUMS).write_text("".join(f"{digest_of(made / n)}  {n}\n" for n in OUTPUTS))
         for name in (CHECKSUMS, *OUTPUTS):
             (made / name).replace(out / name)
 
@@ -121,8 +121,3 @@ def _manifest(image: Path) -> str:
     for name, packages in parts.items():
         rows += [(name, package, version) for package, version in sorted(packages.items())]
     return "".join("\t".join(row) + "\n" for row in rows)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -27,13 +27,15 @@ def walk(root: Path) -> Iterator[Path]:
     return (path for path in paths if path.is_file() and "__pycache__" not in path.parts)
 
 
-def _digest(path: Path, changed: int | None) -> str:
+def digest_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-# A disk takes long to read, and is asked about several times.
-_digest_of_disk = cache(_digest)
+@cache
+def _digest_of_disk(path: Path, changed: int) -> str:
+    """A disk takes long to read, and is asked about several times."""
+    return digest_of(path)
 
 
 def is_executable(path: Path) -> bool:
@@ -115,6 +117,6 @@ class Recipe:
             for path in walk(root):
                 if self._is_other_profile(path):
                     continue
-                content = _digest(path, None)
+                content = digest_of(path)
                 digest.update(repr((prefix, str(path.relative_to(root)), content)).encode())
         return digest.hexdigest()[:16]

@@ -1,12 +1,11 @@
 """The images for a resumed run: those that it began with, or ones that measure alike."""
 
-import hashlib
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from vbench.image.cache import Image, ImageCache
-from vbench.image.recipe import Recipe, walk
+from vbench.image.recipe import Recipe, digest_of, walk
 from vbench.model.errors import InputError
 from vbench.model.plugins.workload import Workload
 from vbench.model.results.run import RunInfo
@@ -39,9 +38,7 @@ def files_of(recipe: Recipe) -> list[tuple[str, str, str]]:
     found = []
     for target, root in recipe.files:
         for path in walk(root):
-            with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-            found.append((target, str(path.relative_to(root)), digest))
+            found.append((target, str(path.relative_to(root)), digest_of(path)))
     return found
 
 
