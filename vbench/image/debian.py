@@ -11,7 +11,8 @@ from vbench import process
 from vbench.textfile import read_text
 
 RELEASE, PYTHON = "trixie", "3.13"
-FIRMWARE = "non-free-firmware"
+# ZFS is in contrib.
+CONTRIB, FIRMWARE = "contrib", "non-free-firmware"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _SUITES = "bullseye|bookworm|trixie|forky|sid|oldstable|stable|testing|unstable"
 
@@ -62,9 +63,14 @@ def _is_debian() -> bool:
     return False
 
 
+def further_components(has_firmware: bool) -> list[str]:
+    """The parts of the archive that an image may use, beside main."""
+    return [CONTRIB, FIRMWARE] if has_firmware else [CONTRIB]
+
+
 def write_apt_configuration(etc_apt: Path, uri: str, has_firmware: bool = False) -> None:
     """Lists the one archive. mkosi's own list has debug archives, which few mirrors serve."""
-    components = f"main {FIRMWARE}" if has_firmware else "main"
+    components = " ".join(["main", *further_components(has_firmware)])
     (etc_apt / "sources.list.d").mkdir(parents=True)
     (etc_apt / "sources.list.d/mkosi.sources").write_text(
         f"Types: deb\nURIs: {uri}\nSuites: {RELEASE}\nComponents: {components}\n"

@@ -65,8 +65,8 @@ def build(
     if uri:
         debian.write_apt_configuration(scratch / "sandbox/etc/apt", uri, has_firmware)
         options = [*options, f"--sandbox-tree={scratch / 'sandbox'}"]
-    elif has_firmware:
-        options = [*options, f"--repositories={debian.FIRMWARE}"]
+    else:
+        options = [*options, f"--repositories={','.join(debian.further_components(has_firmware))}"]
     places = [
         f"--directory={definition}",
         f"--output-directory={output}",
