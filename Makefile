@@ -30,7 +30,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/vermin --quiet --no-tips --violations --eval-annotations --target=3.6- \
-		vbench/agent $$(find plugins -name on_agent.py)
+		vbench/agent $$(find plugins -name on_agent.py -o -name '*_client.py')
 
 # The tests with guests run one at a time, since they check timing and what a run leaves behind.
 test: lint

@@ -26,7 +26,16 @@ KIND_SECTIONS = (
         "Workloads",
         "A workload gives the commands that run a tool, and reads what the tool printed.",
         ["plugins.workload"],
-        ["Job", "Command", "Endpoint", "ToolResult", "Measurement", "Metric", "ToolError"],
+        [
+            "Job",
+            "Command",
+            "Endpoint",
+            "DataDisk",
+            "ToolResult",
+            "Measurement",
+            "Metric",
+            "ToolError",
+        ],
     ),
     ApiSection(
         "Actions",
@@ -66,6 +75,12 @@ KIND_SECTIONS = (
         "A storage plugin provides the file or the device behind a site's test disk.",
         ["plugins.storage"],
         ["HostAccess", "Resource", "Op", "Exists"],
+    ),
+    ApiSection(
+        "Back ends",
+        "A back end is built on a site's device for each trial, and holds that trial's test disks.",
+        ["plugins.backend"],
+        ["BackendCaveats", "VolumeNeed", "HostAccess", "Resource", "Op", "Exists", "Observation"],
     ),
     ApiSection("Topologies", "A topology expands into a scenario's tables.", ["plugins.topology"]),
     ApiSection(

@@ -44,6 +44,8 @@ from vbench.model.plugins.action import ActionParams as ActionParams
 from vbench.model.plugins.action import ActionPlanContext as ActionPlanContext
 from vbench.model.plugins.action import ActionResult as ActionResult
 from vbench.model.plugins.action import ActionStep as ActionStep
+from vbench.model.plugins.backend import Backend as Backend
+from vbench.model.plugins.backend import BackendContext as BackendContext
 from vbench.model.plugins.check import Check as Check
 from vbench.model.plugins.check import Finding as Finding
 from vbench.model.plugins.exporter import Export as Export
@@ -63,6 +65,7 @@ from vbench.model.plugins.hypervisor import Driver as Driver
 from vbench.model.plugins.hypervisor import GuestFiles as GuestFiles
 from vbench.model.plugins.hypervisor import Hypervisor as Hypervisor
 from vbench.model.plugins.hypervisor import Migration as Migration
+from vbench.model.plugins.hypervisor import NetworkDisk as NetworkDisk
 from vbench.model.plugins.hypervisor import OwnDisk as OwnDisk
 from vbench.model.plugins.hypervisor import RunningGuest as RunningGuest
 from vbench.model.plugins.hypervisor import kernel_command_line as kernel_command_line
@@ -96,6 +99,8 @@ from vbench.model.plugins.tuning import TuningContext as TuningContext
 from vbench.model.plugins.workload import TOOL_FOLDERS as TOOL_FOLDERS
 from vbench.model.plugins.workload import Disk as Disk
 from vbench.model.plugins.workload import JobContext as JobContext
+from vbench.model.plugins.workload import ServiceGuest as ServiceGuest
+from vbench.model.plugins.workload import Starter as Starter
 from vbench.model.plugins.workload import Workload as Workload
 from vbench.model.plugins.workload import WorkSize as WorkSize
 from vbench.model.printable import printable as printable
@@ -197,6 +202,7 @@ from vbench.model.settings.operations import Exists as Exists
 from vbench.model.settings.operations import Op as Op
 from vbench.model.settings.operations import Operation as Operation
 from vbench.model.settings.operations import owned_by as owned_by
+from vbench.model.spec.devices import BackendCaveats as BackendCaveats
 from vbench.model.spec.devices import Backing as Backing
 from vbench.model.spec.devices import DiskSpec as DiskSpec
 from vbench.model.spec.devices import NicSpec as NicSpec
@@ -211,6 +217,7 @@ from vbench.model.spec.trial import ActionSpec as ActionSpec
 from vbench.model.spec.trial import HostSpec as HostSpec
 from vbench.model.spec.trial import TrialSpec as TrialSpec
 from vbench.model.spec.window import Command as Command
+from vbench.model.spec.window import DataDisk as DataDisk
 from vbench.model.spec.window import Endpoint as Endpoint
 from vbench.model.spec.window import Job as Job
 from vbench.model.spec.window import Point as Point

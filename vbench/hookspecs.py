@@ -5,6 +5,7 @@ from typing import Any
 import pluggy
 
 from vbench.model.plugins.action import Action
+from vbench.model.plugins.backend import Backend
 from vbench.model.plugins.base import Plugin
 from vbench.model.plugins.check import Check
 from vbench.model.plugins.exporter import Exporter
@@ -34,6 +35,7 @@ KINDS: dict[str, type[Plugin[Any]]] = {
     "vbench_reports": Report,
     "vbench_exporters": Exporter,
     "vbench_storage": Storage,
+    "vbench_backends": Backend,
     "vbench_networks": Network,
     "vbench_importers": Importer,
     "vbench_rules": Rule,

@@ -4,6 +4,7 @@ from typing import Any
 
 from vbench.api import (
     Action,
+    Backend,
     Check,
     Exporter,
     Hypervisor,
@@ -19,6 +20,9 @@ from vbench.api import (
     hookimpl,
 )
 from vbench_plugins.actions.migration import LiveMigration
+from vbench_plugins.backends.filesystems import Btrfs, Ext4, Xfs
+from vbench_plugins.backends.lvm import Lvm, LvmThin
+from vbench_plugins.backends.zfs import Zfs
 from vbench_plugins.checks.hardware import Cpus, Nics
 from vbench_plugins.checks.interference import Interference
 from vbench_plugins.checks.platform import Firmware, Pcie
@@ -52,6 +56,7 @@ from vbench_plugins.rules import devices, host, machine, placement
 from vbench_plugins.storage.nvme_tcp import NvmeTcp
 from vbench_plugins.storage.pool import LibvirtPool
 from vbench_plugins.storage.proxmox import ProxmoxStorage
+from vbench_plugins.storage.rbd import Rbd
 from vbench_plugins.topologies.nfv import Nfv
 from vbench_plugins.tunings.adapters import Offload, Qeth
 from vbench_plugins.tunings.backing import Memory, Sev
@@ -82,8 +87,12 @@ from vbench_plugins.workloads.mpi import Hpcc, Npb
 from vbench_plugins.workloads.netperf import Netperf
 from vbench_plugins.workloads.qperf import Qperf
 from vbench_plugins.workloads.realtime import Cyclictest, Oslat
+from vbench_plugins.workloads.services.nginx import Http
+from vbench_plugins.workloads.services.postgres import Postgres
+from vbench_plugins.workloads.services.valkey import Valkey
 from vbench_plugins.workloads.stream import Stream
 from vbench_plugins.workloads.stress import StressNg
+from vbench_plugins.workloads.sysbench import Sysbench
 from vbench_plugins.workloads.transfer import Transfer
 from vbench_plugins.workloads.uperf import Uperf
 
@@ -159,6 +168,10 @@ def vbench_workloads() -> list[Workload[Any]]:
         Cyclictest(),
         Oslat(),
         StressNg(),
+        Postgres(),
+        Valkey(),
+        Http(),
+        Sysbench(),
     ]
 
 
@@ -194,7 +207,12 @@ def vbench_exporters() -> list[Exporter]:
 
 @hookimpl
 def vbench_storage() -> list[Storage[Any]]:
-    return [NvmeTcp(), LibvirtPool(), ProxmoxStorage()]
+    return [NvmeTcp(), LibvirtPool(), ProxmoxStorage(), Rbd()]
+
+
+@hookimpl
+def vbench_backends() -> list[Backend[Any]]:
+    return [Ext4(), Xfs(), Btrfs(), Lvm(), LvmThin(), Zfs()]
 
 
 @hookimpl

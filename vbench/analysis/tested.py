@@ -73,6 +73,9 @@ def _of_group(trial: TrialSpec, group: str) -> Iterator[Detail]:
         part, backing = f"disk {name}", disk.backing
         yield part, ".size", format_size(backing.size)
         yield part, ".source", f"on {backing.host}'s disk {backing.source}"
+        if backing.backend:
+            yield part, "backend", backing.backend
+            yield from ((part, f"backend.{k}", plain(v)) for k, v in backing.backend_options)
         usual = {"bus": disk.bus, "aio": disk.aio, "format": backing.format}
         options = usual | changed_options(disk) | {"cache": trial.cache_of(guest.name, name)}
         yield from ((part, key, shown(key, value)) for key, value in options.items())

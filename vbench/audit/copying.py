@@ -27,6 +27,7 @@ def scenario_like(
     topology: Path | None,
     registry: Registry,
     say: Callable[[str], None],
+    workload: str | None = None,
 ) -> str:
     with subjects.open_host(site, topology, registry, say) as (facts, host):
         subject = subjects.find(source, host, registry)
@@ -37,7 +38,8 @@ def scenario_like(
         found = remedies_at(place, found, RuleContext(place.vm, facts, running), registry)
 
     def attempt(without_nics: str) -> tuple[str, InputError | None]:
-        text = draft(subject, shape_at(place, facts, role, registry, without_nics), found, registry)
+        shape = shape_at(place, facts, role, registry, without_nics)
+        text = draft(subject, shape, found, registry, workload)
         return text, _refusal(text, Request("", site=site), topology, registry, say)
 
     text, refusal = attempt("")

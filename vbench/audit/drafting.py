@@ -1,4 +1,4 @@
-"""Writes the scenario that `vbench init --from` prints."""
+"""Writes the scenarios that `vbench init` prints with `--from` or `--workload`."""
 
 import hashlib
 import re
@@ -12,8 +12,9 @@ from tomlkit import items
 from vbench.audit.shape import Table, let_plugins_add
 from vbench.audit.subject import Subject
 from vbench.model.definition import Draft
+from vbench.model.errors import InputError, choose_from
 from vbench.model.plugins.rule import Advice
-from vbench.model.plugins.workload import Workload
+from vbench.model.plugins.workload import Starter, Workload
 from vbench.model.printable import printable
 from vbench.model.spec.devices import DIRECT_CACHES
 from vbench.registry import Registry
@@ -30,6 +31,8 @@ USAGE = (
     "  vbench export RESULTS VARIANT        that variant, as a change to your own definition",
 )
 RUN = {"unavailable": "skip", "iterations": {"min": 5, "max": 10}, "warmup": "3s", "measure": "10s"}
+# An application takes longer than fio to fill its caches, and has work of its own at intervals.
+LONGER = {"warmup": "20s", "measure": "1min"}
 QUICK = {"run.iterations": 3, "run.warmup": "1s", "run.measure": "2s"}
 SKIPPING = "A remedy that needs hardware or a grant that is lacking is left out, and named."
 DISKS = "Test disks are scratch files. To measure your own storage, give a site `disks.test`."
@@ -39,14 +42,24 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def draft(subject: Subject, shape: Draft, findings: Sequence[Advice], registry: Registry) -> str:
-    """Completes `shape` with workloads and the remedies, and returns its text."""
+def draft(
+    subject: Subject,
+    shape: Draft,
+    findings: Sequence[Advice],
+    registry: Registry,
+    workload: str | None = None,
+) -> str:
+    """Completes `shape` with the remedies, and this workload or the usual. Returns its text."""
     _bypass_caches(shape)
     remedies, unmeasured = _remedies(findings, shape)
     title = f"Remedies for {subject.vm.name or subject.source.rpartition('/')[2]}"
     shape.remedy_keys = {key for advice in remedies for key in advice.change}
-    let_plugins_add(shape, Workload, registry)
     shape.quick |= {f"guests.vm.disks.{name}.size": "64MiB" for name in shape.disks}
+    if workload:
+        starter = starter_of(workload, registry)
+        _add_workload(workload, starter, shape.disks, shape.workloads, shape.quick)
+    else:
+        let_plugins_add(shape, Workload, registry)
     document = tomlkit.document()
     _comment(document, HEAD)
     for line in ("", *USAGE):
@@ -65,7 +78,7 @@ def draft(subject: Subject, shape: Draft, findings: Sequence[Advice], registry: 
     variants.update({advice.id: _variant(advice, shape) for advice in remedies})
     sections = {
         "origin": _origin(subject, shape),
-        "run": _table(RUN, SKIPPING),
+        "run": _table(RUN | (LONGER if workload else {}), SKIPPING),
         "hosts": _tables({shape.host: {}}),
         "networks": _tables(shape.networks),
         "guests": _tables({"vm": guest}),
@@ -76,6 +89,69 @@ def draft(subject: Subject, shape: Draft, findings: Sequence[Advice], registry: 
     }
     document.update({name: section for name, section in sections.items() if section})
     return tomlkit.dumps(document)
+
+
+def starter_of(workload: str, registry: Registry) -> Starter:
+    plugins: dict[str, Workload[Any]] = registry.all(Workload)
+    starters = {name: plugin.starter for name, plugin in plugins.items() if plugin.starter}
+    if workload not in starters:
+        problem = "needs parameters of yours" if workload in plugins else "is no workload"
+        raise InputError(f"--workload: `{workload}` {problem}", choose_from(workload, starters))
+    return starters[workload]
+
+
+def first_scenario(workload: str, registry: Registry) -> str:
+    """A small scenario with this workload, and the question that its plugin suggests."""
+    starter = starter_of(workload, registry)
+    disks: dict[str, Table] = {}
+    workloads: dict[str, Table] = {}
+    quick = {**QUICK, "guests.vm.vcpus": 1, "guests.vm.memory": "512MiB"}
+    _add_workload(workload, starter, disks, workloads, quick)
+    document = tomlkit.document()
+    _comment(document, f"{starter.title} Change this to ask your own question.")
+    for line in ("", *USAGE[:2]):
+        document.add(tomlkit.comment(line))
+    document.update({"format": 1, "title": starter.title, "default_scale": "quick"})
+    guest = _table({"vcpus": 2, "memory": "4GiB"})
+    if disks:
+        guest["disks"] = _tables({name: _table(disk, DISKS) for name, disk in disks.items()})
+    variants = _tables({"plain": _table({}, "The others are compared with this first variant.")})
+    for name, changes in starter.variants.items():
+        variants[name] = _with_changes(_table({}), changes)
+    parameters = "`vbench plugin list --params` has its parameters."
+    document.update(
+        {
+            "run": _table({"iterations": RUN["iterations"], **LONGER}),
+            "guests": _tables({"vm": guest}),
+            "workloads": _tables({workload: _table(workloads[workload], parameters)}),
+            "variants": variants,
+            "report": _table({"recommend": True}),
+            "scales": _tables({"quick": quick}),
+        }
+    )
+    return tomlkit.dumps(document)
+
+
+def _add_workload(
+    use: str, starter: Starter, disks: dict[str, Table], workloads: dict[str, Table], quick: Table
+) -> None:
+    """If it uses a disk, there is one of it for each of the guest's, which has at least one."""
+    tables: dict[str, Table] = {use: {"use": use}}
+    if starter.disk_size:
+        if len(disks) > 1:
+            tables = {f"{use}-{name}": {"use": use, "disk": name} for name in disks}
+        for name in list(disks) or ["test"]:
+            disks[name] = {**disks.get(name, {}), "size": starter.disk_size}
+            quick[f"guests.vm.disks.{name}.size"] = "256MiB"
+    workloads |= tables
+    for name in tables:
+        quick |= {f"workloads.{name}.{key}": value for key, value in starter.quick.items()}
+
+
+def _with_changes(table: items.Table, changes: Mapping[str, Any]) -> items.Table:
+    for key, value in changes.items():
+        table.append(tomlkit.key(["set", key]), _inline(value))
+    return table
 
 
 def _origin(subject: Subject, shape: Draft) -> items.Table:
@@ -137,14 +213,14 @@ def _variant(advice: Advice, shape: Draft) -> items.Table:
     if replaced:
         table["unset"] = replaced
     has_iothread = any("iothreads" in disk for disk in shape.disks.values())
-    made = _table(table, advice.text)
+    changes = {}
     for key, value in advice.change.items():
         if key == "tune.pin" and not has_iothread:
             value = {name: cpus for name, cpus in value.items() if name != "iothread"}
         if isinstance(value, Mapping) and value.get("on") == "hv":
             value = {**value, "on": shape.host}
-        made.append(tomlkit.key(["set", key]), _inline(value))
-    return made
+        changes[key] = value
+    return _with_changes(_table(table, advice.text), changes)
 
 
 def _comment(owner: Owner, text: str, first: str = "", rest: str = "") -> None:

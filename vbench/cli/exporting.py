@@ -18,6 +18,7 @@ from vbench.model.plugins.hypervisor import Hypervisor, stand_in_files
 from vbench.model.printable import printable
 from vbench.model.results.run import FLAGS, WINNER, RunInfo
 from vbench.model.spec.guest import GuestSpec
+from vbench.model.spec.leaves import shown
 from vbench.model.spec.window import Point, describe_point
 from vbench.registry import Registry
 from vbench.results.derived import identity
@@ -106,10 +107,25 @@ def export_variant(
         print("There is no policy to write in these formats.")
     if levels:
         print(f"For one level's own files, add an option such as --at {shlex.quote(levels[0])}.")
+    if not levels:
+        for line in _backends(context):
+            terminal.say(f"Not exported: {line}.")
     for caution in cautions(run, measured_as, point):
         terminal.say(f"Caution: {variant} {caution}.")
     for flag in run.info.flags:
         terminal.say(f"The run was {flag}. {FLAGS.get(flag, '')}")
+
+
+def _backends(context: ExportContext) -> list[str]:
+    """A disk's back end is no part of its guest's definition."""
+    lines = []
+    for guest in context.trial.guests.values():
+        for name, disk in guest.disks.items():
+            backing = disk.backing
+            if backing.backend:
+                options = shown("backend_options", backing.backend_options)
+                lines.append(f"the disk {name} was on {backing.backend}, with {options}")
+    return list(dict.fromkeys(lines))
 
 
 def _levels(info: RunInfo, variant: str, at: Sequence[str]) -> list[str]:

@@ -11,6 +11,7 @@ from vbench.registry import Registry
 
 EXAMPLES = {
     "storage": "vbench run example.toml --site site.toml",
+    "backend": "vbench run example.toml --lab",
     "rule": "vbench audit example.conf",
     "importer": "vbench report example.times --out report",
 }

@@ -23,6 +23,7 @@ from vbench.model.units import format_duration
 from vbench.registry import Registry
 from vbench.results.directory import RunDirectory
 from vbench.results.resolved import write_trials
+from vbench.testbed.backends import Backends
 from vbench.testbed.own_reboot import OwnReboot
 from vbench.testbed.testbed import Testbed
 
@@ -54,7 +55,7 @@ class Runner:
             plan.flags,
             keep_on_failure,
             self._record,
-            DiskState(testbed.disks),
+            DiskState(testbed.disks, Backends(testbed, registry, listener.doing)),
         )
         self._provisioner = Provisioner(plan, testbed, registry)
         self._began = self._charged = time.monotonic()

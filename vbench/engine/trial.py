@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 
 from vbench.engine.events import Listener
 from vbench.engine.hosts.disk_state import DiskState
@@ -13,6 +14,7 @@ from vbench.engine.keep_on_failure import keep
 from vbench.engine.schedule import ScheduledTrial
 from vbench.engine.window.collecting import LATE, Collected, collect, isolation_notes, raw_files
 from vbench.engine.window.context import WindowContext
+from vbench.engine.window.dip import add_progress
 from vbench.engine.window.disturbances import Disturbances, Repeats, allows_busy
 from vbench.engine.window.execution import WindowRun
 from vbench.engine.window.monitoring import Monitoring
@@ -122,7 +124,7 @@ class Trial:
 
     def _set_up(self) -> None:
         spec = self._spec
-        self._bench.disk_state.before_trial(spec)
+        self._enforcer.apply(self._bench.disk_state.before_trial(spec))
         self._enforcer.apply(s for s in spec.settings if s.on in spec.hosts)
         if spec.guests:
             self._boot_all()
@@ -170,7 +172,6 @@ class Trial:
         if not found.problems:
             counted: list[Proof] = []
             try:
-                self._bench.disk_state.before_window(self._spec)
                 counts = self._enforcer.count(window.machines())
                 found = self._execute(window)
                 counted = self._enforcer.prove_counts(counts)
@@ -209,7 +210,7 @@ class Trial:
         )
         profiler = Profiler(self._machines) if self._step.stage == PROFILE else None
         execution = WindowRun(context, monitoring, profiler)
-        execution.run()
+        execution.run(partial(bench.disk_state.before_window, self._spec))
         found = collect(window, execution.attempts, registry)
         found.problems[:0] = execution.pauses
         if not profiler:
@@ -222,6 +223,7 @@ class Trial:
         if profiler and not found.problems:
             self._bench.directory.write_profile(self._spec.variant, profiler.stacks())
         elif not found.problems:
+            add_progress(found, execution.attempts)
             execution.actions.add_to(found, execution.attempts)
             own = len(found.samples)
             monitoring.add_to(found, execution.readings, execution.early)
@@ -255,7 +257,9 @@ class Trial:
                 self._bench.testbed.hosts[name].unwind("window")
                 return
             with contextlib.suppress(ConnectionLost):  # the next window will name it
-                self._machines.agent(name).call(calls.settings.unwind, scopes=["window"])
+                agent = self._machines.agent(name)
+                # Unmounting a service's data writes out all that is dirty.
+                agent.wait(agent.submit(calls.settings.unwind, scopes=["window"]), None)
 
         in_parallel(end, window.machines())
 

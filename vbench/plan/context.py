@@ -1,7 +1,7 @@
 """What the steps of planning share while they resolve one cell."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from vbench.model.errors import InputError, Key, Unavailable, choose_from
 from vbench.model.facts import HostFacts
@@ -77,7 +77,8 @@ class Resolution:
 
     def whole_size(self, machine: str, trial: TrialSpec) -> WorkSize:
         if guest := trial.guests.get(machine):
-            return self.wholes.get(guest.group) or WorkSize(guest.vcpus, guest.memory)
+            whole = self.wholes.get(guest.group) or WorkSize(guest.vcpus, guest.memory)
+            return replace(whole, disks={n: disk.backing.size for n, disk in guest.disks.items()})
         return WorkSize(len(self.facts[machine].cpus), self.facts[machine].memory)
 
     def cpus(self, reference: str, host: str) -> CpuSet:

@@ -20,6 +20,8 @@ KVM_BOOT_SECONDS, EMULATED_BOOT_SECONDS = 4.0, 10.0
 SECONDS_PER_GUEST = 0.15
 # Memory that is locked or in huge pages is all cleared before the guest starts.
 CLEARED_PER_SECOND = 2 << 30
+# A back end's volumes are filled for each trial.
+FILLED_PER_SECOND = 250 << 20
 REBOOT_SECONDS = 60.0
 WINDOW_OVERHEAD = 1.5
 MAX_WORKLOAD_RUNS = 50_000
@@ -38,7 +40,8 @@ def boot_seconds(trial: TrialSpec, facts: Mapping[str, HostFacts]) -> float:
         seconds[machine] += sum(d.preconditioning for d in guest.disks.values()) / crowds[machine]
         if guest.ram.locked or guest.ram.page_size:
             seconds[machine] += guest.memory / CLEARED_PER_SECOND
-    return max(seconds.values(), default=0.0)
+    built = (backing for backing in set(trial.backings()) if backing.backend)
+    return max(seconds.values(), default=0.0) + sum(b.size for b in built) / FILLED_PER_SECOND
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,18 @@
 """What a scenario needs of the lab."""
 
+import contextlib
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from vbench.model.errors import InputError
 from vbench.model.plugins.action import Action, ActionParams
+from vbench.model.plugins.backend import Backend
 from vbench.model.plugins.network import Network
 from vbench.plan.machines import layout
 from vbench.scenario.loader import Scenario
+from vbench.scenario.plugins import configure
+from vbench.scenario.tables.devices import HostDisk
 from vbench.scenario.tables.machines import GuestTable
 from vbench.testbed.lab.site import LabHost
 
@@ -28,6 +35,31 @@ def _members_on(role: str, group: GuestTable, do_guests_move: bool) -> int:
 def _takes_a_nic(attach: str | None, network: Network[Any] | None) -> bool:
     """Any attachment but a network's usual one may take the uplink away from its host."""
     return network is not None and attach not in (None, network.attachments[0])
+
+
+def _with_backends(host: LabHost, role: str, scenario: Scenario) -> LabHost:
+    """Its one spare device stands for the first disk that has a back end."""
+    for file in (cell.file for cell in scenario.all_cells()):
+        tables: list[tuple[Mapping[str, HostDisk], int]] = [
+            (group.disks, _members_on(role, group, False)) for group in file.guests.values()
+        ]
+        tables += [(table.disks, 1) for name, table in file.hosts.items() if name == role]
+        disks = [(name, disk, n) for own, n in tables for name, disk in own.items() if n]
+        total = sum(disk.size * count for _, disk, count in disks if disk.backend)
+        for name, disk, _ in disks:
+            if not disk.backend:
+                continue
+            # Planning refuses a bad table, and says where it is.
+            with contextlib.suppress(InputError):
+                plugin, params = configure(scenario.registry, Backend, "", disk.backend)
+                size = plugin.least_device(params, total)
+                host = replace(
+                    host,
+                    packages=host.packages | {*plugin.programs.values(), *plugin.lab_packages},
+                    device=host.device or disk.source or name,
+                    device_size=max(host.device_size, size + -size % (1 << 20)),
+                )
+    return host
 
 
 def lab_hosts(scenario: Scenario) -> dict[str, LabHost]:
@@ -83,5 +115,6 @@ def lab_hosts(scenario: Scenario) -> dict[str, LabHost]:
             packages=packages | frozenset(table.lab_packages),
             services=services,
         )
+        hosts[role] = _with_backends(hosts[role], role, scenario)
     servers = (server for table in tables.values() for server in table.lab_targets.values())
     return hosts | {server: LabHost() for server in servers if server not in hosts}

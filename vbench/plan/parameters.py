@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from vbench.model.errors import InputError, Key
 from vbench.model.plugins.action import Action
+from vbench.model.plugins.backend import Backend
 from vbench.model.plugins.base import Plugin
 from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.model.plugins.monitor import Monitor
@@ -19,6 +20,7 @@ from vbench.model.results.experiment import UsedPlugin
 from vbench.model.spec.leaves import leaves
 from vbench.plan.planner import Plan
 from vbench.plan.resolver import monitor_tables
+from vbench.plan.storage.backends import disk_tables
 from vbench.plan.tunings import tuning_tables
 from vbench.plan.workloads.windows import window_cells
 from vbench.scenario.loader import Cell, Scenario
@@ -89,6 +91,11 @@ def _uses(scenario: Scenario, cell: Cell) -> Iterator[Use]:
         with contextlib.suppress(InputError):
             configured = configure(registry, kind, str(key[-1]), table)
             yield _use(".".join(map(str, key)), table, *configured)
+    for key, disk in disk_tables(file).items():
+        if disk.backend and disk.backend.enabled:
+            with contextlib.suppress(InputError):
+                configured = configure(registry, Backend, "", disk.backend)
+                yield _use(".".join(map(str, (*key, "backend"))), disk.backend, *configured)
     for name, network in file.networks.items():
         with contextlib.suppress(InputError):
             yield _use(f"networks.{name}", network, *configure_network(registry, network))

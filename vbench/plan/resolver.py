@@ -19,6 +19,7 @@ from vbench.plan.machines.host_devices import attach_devices, supply_firmware
 from vbench.plan.machines.hypervisors import check_guests
 from vbench.plan.machines.stacks import use_stacks
 from vbench.plan.network import networks
+from vbench.plan.storage.backends import check_backend_tables, with_caveats
 from vbench.plan.storage.disks import check_disks
 from vbench.plan.storage.mounts import mount_disks
 from vbench.plan.tunings import apply_tunings
@@ -42,6 +43,8 @@ def resolve(resolutions: Sequence[Resolution], keeps_oversized: bool = False) ->
 def _set_up(resolution: Resolution) -> TrialSpec:
     with located(resolution.cell.document):
         layout.refuse_strays(resolution.scenario, resolution.cell.file)
+        whole = resolution.scenario.before_unset(resolution.cell).file
+        check_backend_tables(whole, resolution.registry)
     try:
         existing.adopt(resolution)
     except Unavailable as error:
@@ -74,7 +77,7 @@ def _set_up(resolution: Resolution) -> TrialSpec:
 def _with_windows(trial: TrialSpec, resolution: Resolution, keeps_oversized: bool) -> TrialSpec:
     """A trial that is left with no windows is not run."""
     if not resolution.is_impossible:
-        trial = replace(trial, windows=plan_windows(trial, resolution))
+        trial = with_caveats(replace(trial, windows=plan_windows(trial, resolution)), resolution)
         check_disks(trial, resolution)
         with located(resolution.cell.document):
             check_metric_names(trial, resolution)

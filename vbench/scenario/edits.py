@@ -14,6 +14,8 @@ from vbench.scenario.source import MAX_DEPTH, Source, Table, contains, dotted
 Path = tuple[str, ...]
 UNSET = object()
 MAX_LOCATED = 50
+# Their value is a plugin's name, or a table with that as its `use`.
+NAMED_OR_TABLE = ("backend",)
 # A quoted part, a file's path (which runs to the end), or a bare part.
 _PART = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(/.*)|([^."']+?))\s*(?:\.|$)""")
 
@@ -166,7 +168,8 @@ def _apply(data: Table, edit: Edit, copies: dict[int, object]) -> Path:
             table, done, rest = by_id[rest[0]], (*done, rest[0]), rest[1:]
             continue
         if not isinstance(entries, dict):
-            table[key] = {}
+            is_plugins_name = key in NAMED_OR_TABLE and isinstance(entries, str)
+            table[key] = {"use": entries} if is_plugins_name else {}
         table = _own_copy(table, key, copies)
     if edit.value is UNSET:
         del table[key]

@@ -1,43 +1,28 @@
 """A host's test disks: scratch files, real devices and storage plugins' volumes."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from vbench.model.errors import InputError
-from vbench.model.facts import Device
 from vbench.model.grouping import grouped
 from vbench.model.plugins.hypervisor import DiskFile
 from vbench.model.plugins.storage import Server, Storage, StorageContext
-from vbench.model.settings.kinds import Resource, directory
-from vbench.model.settings.operations import Exists, Op
+from vbench.model.settings.kinds import directory
+from vbench.model.settings.operations import Exists
 from vbench.model.spec.devices import Backing
+from vbench.model.spec.trial import TrialSpec
 from vbench.model.units import format_size
 from vbench.registry import Registry
 from vbench.scenario.site import Site
 from vbench.scenario.site_disk import SiteDisk
+from vbench.testbed.devices import Devices, own_node
 from vbench.testbed.facts import filesystems
 from vbench.testbed.facts.survey import Prober
 from vbench.testbed.host import Host
 from vbench.testbed.transport import calls
 from vbench.testbed.workspace import SCRATCH, Workspace
-
-
-def device_fault(
-    disk: SiteDisk, device: Device | None, size: int, writes: bool
-) -> InputError | None:
-    """Why a device can't be used as asked, if it can't."""
-    if device and disk.serial not in (None, device.serial, device.wwid):
-        return InputError(f"its serial is {device.serial or 'unknown'}", "Is it the right device?")
-    if device and device.size < size:
-        return InputError(f"it has only {format_size(device.size)}", "Test less of it.")
-    if writes and device and device.hazard:
-        hint = "If you are sure of the device, free it and clear it with wipefs yourself."
-        return InputError(f"it will not be written, because {device.hazard}", hint)
-    if writes and not disk.destroy_data:
-        hint = "Set `destroy_data = true` if all that is on it may be lost, or only read."
-        return InputError("the workload writes, which needs the grant `destroy_data`", hint)
-    return None
 
 
 def memory_refusal(backing: Backing, cause: str) -> InputError:
@@ -64,9 +49,11 @@ class Disks:
         self._workspaces = workspaces
         self._say = say
         self._stored: dict[Backing, DiskFile] = {}
-        # Each device as it was first seen, by host and disk. A boot may number them anew.
-        self._devices: dict[tuple[str, str], Device] = {}
-        self._filled: set[str] = set()
+        self.devices = Devices(site, hosts, say)
+        # Each device, by its host, the site's name for it, and the id of the host's boot.
+        self._attached: dict[tuple[str, str, str], DiskFile] = {}
+        # The disks on which a guest makes a filesystem, by host and the site's name.
+        self._formatted: set[tuple[str, str]] = set()
         # For a plugin's volume: what that plugin was told, and what it answered.
         self._prepared: dict[Backing, tuple[StorageContext, Any]] = {}
         self._reopeners: dict[Backing, Callable[[], None]] = {}
@@ -78,25 +65,34 @@ class Disks:
         self.in_memory: dict[tuple[str, str], str] = {}
 
     def attach(
-        self, backings: Collection[Backing], written: Collection[Backing], registry: Registry
+        self, backings: Collection[Backing], trials: Sequence[TrialSpec], registry: Registry
     ) -> None:
+        """`trials` are all that are known to use them."""
+        written = {backing for trial in trials for backing in trial.written()}
+        formatted = (backing for trial in trials for backing in trial.formatted())
+        self._formatted |= {(b.host, b.source) for b in formatted if not b.backend}
         for (role, source), group in grouped(backings, lambda b: (b.host, b.source)).items():
-            disk = self._site.host(role).disks.get(source)
-            if self._is_one_device(role, source, registry):
-                sharers = [group]
-            else:
-                sharers = [[backing] for backing in group]
-            for sharing in sharers:
-                largest = max(sharing, key=lambda backing: backing.size)
-                writes = any(backing in written for backing in sharing)
-                host = self._hosts[role]
-                if disk and (storage := disk.storage(registry)):
-                    file = self._volume(largest, disk, writes, *storage)
-                else:
-                    file = self._store(host, largest, disk, writes)
-                if not file.volume:
-                    file = self._own_node(host, file)
-                self.files |= dict.fromkeys(sharing, file)
+            if not self._is_one_device(role, source, registry):
+                for backing in group:
+                    self.files[backing] = self._attach(backing, backing in written, registry)
+                continue
+            key = role, source, self._hosts[role].about["boot_id"]
+            if key not in self._attached:
+                # A back end's volumes are filled as they are made.
+                largest = max(group, key=lambda backing: (not backing.backend, backing.size))
+                self._attached[key] = self._attach(largest, not written.isdisjoint(group), registry)
+            self.files |= {backing: self._attached[key] for backing in group if not backing.backend}
+
+    def _attach(self, backing: Backing, writes: bool, registry: Registry) -> DiskFile:
+        host = self._hosts[backing.host]
+        disk = self._site.host(host.name).disks.get(backing.source)
+        if disk and (storage := disk.storage(registry)):
+            file = self._volume(backing, disk, writes, *storage)
+        else:
+            file = self._store(host, backing, disk, writes)
+        if file.volume or not file.is_device:
+            return file
+        return replace(file, path=own_node(host, file.path, file.path.rpartition("/")[2], "boot"))
 
     def reopen(self, backing: Backing) -> None:
         """Makes its path usable, though a guest that has ended may have had it."""
@@ -129,7 +125,7 @@ class Disks:
     def paths_on(self, role: str) -> list[str]:
         """The devices and files that must be back after a reboot, before `attach`."""
         disks = self._site.host(role).disks
-        devices = (disks[source].path for host, source in self._devices if host == role)
+        devices = (disks[source].path for host, source in self.devices.held if host == role)
         files = (
             file.path
             for backing, file in self._stored.items()
@@ -163,9 +159,9 @@ class Disks:
             self._say(f"Filling a test disk of {format_size(backing.size)} on {host.name}")
             self._overwrite(host, volume.path, backing)
             self._note_memory(backing, volume.in_memory)
-            if not volume.is_device:
+            if not volume.is_device and not volume.network:
                 self._examine_filesystem(host, backing, volume.path.rpartition("/")[0])
-        return DiskFile(volume.path, volume.is_device, volume=volume.name)
+        return DiskFile(volume.path, volume.is_device, volume=volume.name, network=volume.network)
 
     def _server(self, backing: Backing, writes: bool) -> Server:
         role, disk = self._site.origin_of(backing.host, backing.source)
@@ -221,40 +217,11 @@ class Disks:
     def _claim(
         self, host: Host, backing: Backing, disk: SiteDisk, path: str, writes: bool
     ) -> DiskFile:
-        device = Device(**host.agent.call(calls.devices.inspect, path=path))
-        if fault := device_fault(disk, device, backing.size, writes):
-            place = self._site.where("hosts", host.name, "disks", backing.source)
-            raise InputError(f"{place}: {fault.message}", fault.hint)
-        surveyed = host.facts.devices.get(path)
-        first = surveyed if isinstance(surveyed, Device) else device
-        known = self._devices.setdefault((host.name, backing.source), first)
-        writable = disk.destroy_data and not device.hazard
-        identity = f"{host.name} {backing.source}"
-        fill = backing.size if writable and identity not in self._filled else 0
-        if fill:
-            self._say(f"Filling {format_size(fill)} of {path} ({device.serial}) on {host.name}")
-            self._filled.add(identity)
-        claim = host.agent.submit(
-            calls.devices.claim,
-            path=path,
-            serial=known.serial,
-            wwid=known.wwid,
-            write=writable,
-            fill=fill,
-        )
-        host.agent.wait(claim, None)
-        state = "filled with random data" if writable else "read as found, not filled"
+        formats = (backing.host, backing.source) in self._formatted
+        file, device = self.devices.claim(host, backing, disk, path, writes, formats)
+        state = "read as found, not filled" if file.read_only else "filled with random data"
         described = f"{path} ({device.model} {device.serial}, {format_size(device.size)}), {state}"
         self.descriptions[host.name, backing.source] = described
         if device.wwid:
             self.descriptions[host.name, f"{backing.source} wwid"] = device.wwid
-        return DiskFile(path, is_device=True, read_only=not writable)
-
-    def _own_node(self, host: Host, file: DiskFile) -> DiskFile:
-        """A hypervisor may change the owner of what it is handed, so it gets a node of ours."""
-        if not file.is_device:
-            return file
-        node = f"/dev/vbench-{host.token}-{file.path.rpartition('/')[2]}"
-        steps = [{"op": "mknod", "path": node, "device": file.path}]
-        host.create(Resource(node, host.name, Exists.path(node), steps, [Op.remove(node)], "boot"))
-        return DiskFile(node, True, file.read_only)
+        return file

@@ -78,7 +78,7 @@ def _counters(run: Run, summary: Summary, shown: Container[str]) -> Iterator[Blo
         for w in run.windows
         if w.valid
         for one in w.series
-        if one["machine"] in run.info.hosts and one["case"] != w.window
+        if one["machine"] in run.info.hosts and one["case"] not in summary.headlines
     )
     timelines: list[Block] = []
     for name, found in grouped(

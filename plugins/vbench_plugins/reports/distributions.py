@@ -15,7 +15,7 @@ def distributions(run: Run, summary: Summary) -> Iterator[Block]:
     # The estimates come in the scenario's order, and the windows in none.
     places = dict.fromkeys((describe_point(e.params), e.variant) for e in summary.estimates)
     order = {place: number for number, place in enumerate(places)}
-    placed = ((_place(window, summary), window) for window in run.windows if window.valid)
+    placed = ((place_of(window, summary), window) for window in run.windows if window.valid)
     found: dict[str, dict[str, dict[str, list[Histogram]]]] = {}
     for (point, variant), window in sorted(placed, key=lambda pair: order.get(pair[0], 0)):
         for one in window.histograms:
@@ -32,7 +32,7 @@ def distributions(run: Run, summary: Summary) -> Iterator[Block]:
             yield Chart(name, partial(charts.distributions, page))
 
 
-def _place(window: WindowRecord, summary: Summary) -> tuple[str, str]:
+def place_of(window: WindowRecord, summary: Summary) -> tuple[str, str]:
     """Its point and its variant. Labels that are compared belong to the variant's name."""
     fitting = (
         (name, one.params)

@@ -23,6 +23,7 @@ from vbench_plugins.reports import (
     distributions,
     findings,
     gate,
+    progress,
     reasons,
     reproduction,
     tested,
@@ -59,6 +60,7 @@ def outline(run: Run, summary: Summary) -> list[Section]:
         "Profiles": reasons.profiles,
         "Across guests": findings.guests,
         "Latency distributions": distributions.distributions,
+        "Over time": progress.progress,
         "Cost": cost.cost,
         "What each variant changed": _variants,
         "Which CPU runs what": _placements,
@@ -72,6 +74,7 @@ def outline(run: Run, summary: Summary) -> list[Section]:
             "Results",
             "Across guests",
             "Latency distributions",
+            "Over time",
             "Cost",
             actions.title(run),
         ):

@@ -24,6 +24,7 @@ QUOTED = re.compile(r"`([^`\n]+)`")
 METRICS = {
     "iops": "{} IOPS",
     "transactions": "{} transactions a second",
+    "events": "{} events a second",
     "latency_mean": "mean {} latency",
     "latency_p50": "median {} latency",
     "latency_p99": "99th percentile of {} latency",

@@ -17,7 +17,8 @@ from vbench.model.spec.devices import Backing
 from vbench.scenario.site import Site
 from vbench.scenario.site_disk import SiteDisk
 from vbench.scenario.source import Source
-from vbench.testbed.disks import Disks, device_fault
+from vbench.testbed.devices import device_fault
+from vbench.testbed.disks import Disks
 from vbench.testbed.readiness import Readiness
 from vbench_plugins.storage.nvme_tcp import on_agent as nvme
 

@@ -5,45 +5,37 @@ import errno
 import glob
 import os
 import stat
+from typing import Sequence
 
 from vbench.agent.calls import files
 from vbench.agent.errors import AgentError
 from vbench.agent.message import Message
 from vbench.agent.session import Session
-from vbench.agent.system import processes
+from vbench.agent.system import blocks
 from vbench.agent.system.files import read_text
-
-
-def _sysfs(number: int) -> str:
-    return os.path.realpath(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}")
-
-
-def _first(*paths: str) -> str:
-    for path in paths:
-        with contextlib.suppress(OSError):
-            text = "".join(filter(str.isprintable, read_text(path))).strip()
-            if text:
-                return text
-    return ""
 
 
 def inspect(session: Session, path: str) -> Message:
     """`hazard` says why the device must never be written, if it mustn't."""
+    own = _in_sysfs(path)
+    whole, identity = blocks.whole_of(own), blocks.identity_of(own)
+    return {
+        **{key: identity[key] for key in ("size", "serial", "wwid")},
+        "sector": int(read_text(whole + "/queue/logical_block_size")),
+        "model": blocks.attribute(whole + "/device/model"),
+        "hazard": _users(path, own, whole) or _signatures(path, own),
+    }
+
+
+def identify(session: Session, path: str) -> Message:
+    return blocks.identity_of(_in_sysfs(path))
+
+
+def _in_sysfs(path: str) -> str:
     status = os.stat(path)
     if not stat.S_ISBLK(status.st_mode):
         raise AgentError(path + " is not a block device")
-    own = _sysfs(status.st_rdev)
-    whole = os.path.dirname(own) if os.path.exists(own + "/partition") else own
-    sources = ("device/serial", "serial", "device/wwid", "dm/uuid", "md/uuid", "loop/backing_file")
-    return {
-        "size": int(read_text(own + "/size")) * 512,
-        "sector": int(read_text(whole + "/queue/logical_block_size")),
-        "serial": _first(*(f"{whole}/{source}" for source in sources)),
-        # An NVMe serial is the subsystem's, and all its namespaces share it.
-        "wwid": _first(whole + "/wwid", whole + "/device/wwid"),
-        "model": _first(whole + "/device/model"),
-        "hazard": _users(path, own, whole) or _signatures(path, own),
-    }
+    return blocks.in_sysfs(status.st_rdev)
 
 
 def _users(path: str, own: str, whole: str) -> str:
@@ -60,13 +52,13 @@ def _users(path: str, own: str, whole: str) -> str:
             if not os.readlink(link).startswith("/dev/"):
                 continue
             status, pid = os.stat(link), link.split("/")[2]
-            if stat.S_ISBLK(status.st_mode) and _sysfs(status.st_rdev) in related:
+            if stat.S_ISBLK(status.st_mode) and blocks.in_sysfs(status.st_rdev) in related:
                 name = read_text(f"/proc/{pid}/comm")
                 if "udev" not in name:  # it looks briefly at every new device
                     return f"process {pid} ({name}) has it open"
     for backing in glob.glob("/sys/block/loop*/loop/backing_file"):
         with contextlib.suppress(OSError):
-            if _sysfs(os.stat(read_text(backing)).st_rdev) in related:
+            if blocks.in_sysfs(os.stat(read_text(backing)).st_rdev) in related:
                 return "{} is set up on it".format(backing.split("/")[3])
     return ""
 
@@ -74,11 +66,10 @@ def _users(path: str, own: str, whole: str) -> str:
 def _signatures(path: str, own: str) -> str:
     if glob.glob(glob.escape(own) + "/*/partition"):
         return "it has partitions"
-    listing = processes.capture(["wipefs", "--no-act", "--parsable", path])
-    if listing["status"]:
-        return "it can't be checked for signatures: " + str(listing["stderr"]).strip()
-    lines = [line for line in listing["stdout"].splitlines() if not line.startswith("#")]
-    kinds = sorted({line.rpartition(",")[2] for line in lines})
+    try:
+        kinds = sorted({signature.kind for signature in blocks.signatures(path)})
+    except AgentError as error:
+        return f"it can't be checked for signatures: {error}"
     return "it holds a signature ({})".format(", ".join(kinds)) if kinds else ""
 
 
@@ -103,3 +94,18 @@ def claim(session: Session, path: str, serial: str, wwid: str, write: bool, fill
     if write and fill:
         with session.changing():
             files.write_random(session, descriptor, fill)
+
+
+def release(session: Session, path: str, marks: Sequence[str]) -> None:
+    """Lets go of a claimed device, and erases it if it has the marks. It must then be blank."""
+    with session.changing():
+        number = os.stat(path).st_rdev
+        own = [one for one in session.held if os.fstat(one).st_rdev == number]
+        if not own:
+            raise AgentError(path + " is not the device that was claimed")
+        session.held.remove(own[0])
+        os.close(own[0])
+        blocks.erase(identify(session, path), marks)
+    hazard = inspect(session, path)["hazard"]
+    if hazard:
+        raise AgentError(f"{path} won't be written: {hazard}")

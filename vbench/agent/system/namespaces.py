@@ -6,7 +6,8 @@ import os
 from typing import Dict, Iterator, Optional
 
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
-MS_RDONLY, MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 1, 32, 0x1000, 0x4000, 0x40000
+MS_RDONLY, MS_REMOUNT, MS_BIND, MS_REC = 1, 32, 0x1000, 0x4000
+MS_PRIVATE, MS_SLAVE = 0x40000, 0x80000
 # nosuid, nodev and noexec, which a user namespace may not drop when it remounts.
 LOCKED_FLAGS = 2 | 4 | 8
 PR_SET_CHILD_SUBREAPER = 36
@@ -20,7 +21,8 @@ def become_daemon(binds: Dict[str, str]) -> None:
     with in_child():
         call(libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), "prctl")
         if binds:
-            unshare()
+            # It must see what the host mounts later, such as the filesystem of a test disk.
+            unshare(propagation=MS_SLAVE)
         for target, source in binds.items():
             if not os.path.exists(target):
                 _shadow(os.path.realpath(os.path.dirname(target)))
@@ -67,7 +69,7 @@ def call(result: int, subject: str) -> None:
         raise OSError(number, os.strerror(number), subject)
 
 
-def unshare(others: int = 0) -> None:
+def unshare(others: int = 0, propagation: int = MS_PRIVATE) -> None:
     """Enters a new mount namespace, and new ones of the `others` kinds."""
     uid, gid = os.geteuid(), os.getegid()
     call(libc.unshare(CLONE_NEWNS | others | (CLONE_NEWUSER if uid else 0)), "unshare")
@@ -76,7 +78,7 @@ def unshare(others: int = 0) -> None:
         for name, text in maps:
             with open("/proc/self/" + name, "w") as file:
                 file.write(text)
-    mount("none", "/", None, MS_REC | MS_PRIVATE)
+    mount("none", "/", None, MS_REC | propagation)
 
 
 def mount(source: str, target: str, kind: Optional[str], flags: int = 0) -> None:

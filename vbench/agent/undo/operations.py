@@ -41,6 +41,8 @@ def holds(test: Spec) -> bool:
         return " {} ".format(test["name"]) in f" {words} "
     if test["test"] == "process":
         return bool(processes.find(test["marker"]))
+    if test["test"] == "marked":
+        return bool(_blocks().is_marked(test["device"], test["marks"]))
     if test["test"] == "nvme":
         return bool(_v1().nvme_controllers(test["nqn"]))
     return bool(processes.capture(test["argv"])["status"] == 0)
@@ -50,6 +52,12 @@ def _v1() -> Any:
     from vbench.agent.undo import v1  # which guests never need
 
     return v1
+
+
+def _blocks() -> Any:
+    from vbench.agent.system import blocks  # which guests never need
+
+    return blocks
 
 
 def network_namespace(target: Spec) -> Optional[str]:
@@ -170,6 +178,7 @@ OPERATIONS: Dict[str, Callable[..., object]] = {
     "symlink": lambda path, target: os.symlink(target, path),
     "rmdir": os.rmdir,
     "mknod": _copy_node,
+    "erase": lambda device, marks: _blocks().erase(device, marks),
     "nvme_disconnect": lambda nqn, host_nqn: _v1().nvme_disconnect(nqn, host_nqn),
     "spawn": _spawn,
     "kill": processes.kill,

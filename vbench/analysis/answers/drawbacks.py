@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from vbench.analysis.statistics.failures import exceeds
 from vbench.analysis.table import agree, point_key
 from vbench.model.grouping import grouped
-from vbench.model.results.run import WINNER, RunInfo
-from vbench.model.results.samples import is_tail
+from vbench.model.results.run import WINNER, RunInfo, Shortcut
+from vbench.model.results.samples import AGGREGATE, LATENCY_P99, is_tail
 from vbench.model.results.summary import Combination, Comparison, Failure, Summary
 from vbench.model.spec.window import Point, describe_point
 from vbench.model.units import format_value
@@ -48,13 +48,15 @@ class Drawbacks:
         return ", and ".join(clauses)
 
     def shortcuts(self, name: str, workload: str, points: Sequence[Point]) -> list[str]:
+        return _clauses(self._taken(name, workload, points))
+
+    def _taken(self, name: str, workload: str, points: Sequence[Point]) -> list[Shortcut]:
         own = self._combinations.get(name) or Combination(name, {})
-        kinds = {
-            one.kind
+        return [
+            one
             for one in self._shortcuts.get((own.variant, workload), ())
             if any(agree(one.point, {**point, **own.params}) for point in points)
-        }
-        return [text for kind, text in SHORTCUTS.items() if kind in kinds]
+        ]
 
     def objection(self, headlines: Sequence[Comparison]) -> str:
         """Why not to recommend the variant that has these comparisons in one workload."""
@@ -62,8 +64,9 @@ class Drawbacks:
         name, workload, baseline = first.variant, first.workload, first.baseline
         points = [c.params for c in headlines]
         # What the baseline does too is no advantage over it.
-        accepted = self.shortcuts(baseline, workload, points)
-        clauses = [one for one in self.shortcuts(name, workload, points) if one not in accepted]
+        accepted = {one.gist for one in self._taken(baseline, workload, points)}
+        taken = self._taken(name, workload, points)
+        clauses = _clauses([one for one in taken if one.gist not in accepted])
         if name == WINNER and self._info.has_rejected_winner:
             clauses.append(REJECTED)
         clauses += [failure.clause for failure in self._worse_failures(first)][:1]
@@ -76,6 +79,15 @@ class Drawbacks:
         tails = self._tails.get((headlines[0].variant, headlines[0].workload), ())
         for c in [c for c in (*headlines, *tails) if c.outliers][:1]:
             yield f"had an outlier in {_name(c)}: {c.left_out}"
+
+    def usual_tail(self, headlines: Sequence[Comparison]) -> Iterator[str]:
+        """Its p99 where that compares worst, so that a reader sees what was weighed."""
+        own = self._tails.get((headlines[0].variant, headlines[0].workload), ())
+        p99s = [c for c in own if c.metric == LATENCY_P99.name and c.machine == AGGREGATE]
+        if p99s and all(c.verdict != "worse" and -gain(c) < math.log(ALARMING) for c in p99s):
+            c = min(p99s, key=gain)
+            verdict = "better" if c.verdict == "better" else "not shown to be worse"
+            yield f"Its {_name(c)} is {verdict}, with {_figures(c)}."
 
     def _worse_failures(self, c: Comparison) -> Iterator[Failure]:
         theirs = self._failures.get((c.baseline, c.workload), ())
@@ -97,11 +109,18 @@ class Drawbacks:
         return []
 
 
+def _clauses(shortcuts: Sequence[Shortcut]) -> list[str]:
+    return [text for kind, text in SHORTCUTS.items() if any(one.kind == kind for one in shortcuts)]
+
+
 def _name(c: Comparison) -> str:
     name = f"{c.case} {c.metric}".strip()
     return f"{name} at {describe_point(c.params)}" if c.params else name
 
 
+def _figures(c: Comparison) -> str:
+    return " against ".join(format_value(value, c.unit) for value in (c.value, c.baseline_value))
+
+
 def _longer(c: Comparison) -> str:
-    own, theirs = (format_value(value, c.unit) for value in (c.value, c.baseline_value))
-    return f"has a longer tail, with {own} against {theirs} in {_name(c)}"
+    return f"has a longer tail, with {_figures(c)} in {_name(c)}"

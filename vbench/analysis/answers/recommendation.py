@@ -39,6 +39,7 @@ def _sentences(
     choice = _choice(fair)
     if choice:
         yield f"use {choice}. {_gain(fair[choice])}"
+        yield from drawbacks.usual_tail(fair[choice])
         yield from (f"It {clause}." for clause in drawbacks.reservations(fair[choice]))
         if rivals := [name for name in _tied_with(choice, workload, summary) if name in fair]:
             yield f"It is not clearly ahead of {', '.join(rivals)}."

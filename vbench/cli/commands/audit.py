@@ -60,15 +60,24 @@ def audit(
 
 def init(
     source: Annotated[str | None, typer.Option("--from", metavar="SOURCE", help=SOURCE)] = None,
+    workload: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Measure with this one, such as postgres or http."),
+    ] = None,
     site: options.SiteFile = None,
     host_topology: HostTopology = None,
     plugins: options.Plugins = None,
 ) -> None:
     """Print a scenario to start from: a small one, or one that is shaped like a VM of yours."""
-    if source is None:
+    if source is None and workload is None:
         print_file(resources.files("vbench.audit").joinpath("starter.toml").read_text("utf-8"))
         return
     from vbench.audit.copying import scenario_like
+    from vbench.audit.drafting import first_scenario
     from vbench.cli.plugins import load_plugins
 
-    print_file(scenario_like(source, site, host_topology, load_plugins(plugins), terminal.say))
+    registry = load_plugins(plugins)
+    if source is not None:
+        print_file(scenario_like(source, site, host_topology, registry, terminal.say, workload))
+    else:
+        print_file(first_scenario(workload or "", registry))

@@ -34,8 +34,8 @@ def new(
     kind: Annotated[
         str,
         typer.Argument(
-            help="tuning, workload, hypervisor, storage, network, topology, monitor, check, report,"
-            " exporter or importer."
+            help="tuning, workload, action, hypervisor, storage, backend, network, topology,"
+            " monitor, check, rule, report, exporter or importer."
         ),
     ],
     name: Annotated[str, typer.Argument(help="Its name in scenarios, and that of its folder.")],

@@ -3,6 +3,7 @@
 import itertools
 import string
 from collections.abc import Iterator
+from dataclasses import replace
 
 from vbench.analysis.tested import length_of
 from vbench.model.grouping import grouped
@@ -100,7 +101,9 @@ def _hosts(plan: Plan) -> Iterator[list[str]]:
             ]
             continue
         guests = max(sum(g.host == name for g in trial.placed_guests()) for trial in plan.trials)
-        disks = sum(backing.size for backing in plan.backings() if backing.host == name)
+        # The back ends take turns on their device.
+        extents = {replace(b, backend="", backend_options=()) for b in plan.backings()}
+        disks = sum(backing.size for backing in extents if backing.host == name)
         memory = f"{format_size(plan.memory(name))} of memory"
         if facts.memory is not None:
             memory += f" ({format_size(facts.memory)} available)"

@@ -1,8 +1,10 @@
 """Sees to it that no trial finds its test disks in a state that another has left."""
 
+from vbench.model.settings.kinds import Observation
 from vbench.model.spec.devices import DIRECT_CACHES, Backing
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.storage.uses import disk_uses
+from vbench.testbed.backends import Backends
 from vbench.testbed.disks import Disks, memory_refusal
 
 
@@ -24,26 +26,32 @@ def refuse_unplanned_memory(trial: TrialSpec, disks: Disks) -> None:
 
 
 class DiskState:
-    def __init__(self, disks: Disks) -> None:
-        self._disks = disks
+    def __init__(self, disks: Disks, backends: Backends) -> None:
+        self._disks, self._backends = disks, backends
         # A discard leaves a hole, which reads back faster than any device.
         self._holed: set[Backing] = set()
 
-    def before_trial(self, trial: TrialSpec) -> None:
+    def before_trial(self, trial: TrialSpec) -> list[Observation]:
+        """Returns the proofs of the trial's back ends."""
         for backing in self._holed.intersection(trial.backings()):
             self._disks.refill(backing)
             self._holed.remove(backing)
         on_hosts = (task for task in trial.tasks() if task.machine in trial.hosts)
         for backing in {backing for task in on_hosts for backing in task.disks.values()}:
             self._disks.reopen(backing)
+        return self._backends.build(trial)
 
     def before_window(self, trial: TrialSpec) -> None:
         for backing in _cached(trial):
             self._disks.evict(backing)
+        self._backends.settle()
 
     def after_trial(self, trial: TrialSpec) -> None:
         """Pages that are still dirty would be written out during the next trial's windows."""
-        for backing in _cached(trial):
+        for backing in (backing for backing in _cached(trial) if not backing.backend):
             self._disks.evict(backing)
         discarding = {disk.backing for disk in trial.disks() if disk.discard and not disk.keep}
-        self._holed |= discarding & trial.written()
+        lent = self._backends.take_back()
+        overwritten = {b for b in self._disks.files if (b.host, b.source) in lent}
+        spoilt = (discarding & trial.written()) | overwritten
+        self._holed |= {backing for backing in spoilt if not backing.backend}

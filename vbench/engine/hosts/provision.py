@@ -23,7 +23,7 @@ class Provisioner:
         self._own_roles = testbed.own_roles(rebooted)
         self._other_roles = [role for role in rebooted if role not in self._own_roles]
         self._backings = plan.backings()
-        self._written = {backing for trial in plan.trials for backing in trial.written()}
+        self._trials = list(plan.trials)
         self._hypervisors = {
             guest.host: registry.get(Hypervisor, trial.hosts[guest.host].hypervisor)
             for trial in plan.trials
@@ -57,8 +57,8 @@ class Provisioner:
         # A search for capacity comes to more guests than its plan has, and so to more disks.
         if new := [b for b in dict.fromkeys(trial.backings()) if b not in self._backings]:
             self._backings += new
-            self._written |= trial.written()
-            self._testbed.disks.attach(new, self._written, self._registry)
+            self._trials.append(trial)
+            self._testbed.disks.attach(new, self._trials, self._registry)
 
     def require_own_boot(self, trial: TrialSpec) -> None:
         """Stops the run, if the machine that it runs on must reboot for this trial."""
@@ -89,4 +89,4 @@ class Provisioner:
             if any(role in task.machines for task in trial.tasks()):
                 self._testbed.workspaces[role].mount(trial.hosts[role].image)
         backings = [backing for backing in self._backings if backing.host == role]
-        self._testbed.disks.attach(backings, self._written, self._registry)
+        self._testbed.disks.attach(backings, self._trials, self._registry)

@@ -1,8 +1,7 @@
 """One machine's task in one window, and what its commands printed."""
 
-import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from vbench.model.spec.window import Command, Task, WorkloadSpec
@@ -48,7 +47,8 @@ class Attempt:
     due: float = 0.0
     # How long its machine may keep a process waiting and still be healthy.
     slack: float = 1.0
-    secret: str = field(default_factory=secrets.token_hex)
+    # The same for all the tasks of a workload, since they may share a server.
+    secret: str = ""
 
     def order(self, command: Command) -> dict[str, Any]:
         return {"argv": command.argv, "env": {**command.env, "VBENCH_SECRET": self.secret}}

@@ -1,4 +1,4 @@
-"""How far a workload fell behind while its window's actions went on."""
+"""A workload's rate over time, and how far it fell behind while its window's actions went on."""
 
 from collections.abc import Sequence
 
@@ -10,24 +10,46 @@ from vbench.model.results.samples import AGGREGATE, DIP, Measurement, Timeline
 LEAST_BEFORE = 1.0
 
 
+def add_progress(found: Collected, attempts: Sequence[Attempt]) -> None:
+    """Adds the rate over time of each tool that gave one."""
+    for attempt in (one for one in attempts if not one.workload.background):
+        if timeline := found.timelines.get((attempt.workload.name, attempt.task.machine)):
+            delay = sum(_start_of(attempt)) / 2 - attempt.due
+            found.series.append(
+                {
+                    "machine": attempt.task.machine,
+                    "case": attempt.workload.name,
+                    "metric": timeline.metric.name,
+                    "unit": timeline.metric.unit,
+                    "points": [(at + delay, rate) for at, rate in timeline.points],
+                }
+            )
+
+
+def _start_of(attempt: Attempt) -> list[float]:
+    """The earliest and the latest time at which the tool may have begun to measure."""
+    output = attempt.outputs[-1]
+    started = output.started + attempt.own_warmup
+    length = attempt.workload.measure
+    return sorted((started, output.ended - length if length else started))
+
+
 def add_dip(
     found: Collected, attempts: Sequence[Attempt], action: str, start: float, end: float
 ) -> None:
-    """Adds one workload's dip and its rate over time. The times are the controller's.
+    """Adds one workload's dip. The times are the controller's.
 
     The dip is the work that was lost or late, as a share of what that time would have held.
     """
-    workload = attempts[0].workload
-    name, length = workload.name, workload.measure or 0.0
+    name = attempts[0].workload.name
     undisturbed = lost = 0.0
     for attempt in attempts:
         timeline = found.timelines.get((name, attempt.task.machine))
         if timeline is None:
             found.notes.append(f"`{name}` gives no rate over time, so it has no dip.")
             return
-        # The tool began to measure between these two, so the stretch covers both cases.
-        output = attempt.outputs[-1]
-        earliest, latest = sorted((output.started + attempt.own_warmup, output.ended - length))
+        # The stretch covers both cases.
+        earliest, latest = _start_of(attempt)
         first, last = start - latest, end - earliest
         before, meanwhile = timeline.mean(0, first), timeline.mean(first, last)
         if first < LEAST_BEFORE or not before or meanwhile is None:
@@ -38,16 +60,6 @@ def add_dip(
             return
         undisturbed += before * (end - start)
         lost += greatest_backlog(timeline, before, first, last)
-        delay = (earliest + latest) / 2 - attempt.due
-        found.series.append(
-            {
-                "machine": attempt.task.machine,
-                "case": name,
-                "metric": timeline.metric.name,
-                "unit": timeline.metric.unit,
-                "points": [(at + delay, rate) for at, rate in timeline.points],
-            }
-        )
     dip = Measurement(DIP, min(1.0, lost / undisturbed))
     found.samples.append(sample_row(name, AGGREGATE, dip))
 

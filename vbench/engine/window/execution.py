@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
@@ -14,15 +14,15 @@ from vbench.engine.window.context import WindowContext
 from vbench.engine.window.disturbances import Disturbances, Lookout
 from vbench.engine.window.monitoring import Monitoring, Watched
 from vbench.engine.window.pauses import Timekeeping, slack_of
+from vbench.engine.window.preparation import prepare_all, stop_servers
 from vbench.engine.window.profiling import Profiler
 from vbench.model.errors import VbenchError
-from vbench.model.spec.window import BACKGROUND_MARGIN, Command, Task
+from vbench.model.spec.window import BACKGROUND_MARGIN
 from vbench.testbed.machines import in_parallel
 from vbench.testbed.transport import calls
 from vbench.testbed.transport.client import ClockReading
 from vbench.testbed.transport.link import LEASE
 
-SERVER_TIMEOUT = 60.0
 MAX_READINGS = 3600
 # In a shorter window, a tool's own start would pass for a trend.
 EARLY_FROM = 10.0
@@ -44,18 +44,22 @@ class WindowRun:
         self.disturbances = Disturbances()
         self._clocks: dict[str, ClockReading] = {}
 
-    def run(self) -> None:
+    def run(self, settle_disks: Callable[[], None]) -> None:
+        """`settle_disks` is called once the set-up has written all that it will."""
+        secret_of = {workload.name: secrets.token_hex() for workload in self._window.workloads}
         self.attempts = [
             Attempt(
                 workload,
                 task,
                 f"{workload.name}-{secrets.token_hex(6)}",
                 slack=self._slack(task.machine),
+                secret=secret_of[workload.name],
             )
             for workload in self._window.workloads
             for task in workload.tasks
         ]
-        in_parallel(self._prepare, self.attempts)
+        prepare_all(self._context, self.attempts)
+        settle_disks()
         self._machines.testbed.fall_silent()
         profiled = self._profiler.hosts() if self._profiler else ()
         working, watched = self._context.working_machines(), self._monitoring.counters
@@ -66,7 +70,7 @@ class WindowRun:
         lookout.begin()
         if self._measure():
             self.disturbances = lookout.end(self.attempts)
-        in_parallel(self._stop_server, [a for a in self.attempts if a.task.job.server])
+        stop_servers(self._context, self.attempts)
 
     def _slack(self, machine: str) -> float:
         return slack_of(
@@ -139,87 +143,6 @@ class WindowRun:
 
         steady = sorted(self._clocks.keys() - self._context.guests_acted_on())
         self.pauses = [problem for problem in in_parallel(examine, steady) if problem]
-
-    def _prepare(self, attempt: Attempt) -> None:
-        task, job = attempt.task, attempt.task.job
-        # A host's `tune` grant has allowed the programs that the scenario chose.
-        is_trusted = attempt.workload.runs_anything
-        self._open_job(task.machine, attempt.job, task, is_trusted)
-        if task.server and job.server:
-            far, name = task.server.machine, f"{attempt.job}-server"
-            self._open_job(far, name, Task(far, job), is_trusted)
-            self._set_up(attempt, far, name, job.server_setup, "the server's set-up")
-            self._machines.agent(far).call(
-                calls.window.serve,
-                name=name,
-                command=attempt.order(job.server),
-                port=None if job.ready else task.server.port,
-                timeout=SERVER_TIMEOUT,
-            )
-        self._set_up(attempt, task.machine, attempt.job, job.ready, "the readiness test", True)
-        self._set_up(attempt, task.machine, attempt.job, job.setup, "the set-up")
-
-    def _set_up(
-        self,
-        attempt: Attempt,
-        machine: str,
-        name: str,
-        command: Command | None,
-        what: str,
-        again: bool = False,
-    ) -> None:
-        if command is None:
-            return
-        agent, limit = self._machines.agent(machine), attempt.task.job.setup_timeout
-        deadline = time.monotonic() + limit
-        while True:
-            step = {**attempt.order(command), "at": 0, "timeout": deadline - time.monotonic()}
-            order = agent.submit(calls.window.run, name=name, steps=[step], quiet_until=0)
-            output = Output(**agent.wait(order, limit + LEASE)[0])
-            if not output.status:
-                return
-            is_late = output.timed_out or time.monotonic() + 1 > deadline
-            if is_late or not again or self._server_has_ended(attempt):
-                break
-            time.sleep(0.5)
-        how = f"did not succeed within {limit:g} s" if is_late else "failed"
-        message = f"{what} of {attempt.workload.name} on {machine} {how}: {output.cause}"
-        if again and attempt.task.job.server:
-            self._stop_server(attempt)
-            message += f"; the server said: {attempt.server_said.strip()[-300:]}"
-        raise VbenchError(message)
-
-    def _server_has_ended(self, attempt: Attempt) -> bool:
-        server = attempt.task.job.server and attempt.task.server
-        return bool(
-            server
-            and self._machines.agent(server.machine).call(
-                calls.window.failed, name=f"{attempt.job}-server"
-            )
-        )
-
-    def _open_job(self, machine: str, name: str, task: Task, is_trusted: bool) -> None:
-        place: dict[str, Any] = {"parent": None, "image": None, "disks": {}}
-        if machine in self._trial.hosts:
-            testbed = self._machines.testbed
-            place = {
-                "parent": testbed.workspaces[machine].scratch,
-                "image": testbed.workspaces[machine].tree(self._trial.hosts[machine].image),
-                "disks": {disk: testbed.disks.files[b].path for disk, b in task.disks.items()},
-                "trusted": is_trusted,
-            }
-        agent = self._machines.agent(machine)
-        agent.call(calls.window.prepare, name=name, cpus=task.cpus, texts=task.job.files, **place)
-
-    def _stop_server(self, attempt: Attempt) -> None:
-        assert attempt.task.server
-        # A server that has died is named by the trial, along with any other guest.
-        with contextlib.suppress(VbenchError):
-            agent = self._machines.agent(attempt.task.server.machine)
-            said = agent.call(
-                calls.window.stop, name=f"{attempt.job}-server", grace=attempt.task.job.stop_timeout
-            )
-            attempt.server_said = said["stdout"] + said["stderr"]
 
     def _arm(self, attempt: Attempt, first: float, begin: float, end: float) -> Future[Any]:
         machine, workload = attempt.task.machine, attempt.workload

@@ -29,6 +29,21 @@ HASTY_BOOT = (
 
 
 @dataclass(frozen=True)
+class NetworkDisk:
+    """A disk that the hypervisor itself reaches over a network. Its host has no file for it."""
+
+    protocol: str
+    name: str
+    # The path of the client's configuration on the host.
+    config: str
+    user: str
+    # If it takes a key: a command that prints it on the host, where it must stay, and a new UUID
+    # under which the hypervisor may keep it.
+    print_key: Sequence[str] = ()
+    secret: str = ""
+
+
+@dataclass(frozen=True)
 class DiskFile:
     """The file or block device on the host behind one of a guest's test disks."""
 
@@ -37,6 +52,8 @@ class DiskFile:
     read_only: bool = False
     # Its id in the hypervisor's own storage, if it is a volume there.
     volume: str = ""
+    # With this, `path` is one of QEMU's URLs.
+    network: NetworkDisk | None = None
 
 
 @dataclass(frozen=True)
@@ -187,6 +204,8 @@ class Hypervisor(Plugin[Params]):
     # of `GuestSpec`, such as `firmware`, and of its parts, such as `ram.locked`, `disks.cache` or
     # `nics.model`. Planning refuses a guest in which any other differs from its default.
     applies: frozenset[str] = frozenset()
+    # Those of a `NetworkDisk` that it speaks.
+    protocols: frozenset[str] = frozenset()
 
     def is_found(self, facts: HostFacts) -> bool:
         """Whether to choose it for this host when neither the scenario nor the site names one."""

@@ -9,6 +9,7 @@ from vbench.model.errors import Unavailable
 from vbench.model.facts import HostFacts
 from vbench.model.plugins.base import P, Plugin
 from vbench.model.plugins.host import HostAccess
+from vbench.model.plugins.hypervisor import NetworkDisk
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Volume:
     # Why its data is read from the host's memory despite direct I/O, as a clause, if it is.
     # The run is then refused, unless the site has `allow_ram`.
     in_memory: str = ""
+    # If the plugin has a `protocol`. `path` is then the URL by which qemu-io fills it.
+    network: NetworkDisk | None = None
 
 
 class Storage(Plugin[P]):
@@ -75,6 +78,8 @@ class Storage(Plugin[P]):
     is_remote: ClassVar[bool] = False
     # True if it changes more than its volumes, as loading a module does. That takes `tune`.
     is_host_wide: ClassVar[bool] = False
+    # If its volumes are network disks: how a hypervisor reaches them. Only guests can use those.
+    protocol: ClassVar[str] = ""
 
     def check_server(self, params: P, nics: Mapping[str, Sequence[str]]) -> None:
         """Raises `InputError` if a role to which the site gives these NICs can't serve the disk."""

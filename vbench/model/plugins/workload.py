@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -36,6 +36,25 @@ class WorkSize:
     # None if unknown.
     memory: int | None
     parts: int = 1
+    # The sizes of a guest's test disks, by name.
+    disks: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ServiceGuest:
+    """The guest that runs a service's server."""
+
+    spec: GuestSpec
+    # The least that it has in any variant. Data and load that are sized from this compare.
+    common: WorkSize
+    # How many machines are its clients.
+    clients: int = 1
+
+    def disk(self, name: str | None) -> tuple[str, int]:
+        """The named disk or the only one: its name, and the least size that it has."""
+        sizes = {n: self.common.disks[n] for n, disk in self.spec.disks.items() if not disk.mount}
+        chosen = _chosen_disk(name, sizes, self.spec.name)
+        return chosen, sizes[chosen]
 
 
 @dataclass(frozen=True)
@@ -69,6 +88,8 @@ class JobContext:
     # If something happens within the window: the seconds between the points of the `Timeline` that
     # the tool should give, if it can.
     timeline_step: float | None = None
+    # If the workload `is_service`: where its server runs.
+    service: ServiceGuest | None = None
 
     @property
     def memory(self) -> int | None:
@@ -101,17 +122,32 @@ class JobContext:
 
     def disk(self, name: str | None) -> Disk:
         """The named disk, or the only one."""
-        if name is None and len(self.disks) == 1:
-            return next(iter(self.disks.values()))
-        if name is not None and name in self.disks:
-            return self.disks[name]
-        if not self.disks:
-            hint = 'Give it one, such as `disks.test = { size = "1GiB" }`.'
-            raise InputError(f"{self.machine} has no test disk", hint, ("disk",))
-        problem = f"has no disk `{name}`" if name else "has several disks, so name one"
-        raise InputError(
-            f"{self.machine} {problem}", choose_from(name or "", self.disks), ("disk",)
-        )
+        return self.disks[_chosen_disk(name, self.disks, self.machine)]
+
+
+def _chosen_disk(name: str | None, disks: Collection[str], machine: str) -> str:
+    if name is None and len(disks) == 1:
+        return next(iter(disks))
+    if name is not None and name in disks:
+        return name
+    if not disks:
+        hint = 'Give it one that has no `mount`, such as `disks.test = { size = "1GiB" }`.'
+        raise InputError(f"{machine} has no test disk", hint, ("disk",))
+    problem = f"has no disk `{name}`" if name else "has several disks, so name one"
+    raise InputError(f"{machine} {problem}", choose_from(name or "", disks), ("disk",))
+
+
+@dataclass(frozen=True)
+class Starter:
+    """What `vbench init --workload` needs to draft a scenario with a workload."""
+
+    # A first question to ask, and its variants. Each is a table of dotted keys and their values.
+    title: str
+    variants: Mapping[str, Mapping[str, Any]]
+    # The test disk that it should have, as in "8GiB". None if it uses no disk.
+    disk_size: str | None = None
+    # The parameters that make it small, for the scale `quick`.
+    quick: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Workload(Plugin[P]):
@@ -122,6 +158,11 @@ class Workload(Plugin[P]):
 
     # True if the scenario chooses the program. On a host, that needs a grant.
     runs_anything: ClassVar[bool] = False
+    # True if its server holds data in a guest. All its clients then share one server, which the
+    # first one's job starts. Without a `server`, each client's own guest runs one.
+    is_service: ClassVar[bool] = False
+    # With one, `vbench init --workload` offers it. It must then work with `use` alone.
+    starter: ClassVar[Starter | None] = None
     # Among the workloads, lower adds to a draft first.
     draft_order: ClassVar[int] = 50
 

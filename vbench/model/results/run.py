@@ -119,6 +119,11 @@ class Shortcut:
     kind: Literal["ram", "durability"]
     note: str
 
+    @property
+    def gist(self) -> str:
+        """What two share that are as bad as each other. Each risk to data is one of its own."""
+        return self.note if self.kind == "durability" else self.kind
+
 
 KEPT = "kept for the host"
 """The use, in a `CpuMap`, of the CPUs that no guest is given."""

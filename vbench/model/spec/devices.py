@@ -1,6 +1,6 @@
 """A guest's disks, NICs and PCI devices, in terms that suit any hypervisor."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -16,6 +16,8 @@ Cache = Literal["none", "writeback", "writethrough", "directsync", "unsafe"]
 DIRECT_CACHES = ("none", "directsync")
 Aio = Literal["threads", "native", "io_uring"]
 DiskFormat = Literal["raw", "qcow2"]
+# The label of each filesystem that a guest makes on a test disk. By it the host knows its own.
+GUESTS_LABEL = "vbench-guest"
 QueueCount = Annotated[Count, Field(ge=1, le=256)]
 NicModel = Literal["virtio", "e1000e", "e1000", "igb", "rtl8139", "vmxnet3"]
 # The guest kernel's modules for the devices that aren't virtio, by bus or model.
@@ -39,6 +41,21 @@ class Backing:
     size: int
     slot: str
     format: DiskFormat = option("raw", "The format of its image on the host.")
+    # The plugin that is built on the site's device to hold it, and its parameters as written.
+    backend: str = ""
+    backend_options: tuple[tuple[str, bool | int | float | str], ...] = ()
+
+
+@dataclass(frozen=True)
+class BackendCaveats:
+    """The ways in which a back end seems faster than its device is."""
+
+    # Each is a clause that says why the host's RAM answers. The second is only about writes for
+    # whose flush nobody waits.
+    cached_reads: str = ""
+    cached_writes: str = ""
+    # A sentence for each way in which it lets a crash lose writes that were flushed.
+    risks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

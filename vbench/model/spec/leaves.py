@@ -24,6 +24,10 @@ def shown(path: str, value: Any) -> str:
         return "CPU " + format_cpu_list(value)
     if path == "memory" or (path.endswith("size") and value):
         return format_size(value)
+    if path.endswith(".backend"):
+        return str(value or "none")
+    if path.endswith("backend_options"):
+        return ", ".join(f"{key} {plain(own)}" for key, own in value) or "the defaults"
     if path.startswith("native."):
         return "patched"
     if path == "ram.nodes":

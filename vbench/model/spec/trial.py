@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vbench.model.settings.kinds import Boot, Setting
-from vbench.model.spec.devices import Backing, DiskSpec, NicSpec
+from vbench.model.spec.devices import BackendCaveats, Backing, DiskSpec, NicSpec
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.migration import MigrationSpec
 from vbench.model.spec.window import Point, Task, WindowSpec, WorkloadSpec
@@ -75,6 +75,8 @@ class TrialSpec:
     in_memory: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # By the names of their plugins. With any, each window has a boot of its own.
     actions: Mapping[str, ActionSpec] = field(default_factory=dict)
+    # Of each of its disks that is on a back end.
+    backend_caveats: Mapping[Backing, BackendCaveats] = field(default_factory=dict)
 
     def cache_of(self, guest: str, disk: str) -> str:
         """The mode in which the host really caches one of a guest's test disks."""
@@ -169,10 +171,19 @@ class TrialSpec:
         of_guests = [disk.backing for disk in self.disks()]
         return of_guests + [backing for task in self.tasks() for backing in task.disks.values()]
 
+    def formatted(self) -> set[Backing]:
+        """What a guest makes a filesystem on."""
+        found = {disk.backing for disk in self.disks() if disk.mount}
+        for task in self.tasks():
+            if task.job.data and task.server:
+                found.add(self.guests[task.server.machine].disks[task.job.data.name].backing)
+        return found
+
     def written(self) -> set[Backing]:
-        """What a workload, a filesystem, preconditioning or an arriving guest may write to."""
-        prepared = {disk.backing for disk in self.disks() if disk.mount or disk.preconditioning}
+        """What a workload, a filesystem, preconditioning, a back end or an arrival may write."""
+        prepared = self.formatted() | {d.backing for d in self.disks() if d.preconditioning}
         prepared |= {disk.backing for guest in self.arrivals() for disk in guest.disks.values()}
+        prepared |= {backing for backing in self.backings() if backing.backend}
         writers = (task for task in self.tasks() if not task.job.read_only)
         return prepared | {backing for task in writers for backing in task.disks.values()}
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
+from vbench.model.settings.kinds import Resource
 from vbench.model.spec.devices import Backing
 from vbench.model.spec.guest import Cpus
 
@@ -18,6 +20,19 @@ class Command:
 
     argv: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DataDisk:
+    """A test disk of the server's guest, which vbench formats and mounts afresh for each window."""
+
+    name: str
+    filesystem: Literal["ext4", "xfs"] = "ext4"
+
+    @property
+    def path(self) -> str:
+        """Where the server finds its empty filesystem."""
+        return f"/run/vbench/data/{self.name}"
 
 
 @dataclass(frozen=True)
@@ -54,6 +69,17 @@ class Job:
     head_start: float = 0.0
     # True if its machine's page cache answers for the disk, as it does without direct I/O.
     buffered: bool = False
+    # True if it waits for its writes to be flushed, so that no cache of writes flatters it.
+    flushes: bool = False
+    # Where a service's server keeps its data.
+    data: DataDisk | None = None
+    # A sentence for each way in which its settings let a crash lose writes that were answered.
+    # A variant that has one which the baseline lacks is not recommended.
+    risks: Sequence[str] = ()
+    # True if its client runs code from the scenario. On a host, that needs a grant.
+    has_scenarios_code: bool = False
+    # Roughly how long all its set-up takes, for the plan's estimate.
+    setup_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -77,6 +103,8 @@ class Task:
     cpus: Cpus = ()
     disks: Mapping[str, Backing] = field(default_factory=dict)
     server: Endpoint | None = None
+    # The filesystem of its job's `data`.
+    filesystem: Resource | None = None
 
     @property
     def machines(self) -> list[str]:
@@ -126,8 +154,9 @@ class WindowSpec:
 
     @property
     def expected_seconds(self) -> float:
-        """With what is expected of the tools that run to completion."""
-        return max(workload.seconds + (workload.expected or 0) for workload in self.workloads)
+        """With what is expected of the set-up, and of the tools that run to completion."""
+        setup = max(task.job.setup_seconds for task in self.tasks())
+        return setup + max(one.seconds + (one.expected or 0) for one in self.workloads)
 
     def tasks(self) -> list[Task]:
         """The tasks of all its workloads."""

@@ -93,9 +93,10 @@ def _check_group(group: str, table: GuestTable, site: Site) -> None:
     if table.count > listed and "count" not in table.fit:
         message = f"`{group}` has {counted(table.count, 'guest')}, and the site lists {listed}"
         raise Unavailable(message, f"List more, or use --set guests.{group}.count={listed}.")
-    for name in (name for name, disk in table.disks.items() if disk.mount):
-        message = f"the disk `{name}` has a `mount`, and vbench formats nothing in running guests"
-        raise Unavailable(message, "Leave `mount` out.")
+    for name, disk in table.disks.items():
+        for key in (key for key in ("mount", "backend") if getattr(disk, key)):
+            message = f"the disk `{name}` has a `{key}`, and vbench formats nothing"
+            raise Unavailable(f"{message} in running guests", f"Leave `{key}` out.")
 
 
 def _fixed_keys_that_vary(

@@ -11,6 +11,7 @@ from vbench.model.spec.options import with_options
 from vbench.model.spec.trial import HostSpec, TrialSpec
 from vbench.plan.machines.images import Images
 from vbench.scenario.loader import Cell, Scenario
+from vbench.scenario.tables.devices import HostDisk
 from vbench.scenario.tables.file import ScenarioFile
 from vbench.scenario.tables.machines import GuestTable, HostTable
 from vbench.scenario.tables.run import MAX_GUESTS
@@ -71,7 +72,7 @@ def _members(group: str, table: GuestTable, file: ScenarioFile, image: str) -> l
         name, host = f"{group}-{index}", hosts[index % len(hosts)]
         disks = {}
         for disk, own in table.disks.items():
-            backing = Backing(host, own.source or disk, own.size, f"{name}.{disk}")
+            backing = _backing(host, name, disk, own)
             disks[disk] = with_options(DiskSpec(backing, mount=own.mount, keep=own.keep), own)
         size = (table.vcpus, table.memory, table.boot_timeout)
         guest = GuestSpec(name, group, index, host, image, *size, disks, forwards=table.forward)
@@ -87,17 +88,21 @@ def host_disks(scenario: Scenario, cell: Cell, host: str) -> dict[str, Backing]:
             continue
         member = f"{group}-{table.host.index(host) if table.host else 0}"
         for name, spec in ((name, spec) for name, spec in table.disks.items() if not spec.mount):
-            disks.setdefault(
-                name, Backing(host, spec.source or name, spec.size, f"{member}.{name}")
-            )
+            disks.setdefault(name, _backing(host, member, name, spec))
     return disks | own_disks(cell.file, host)
 
 
 def own_disks(file: ScenarioFile, host: str) -> dict[str, Backing]:
-    return {
-        name: Backing(host, own.source or name, own.size, f"{host}.{name}")
-        for name, own in hosts_of(file)[host].disks.items()
-    }
+    tables = hosts_of(file)[host].disks
+    return {name: _backing(host, host, name, table) for name, table in tables.items()}
+
+
+def _backing(host: str, owner: str, name: str, table: HostDisk) -> Backing:
+    backing = Backing(host, table.source or name, table.size, f"{owner}.{name}")
+    if not table.backend or not table.backend.enabled:
+        return backing
+    options = tuple(sorted((table.backend.model_extra or {}).items()))
+    return replace(backing, backend=table.backend.use or "", backend_options=options)
 
 
 def machines_named(name: str, trial: TrialSpec, key: Key) -> list[str]:

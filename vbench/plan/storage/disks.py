@@ -2,11 +2,13 @@
 
 from vbench.model.errors import InputError, Unavailable
 from vbench.model.grouping import grouped
+from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.model.plugins.storage import VolumeNeed
 from vbench.model.spec.devices import Backing
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.context import Grant, Obstacle, Resolution
-from vbench.testbed.disks import device_fault
+from vbench.plan.storage.backends import check_backend
+from vbench.testbed.devices import device_fault
 
 
 def check_disks(trial: TrialSpec, resolution: Resolution) -> None:
@@ -31,12 +33,17 @@ def _check_form(
     host: str, source: str, backings: set[Backing], trial: TrialSpec, resolution: Resolution
 ) -> None:
     """Whether this kind of storage can have the format and the controller that are asked for."""
+    if any(backing.backend for backing in backings):
+        check_backend(backings, resolution)
+        return
     disk = resolution.site.host(host).disks.get(source)
     if disk is None or disk.dir:
         return
     if storage := disk.storage(resolution.registry):
         plugin, params = storage
         needs = [VolumeNeed(backing.size, backing.format) for backing in backings]
+        if plugin.protocol:
+            _check_network_disks(plugin.protocol, host, backings, trial, resolution)
         plugin.check(params, needs, resolution.facts[host])
         if plugin.makes_volumes:
             return
@@ -48,6 +55,27 @@ def _check_form(
     if is_read_only and any(d.bus == "sata" and d.backing in backings for d in trial.disks()):
         hint = "Use another bus, or set `destroy_data = true` if all that is on it may be lost."
         raise Unavailable("it may only be read, and a SATA disk can't be read-only", hint)
+
+
+def _check_network_disks(
+    protocol: str, host: str, backings: set[Backing], trial: TrialSpec, resolution: Resolution
+) -> None:
+    hypervisor = resolution.registry.get(Hypervisor, trial.hosts[host].hypervisor)
+    on_hosts = (task for task in trial.tasks() if task.machine in trial.hosts)
+    if any(not backings.isdisjoint(task.disks.values()) for task in on_hosts):
+        hint = "Run the workload in a guest."
+        raise Unavailable(f"only a guest's hypervisor can open a disk by {protocol}", hint)
+    if protocol not in hypervisor.protocols:
+        hint = "Name a storage of its own that is on the same cluster."
+        raise Unavailable(f"{hypervisor.name} is not given disks by {protocol}", hint)
+    moving = {guest.name for guest in trial.arrivals()}
+    for guest in trial.placed_guests():
+        for disk in (disk for disk in guest.disks.values() if disk.backing in backings):
+            if disk.aio:
+                raise Unavailable(f"`aio` has no effect on a disk by {protocol}", "Remove it.")
+            if guest.name in moving:
+                message = f"a guest with a disk by {protocol} can't change host"
+                raise Unavailable(message, "Give it other storage.")
 
 
 def _check_preconditioning(trial: TrialSpec, resolution: Resolution) -> None:
@@ -94,9 +122,9 @@ def _check_use(
         resolution.grants.append(
             Grant(host, "destroy_data", f"writing {source}", disk.destroy_data)
         )
-    if writes and len(backings) > 1:
+    if writes and len(backings) > 1 and not any(backing.backend for backing in backings):
         raise InputError(
-            f"{len(backings)} guests would write one device", "Use `dir`, or one each."
+            f"{len(backings)} guests would write one device", "Use `dir`, a `backend`, or one each."
         )
     # A target's device is known only once it is connected, and is checked again then.
     device = resolution.facts[host].devices.get(disk.path or "")

@@ -20,12 +20,18 @@ class DiskUse:
     cache: str
     # The tool itself reads or writes it through its own machine's page cache.
     is_buffered: bool
+    # It writes, and doesn't wait for flushes.
+    writes_unflushed: bool
 
 
 def disk_uses(trial: TrialSpec) -> Iterator[DiskUse]:
     for workload in trial.workloads():
-        for task in workload.tasks:
-            yield from _of_task(task, workload, trial)
+        yield from uses_of(workload, trial)
+
+
+def uses_of(workload: WorkloadSpec, trial: TrialSpec) -> Iterator[DiskUse]:
+    for task in workload.tasks:
+        yield from _of_task(task, workload, trial)
 
 
 def _of_task(task: Task, workload: WorkloadSpec, trial: TrialSpec) -> Iterator[DiskUse]:
@@ -41,9 +47,12 @@ def _of_task(task: Task, workload: WorkloadSpec, trial: TrialSpec) -> Iterator[D
         names = [name for name, path in paths.items() if _mentions(job, path)]
         if workload.runs_anything or not (names or job.diskless):
             names = list(backings)
+        if job.data and task.server and machine == task.server.machine:
+            names = [job.data.name]
+        unflushed = not (job.read_only or job.flushes)
         for name in names:
             cache = trial.cache_of(machine, name) if guest else "none"
-            yield DiskUse(workload.name, name, backings[name], cache, job.buffered)
+            yield DiskUse(workload.name, name, backings[name], cache, job.buffered, unflushed)
 
 
 def _mentions(job: Job, path: str) -> bool:

@@ -7,6 +7,7 @@ from vbench.model.errors import Unavailable
 from vbench.model.params import validate
 from vbench.model.plugins.workload import Workload
 from vbench.model.spec.trial import TrialSpec
+from vbench.model.spec.window import Task
 from vbench.plan.context import Resolution
 
 
@@ -49,17 +50,20 @@ def available(
 
 def note_needs(
     name: str,
-    machine: str,
+    task: Task,
     plugin: Workload[Any],
     params: Any,
     trial: TrialSpec,
     resolution: Resolution,
 ) -> None:
-    image = _image_of(machine, trial)
-    resolution.images.need(image, plugin.packages(params))
-    # A scenario's own files could replace the tool, which makes them commands on the host.
-    if machine in trial.hosts and (plugin.runs_anything or resolution.images.is_customised(image)):
-        try:
-            resolution.require(machine, "tune", f"running the scenario's own programs for `{name}`")
-        except Unavailable as error:
-            resolution.refuse(error, ("workloads", name, "on"))
+    is_own_code = plugin.runs_anything or task.job.has_scenarios_code
+    for machine in task.machines:
+        image = _image_of(machine, trial)
+        resolution.images.need(image, plugin.packages(params))
+        # A scenario's own files could replace the tool, which makes them commands on the host.
+        if machine in trial.hosts and (is_own_code or resolution.images.is_customised(image)):
+            purpose = f"running the scenario's own programs for `{name}`"
+            try:
+                resolution.require(machine, "tune", purpose)
+            except Unavailable as error:
+                resolution.refuse(error, ("workloads", name, "on"))

@@ -25,6 +25,7 @@ from vbench.model.units import parse_cpu_list
 from vbench.plan.context import Resolution
 from vbench.plan.machines import layout
 from vbench.plan.network.addresses import Routing
+from vbench.plan.workloads.services import bound_to_server, refuse_shared_data, service_guest
 from vbench.plan.workloads.tools import available, note_needs
 from vbench.scenario.loader import Cell, Scenario, located
 from vbench.scenario.plugins import configure
@@ -73,7 +74,8 @@ def plan_windows(trial: TrialSpec, resolution: Resolution) -> list[WindowSpec]:
             workloads = [
                 _workload(n, times[n], cell, trial, routing, ports, resolution) for n in names
             ]
-        specs = [spec for spec in workloads if spec]
+            specs = [spec for spec in workloads if spec]
+            refuse_shared_data(specs, trial)
         # Without one of its workloads, a window would measure something else.
         if len(specs) == len(names):
             windows.append(WindowSpec(names[0], cell.point, specs, cell.file.run.min_overlap))
@@ -124,8 +126,9 @@ def _workload(
     table, (warmup, measure) = cell.file.workloads[name], timing
     with under("workloads", name):
         plugin, params = configure(resolution.registry, Workload, name, table)
-        clients = clients_of(table, trial)
-        servers = layout.machines_named(table.server, trial, ("server",)) if table.server else []
+        clients, servers = clients_of(table, trial), servers_of(table, trial)
+        if plugin.is_service and not servers:
+            servers = clients
         if len(servers) not in (0, 1, len(clients)):
             message = f"{len(servers)} servers for {len(clients)} clients"
             raise InputError(message, "Have one for each, or one for all.", ("server",))
@@ -135,13 +138,14 @@ def _workload(
             return None
         plugin, params = usable
         common = resolution.common_work.get(name)
-        tasks = []
+        shared_port = next(ports) if plugin.is_service else None
+        tasks: list[Task] = []
         for index, machine in enumerate(clients):
             server = None
             if servers:
                 far = servers[index % len(servers)]
                 address, via = routing.reach(machine, far, table.network)
-                server = Endpoint(far, address, next(ports), via)
+                server = Endpoint(far, address, shared_port or next(ports), via)
             backings = _disks(machine, trial, resolution)
             disks = {
                 disk: Disk(f"{DISKS}/{disk}", backing.size, _sector(backing, resolution))
@@ -166,6 +170,10 @@ def _workload(
                 and replace(common, parts=resolution.whole_size(machine, trial).parts),
             )
             try:
+                if plugin.is_service:
+                    sharers = len(clients) // len(servers)
+                    guest = service_guest(name, far, sharers, trial, resolution)
+                    context = replace(context, service=guest)
                 job = _wrapped(plugin.job(params, context), context, trial)
             except Unavailable as error:
                 if not resolution.skips_unavailable:
@@ -176,9 +184,11 @@ def _workload(
                 note = f"{plugin.name} stands in for {named} in `{name}`."
                 job = replace(job, notes=(*job.notes, note))
             cpus = tool_cpus(name, table.cpus, machine, trial, resolution)
-            tasks.append(Task(machine, job, cpus, {} if job.diskless else backings, server))
-            for user in tasks[-1].machines:
-                note_needs(name, user, plugin, params, trial, resolution)
+            task = Task(machine, job, cpus, {} if job.diskless else backings, server)
+            if plugin.is_service:
+                task = bound_to_server(task, tasks, trial, resolution)
+            tasks.append(task)
+            note_needs(name, task, plugin, params, trial, resolution)
         length = (warmup + (measure or 0)) * max(task.job.phases for task in tasks)
         timeout = table.timeout or (length * 1.25 + 90 if measure else COMPLETION_TIMEOUT)
         if timeout <= length:
@@ -222,6 +232,10 @@ def clients_of(table: WorkloadTable, trial: TrialSpec) -> list[str]:
     if table.on is None and len(choices) > 1:
         raise InputError("say where it runs", choose_from("", choices), ("on",))
     return layout.machines_named(table.on or choices.pop(), trial, ("on",))
+
+
+def servers_of(table: WorkloadTable, trial: TrialSpec) -> list[str]:
+    return layout.machines_named(table.server, trial, ("server",)) if table.server else []
 
 
 def _disks(machine: str, trial: TrialSpec, resolution: Resolution) -> Mapping[str, Backing]:

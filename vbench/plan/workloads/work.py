@@ -8,7 +8,8 @@ from vbench.model.grouping import grouped
 from vbench.model.plugins.workload import WorkSize
 from vbench.model.spec.trial import TrialSpec
 from vbench.plan.context import Resolution
-from vbench.plan.workloads.windows import clients_of, tool_cpus
+from vbench.plan.workloads.services import server_key
+from vbench.plan.workloads.windows import clients_of, servers_of, tool_cpus
 
 # A label for each of some sweep axes.
 Place = tuple[tuple[str, str], ...]
@@ -40,7 +41,11 @@ def _smallest(sizes: Iterable[tuple[str, WorkSize]]) -> dict[str, WorkSize]:
     found = {}
     for name, own in grouped(sizes, lambda pair: pair[0]).items():
         memories = [size.memory for _, size in own if size.memory]
-        found[name] = WorkSize(min(size.cpus for _, size in own), min(memories, default=None))
+        disks: dict[str, int] = {}
+        for disk, length in (pair for _, size in own for pair in size.disks.items()):
+            disks[disk] = min(length, disks.get(disk, length))
+        cpus = min(size.cpus for _, size in own)
+        found[name] = WorkSize(cpus, min(memories, default=None), disks=disks)
     return found
 
 
@@ -50,7 +55,10 @@ def _sizes(trial: TrialSpec, resolution: Resolution) -> Iterator[tuple[str, Work
             continue
         # Planning the windows reports the same fault, and says where it is.
         with contextlib.suppress(InputError):
-            for machine in clients_of(table, trial):
+            clients = clients_of(table, trial)
+            for machine in servers_of(table, trial) or clients:
+                yield server_key(name), resolution.whole_size(machine, trial)
+            for machine in clients:
                 whole = resolution.whole_size(machine, trial)
                 confined = len(tool_cpus(name, table.cpus, machine, trial, resolution))
                 yield name, WorkSize(confined * whole.parts or whole.cpus, whole.memory)

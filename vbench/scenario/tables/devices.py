@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, cre
 from vbench.model.params import Count, Name, Params, Size, Strings
 from vbench.model.spec.devices import DiskSpec, NicSpec
 from vbench.model.spec.options import options_of
-from vbench.scenario.tables.plugins import TuningTable
+from vbench.scenario.tables.plugins import PluginTable, TuningTable
 
 
 def _table_of(spec: Any) -> type[Params]:
@@ -34,11 +34,26 @@ def _disk_size(size: int) -> int:
     return size
 
 
+def _backend_by_name(value: object) -> object:
+    if value is False or value == "none":
+        return None
+    if isinstance(value, dict) and "use" not in value:
+        raise ValueError('it names no back end; add one, as in use = "zfs"')
+    return {"use": value} if isinstance(value, str) else value
+
+
 class HostDisk(Params):
     size: Annotated[Size, AfterValidator(_disk_size)] = 1 << 30
     """How much of the storage is tested."""
     source: Name | None = Field(None, alias="from")
     """The site's disk that holds it. By default, the one of the same name, or a scratch file."""
+    backend: Annotated[
+        PluginTable | None,
+        BeforeValidator(_backend_by_name),
+        WithJsonSchema({"type": ["string", "object", "boolean"]}),
+    ] = None
+    """What vbench builds on the site's device to hold it, such as "lvm-thin" or "zfs". A table
+    names that with `use`, and gives its parameters. With "none", it is the device itself."""
 
 
 def _plugin_by_name(value: object) -> object:

@@ -105,9 +105,10 @@ class Space:
         known = {obstacle.error.message for obstacle in self._baseline.obstacles}
         reasons = [lack.partition(": ")[2] for lack in variant.lacks if lack not in before.lacks]
         reasons += [why for what, why in variant.omitted.items() if what not in before.omitted]
-        if not self._is_named and not shortcuts(self._baseline.trials):
+        if not self._is_named:
             # It would win, and nobody has asked for it.
-            reasons += [shortcut.note for shortcut in shortcuts(plan.trials)]
+            accepted = {one.gist for one in shortcuts(self._baseline.trials)}
+            reasons += [one.note for one in shortcuts(plan.trials) if one.gist not in accepted]
         if reasons:
             return Objection(reasons[0])
         new = [one.error.message for one in plan.obstacles if one.error.message not in known]

@@ -14,7 +14,6 @@ CPU = "EPYC,+svm,+npt"
 ARGUMENTS = f"quiet net.ifnames=0 tsc=reliable panic=-1 {HASTY_BOOT}"
 # Its idle driver faults on an emulated MWAIT.
 XEN_ARGUMENTS = "console=com1 dom0_mem=1280M,max:1280M dom0_max_vcpus=1 cpuidle=0 noreboot"
-NVME_SIZE = 256 << 20
 
 
 def _qemu(image: Image) -> list[str]:
@@ -52,7 +51,7 @@ def machine_options(role: str, host: LabHost, image: Image, home: Path) -> list[
     per_node = (OWN_MEMORY + host.memory) // NODES >> 20
     root = str(image.path / ROOT).replace(",", ",,")
     with (home / f"{role}.nvme").open("w") as disk:
-        disk.truncate(NVME_SIZE)
+        disk.truncate(host.device_size)
     iommu = [("-device", "intel-iommu,intremap=on,caching-mode=on")] if host.has_spare else []
     options = [
         ("-name", f"vbench-lab-{role}-{home.name[-6:]}"),

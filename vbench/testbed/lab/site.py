@@ -9,7 +9,7 @@ from vbench.scenario.site import Site
 from vbench.scenario.source import Source
 
 NODES, CORES_PER_NODE = 2, 2
-SPARE_ADDRESS = "0000:01:00.0"
+SPARE_ADDRESS, SPARE_DEVICE = "0000:01:00.0", "/dev/nvme0n1"
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,9 @@ class LabHost:
     devices: frozenset[str] = frozenset()
     packages: frozenset[str] = frozenset()
     services: frozenset[str] = frozenset()
+    # The name of the disk that its spare NVMe device is, if back ends need one, and their room.
+    device: str = ""
+    device_size: int = 256 << 20
 
     @property
     def has_spare(self) -> bool:
@@ -38,6 +41,9 @@ def site_text(hosts: Mapping[str, LabHost]) -> str:
         for name in sorted({"data", "storage", *host.nics}):
             lines.append(f'nics.{name} = "{"spare0" if name in host.spare_nics else "data0"}"')
         lines += [f'devices.{name} = "{SPARE_ADDRESS}"' for name in sorted(host.devices)]
+        if host.device:
+            table = f"disks.{host.device}"
+            lines += [f'{table}.path = "{SPARE_DEVICE}"', f"{table}.destroy_data = true"]
         lines += [f'disks.{disk}.nvme_tcp.host = "{server}"' for disk, server in host.targets]
     return "\n".join(lines) + "\n"
 

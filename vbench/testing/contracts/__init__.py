@@ -52,6 +52,7 @@ CONTRACTS: dict[type, Callable[[Any, Case], None]] = {
     api.Check: hosts.check,
     api.Rule: hosts.rule,
     api.Storage: hosts.storage,
+    api.Backend: hosts.backend,
     api.Report: files.report,
     api.Exporter: files.exporter,
     api.Importer: files.importer,

@@ -1,15 +1,17 @@
 """The contracts of the kinds that are given a host."""
 
+import json
 import re
 from dataclasses import replace
 from typing import Any
 
 from vbench.model.definition import DefinedDisk, DefinedNic, Definition
 from vbench.model.params import validate
+from vbench.model.plugins.backend import Backend, BackendContext
 from vbench.model.plugins.check import Check
 from vbench.model.plugins.hypervisor import AGENT_CHANNEL, Hypervisor, stand_in_files
 from vbench.model.plugins.rule import Rule, RuleContext
-from vbench.model.plugins.storage import Server, Storage, StorageContext
+from vbench.model.plugins.storage import Server, Storage, StorageContext, VolumeNeed
 from vbench.model.spec.devices import DiskSpec, NicSpec
 from vbench.model.spec.guest import CpuSpec, GuestSpec
 from vbench.model.spec.options import options_of
@@ -70,6 +72,26 @@ def rule(plugin: Rule, case: Case) -> None:
             need(advice.remedy, f"`{advice.id}` must say what to do")
 
 
+def backend(plugin: Backend[Any], case: Case) -> None:
+    host, params = case.host, validate(plugin.params, case.params)
+    volumes = [VolumeNeed(16 << 20), VolumeNeed(32 << 20)]
+    name, unique = "vbenchcontract", "0a1b2c3d-0000-4000-8000-000000000000"
+    context = BackendContext(host, "/dev/vbench-device", name, unique, "/var/tmp/mount", volumes)
+    need(plugin.least_device(params, 48 << 20) >= 48 << 20, "a device must hold its volumes")
+    paths = plugin.build(params, context)
+    need(len(set(paths)) == len(paths) == 2, "each volume must have a path of its own")
+    need(all(path.startswith("/") for path in paths), "a volume's path must be absolute")
+    need(host.created, "it must make what it builds as resources")
+    steps = json.dumps([resource.create for resource in host.created])
+    is_marked = name in steps or unique[:8] in steps
+    need(is_marked, "its signature must have the context's `name` or `uuid`, or it is never erased")
+    for resource in host.created:
+        need_usable(resource)
+        need(resource.scope == "trial", f"`{resource.name}` must go with its trial")
+    for proof in plugin.observations(params, context):
+        need_usable(proof)
+
+
 def storage(plugin: Storage[Any], case: Case) -> None:
     host, params = case.host, validate(plugin.params, case.params)
     server = Server(host, "/var/tmp/disk.raw", host.site_nics) if "host" in case.params else None
@@ -79,7 +101,8 @@ def storage(plugin: Storage[Any], case: Case) -> None:
         prepared = plugin.prepare(params, context)
         made_once = len(host.created)
         volume = plugin.attach(params, context, prepared)
-        need(volume.path.startswith("/"), "a volume's path must be absolute")
+        need(bool(volume.network) == bool(plugin.protocol), "a network disk needs a `protocol`")
+        need(volume.network or volume.path.startswith("/"), "a volume's path must be absolute")
         need(volume.description, "a volume needs a description")
         need(host.token not in volume.description, "a description must be the same in every run")
         is_known = volume.is_device or plugin.makes_volumes or server

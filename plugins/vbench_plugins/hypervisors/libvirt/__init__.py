@@ -42,6 +42,7 @@ class Libvirt(Hypervisor):
             *("nics.queues", "nics.vhost", "nics.rx_frames"),
         }
     )
+    protocols = frozenset({"rbd"})
 
     def unsupported(self, guest: GuestSpec, facts: HostFacts) -> Sequence[str]:
         lacking = {

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from string import ascii_lowercase
 
 from vbench.api import ROOT_SERIAL, DiskFile, DiskSpec, GuestFiles, GuestSpec
+from vbench_plugins.hypervisors.libvirt import ceph
 from vbench_plugins.hypervisors.libvirt.disk_options import write_options
 from vbench_plugins.hypervisors.libvirt.xml import QEMU, Element, add
 
@@ -86,7 +87,10 @@ def _disk(
 ) -> Element:
     disk = add(devices, "disk", type="block" if file.is_device else "file", device="disk")
     add(disk, "driver", name="qemu", type=image_format)
-    add(disk, "source", **{"dev" if file.is_device else "file": file.path})
+    if file.network:
+        ceph.add_source(disk, file.network)
+    else:
+        add(disk, "source", **{"dev" if file.is_device else "file": file.path})
     add(disk, "target", dev=target, bus=bus)
     add(disk, "serial", serial)
     if file.read_only:

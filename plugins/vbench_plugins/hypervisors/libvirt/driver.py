@@ -16,7 +16,7 @@ from vbench.api import (
     VbenchError,
     leftover,
 )
-from vbench_plugins.hypervisors.libvirt import domain
+from vbench_plugins.hypervisors.libvirt import ceph, domain
 from vbench_plugins.hypervisors.libvirt.connection import LibvirtRefusal, version_text
 from vbench_plugins.hypervisors.libvirt.daemon import INSTALL, find_or_start, virsh
 from vbench_plugins.hypervisors.libvirt.lifecycle import Lifecycle
@@ -81,6 +81,9 @@ class LibvirtDriver(Driver):
         unique = uuid.uuid4()
         name = f"vbench-{guest.name}-{unique.hex[:6]}"
         identity = self._claim(guest, name, unique)
+        for file in files.disks.values():
+            if file.network and file.network.secret:
+                ceph.define_secret(host, daemon.uri, file.network)
 
         # Transient, and known by a UUID of our own making: no other domain can be mistaken for it.
         marker = ["-uuid", str(unique)]

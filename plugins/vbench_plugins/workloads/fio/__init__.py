@@ -24,6 +24,7 @@ from vbench.api import (
     JobContext,
     Params,
     Size,
+    Starter,
     ToolResult,
     ToolRun,
     Workload,
@@ -78,6 +79,11 @@ class Fio(Workload[FioParams]):
         SYNC_LATENCY_MEAN,
         SYNC_LATENCY_P99,
     )
+    starter = Starter(
+        "Does an IOThread make a guest's reads faster?",
+        {"iothread": {"tune.iothread": {"aio": "native"}}},
+        disk_size="1GiB",
+    )
 
     def packages(self, params: FioParams) -> Sequence[str]:
         return ["fio"]
@@ -115,7 +121,14 @@ class Fio(Workload[FioParams]):
         if context.timeline_step:
             argv = timeline.printing_logs(argv, context.timeline_step)
         return Job(
-            Command(argv), warmup, files, read_only, phases=phases, notes=notes, buffered=buffered
+            Command(argv),
+            warmup,
+            files,
+            read_only,
+            phases=phases,
+            notes=notes,
+            buffered=buffered,
+            flushes=all(_is_flushed(one) or jobfile.only_reads(one) for one in sections),
         )
 
     def parse(self, output: str, params: FioParams | None) -> ToolResult:
@@ -179,8 +192,11 @@ def _is_direct(section: jobfile.JobSection) -> bool:
 def _is_buffered(section: jobfile.JobSection) -> bool:
     """Whether the page cache answers the job. Writes that are flushed do reach the disk."""
     only_writes = (section.options.get("rw") or "").partition(":")[0] in ("write", "randwrite")
-    is_flushed = any(map(section.is_on, ("sync", "fsync", "fdatasync")))
-    return not _is_direct(section) and not (only_writes and is_flushed)
+    return not _is_direct(section) and not (only_writes and _is_flushed(section))
+
+
+def _is_flushed(section: jobfile.JobSection) -> bool:
+    return any(map(section.is_on, ("sync", "fsync", "fdatasync")))
 
 
 def _check_blocks(section: jobfile.JobSection, disk: Disk) -> None:

@@ -1,0 +1,1 @@
+"""What vbench can build on a device, to hold test disks."""

@@ -1,0 +1,1 @@
+"""Applications that run as a server with data, and are measured from their clients."""
