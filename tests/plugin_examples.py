@@ -53,6 +53,10 @@ WORKLOADS = {
     "fio": {},
     "oslat": {},
     "stress-ng": {},
+    "http": {},
+    "postgres": {},
+    "sysbench": {},
+    "valkey": {},
     "hpcc": {"measure": "completion"},
     "iperf3": {"server": "hv"},
     "iscsi": {"server": "hv", "size": "16MiB"},
@@ -69,6 +73,7 @@ PARAMS = {
     "storage": {
         "nvme-tcp": {"address": "192.0.2.1", "nqn": "nqn.2026-01.example:disk"},
         "pool": {"name": "default-pool"},
+        "rbd": {"pool": "vms"},
         "storage": {"name": "local-lvm"},
     },
 }
@@ -89,6 +94,7 @@ NPB = """\
 OUTPUTS = {
     "command": "n=12\n",
     **{tool: _fixture(f"tools/{tool}.txt") for tool in ("cyclictest", "oslat", "stress-ng")},
+    **{tool: _fixture(f"tools/{tool}.txt") for tool in ("http", "postgres", "sysbench", "valkey")},
     "fio": _fixture("fio-3.39-read.json"),
     "hpcc": _fixture("hpcc-summary.txt"),
     "iperf3": _fixture("tools/iperf3-bidir.json"),

@@ -77,7 +77,7 @@ KIND_SECTIONS = (
         ["HostAccess", "Resource", "Op", "Exists"],
     ),
     ApiSection(
-        "Back ends",
+        "Backends",
         "A back end is built on a site's device for each trial, and holds that trial's test disks.",
         ["plugins.backend"],
         ["BackendCaveats", "VolumeNeed", "HostAccess", "Resource", "Op", "Exists", "Observation"],

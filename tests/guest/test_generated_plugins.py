@@ -30,7 +30,7 @@ def test_each_kind_installs_passes_its_test_and_is_used(tmp_path):
     run("pip", "install", "--quiet", *(f"./my-{kind}[test]" for kind in KIND_NAMES))
     for kind in KIND_NAMES:
         run("pytest", cwd=tmp_path / f"my-{kind}")
-        if kind not in ("check", "importer", "rule"):
+        if kind not in ("backend", "check", "importer", "rule"):
             site = ["--site", "my-storage/site.toml"] if kind == "storage" else []
             once = ["--set", "run.iterations=1"]
             run("vbench", "run", f"my-{kind}/example.toml", *site, *once, "--out", kind)

@@ -27,7 +27,7 @@ from vbench.testbed.transport import calls
 from vbench_plugins.hypervisors.libvirt.daemon import find_or_start, virsh
 
 pytestmark = pytest.mark.guest
-SLOWED = "variants.candidate.set.workloads.pgbench.env.PGOPTIONS=-c commit_delay=100000 -c commit_siblings=0 -c debug_parallel_query=on"
+SLOWED = 'variants.candidate.set.workloads.pgbench.settings={ commit_delay = 100000, commit_siblings = 0, debug_parallel_query = "on" }'
 ON_THE_HOST = """
 [run]
 iterations = 5

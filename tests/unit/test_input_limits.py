@@ -151,6 +151,11 @@ def test_damaged_output_of_our_own_runs(tool):
     fuzz(texts(FIXTURES, f"{tool}-*"), lambda text: parsed(tool, text), ToolError)
 
 
+@pytest.mark.parametrize("tool", ["postgres", "valkey", "http", "sysbench"])
+def test_damaged_output_of_applications(tool):
+    fuzz(texts(FIXTURES / "tools", f"{tool}*"), lambda text: parsed(tool, text), ToolError)
+
+
 def parsed(tool, text):
     result = read_output(builtin_plugins().get(Workload, tool), text, None)
     assert all(math.isfinite(one.value) for one in result.measurements)

@@ -107,7 +107,8 @@ class Request:
         if topology:
             needs, machine = lab_hosts(scenario), described(topology, registry)
             nics = {"data", "storage", *(nic for host in needs.values() for nic in host.nics)}
-            site = self._read_site(registry).with_every_grant(needs, nics)
+            devices = [host.device for host in needs.values() if host.device]
+            site = self._read_site(registry).with_every_grant(needs, nics, devices)
             return planner(self._grant(site), dict.fromkeys(site.hosts, machine))
         if self.lab:
             site, facts = imagined(lab_hosts(scenario))

@@ -194,9 +194,13 @@ class Site:
         }
         return replace(self, hosts=hosts, default=self.default.model_copy(update={"tune": True}))
 
-    def with_every_grant(self, roles: Iterable[str], nics: Iterable[str]) -> "Site":
-        """For planning alone. Roles that the site lacks get a stand-in for each NIC."""
-        default = self.default.model_copy(update={"nics": dict.fromkeys(nics, ("NIC",))})
+    def with_every_grant(
+        self, roles: Iterable[str], nics: Iterable[str], devices: Iterable[str] = ()
+    ) -> "Site":
+        """For planning alone. Roles that the site lacks get a stand-in for each NIC and device."""
+        disks = dict.fromkeys(devices, SiteDisk(path="/dev/DEVICE", destroy_data=True))
+        stand_ins = {"nics": dict.fromkeys(nics, ("NIC",)), "disks": disks}
+        default = self.default.model_copy(update=stand_ins)
         grants = {"tune": True, "reboot": True}
         hosts = {role: self.hosts.get(role, default).model_copy(update=grants) for role in roles}
         return replace(self, hosts={**self.hosts, **hosts})

@@ -58,7 +58,7 @@ class HeldDevice:
     known: Device
 
 
-class Devices:
+class SiteDevices:
     """By host, and by the site's name for the disk."""
 
     def __init__(self, site: Site, hosts: Mapping[str, Host], say: Callable[[str], None]) -> None:

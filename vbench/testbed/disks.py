@@ -17,7 +17,7 @@ from vbench.model.units import format_size
 from vbench.registry import Registry
 from vbench.scenario.site import Site
 from vbench.scenario.site_disk import SiteDisk
-from vbench.testbed.devices import Devices, own_node
+from vbench.testbed.devices import SiteDevices, own_node
 from vbench.testbed.facts import filesystems
 from vbench.testbed.facts.survey import Prober
 from vbench.testbed.host import Host
@@ -35,7 +35,7 @@ def memory_refusal(backing: Backing, cause: str) -> InputError:
 
 
 class Disks:
-    """Files last for the run. Devices and connections last for a boot, and are set up again."""
+    """Files last for the run. SiteDevices and connections last for a boot, and are set up again."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Disks:
         self._workspaces = workspaces
         self._say = say
         self._stored: dict[Backing, DiskFile] = {}
-        self.devices = Devices(site, hosts, say)
+        self.devices = SiteDevices(site, hosts, say)
         # Each device, by its host, the site's name for it, and the id of the host's boot.
         self._attached: dict[tuple[str, str, str], DiskFile] = {}
         # The disks on which a guest makes a filesystem, by host and the site's name.

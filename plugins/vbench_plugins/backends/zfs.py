@@ -86,9 +86,11 @@ class Zfs(Backend[ZfsParams]):
         host, pool = context.host, context.name
         # Without a cache file, no boot imports it.
         options = ["-o", f"ashift={params.ashift}", "-o", "cachefile=none", "-m", "none"]
+        # So that the host doesn't look for the guest's partitions. Set on a volume itself, this
+        # would make ZFS remove its device and make another.
+        options += ["-O", "volmode=dev"]
         steps = [Op.run("zpool", "create", *options, pool, context.device, timeout=TIMEOUT)]
-        # With volmode=dev, the host doesn't look for the guest's partitions.
-        properties = {**params.properties(), "volmode": "dev"}
+        properties = params.properties()
         words = [word for key, value in properties.items() for word in ("-o", f"{key}={value}")]
         paths = []
         for number, volume in enumerate(context.volumes):

@@ -68,12 +68,21 @@ def test_what_the_baseline_does_too_rules_nobody_out():
     assert said.startswith("w: use other.") and "The baseline measures the host's RAM" in said
 
 
+def test_one_risk_in_the_baseline_does_not_excuse_another():
+    risks = {"base": ["late"], "same": ["late"], "worse": ["late", "corrupt"]}
+    marks = [Shortcut(v, {}, "w", "durability", note) for v in risks for note in risks[v]]
+    said = advice({"base": (10, 10), "same": (8, 8), "worse": (1, 1)}, marks)
+    assert said.startswith("w: use same.") and "worse leads, but is not recommended" in said
+
+
 @pytest.mark.parametrize(
     ("tail", "noise", "start", "words"),
     [
         (10, 0.01, "w: keep base.", "because it has a longer tail, with 9."),
         (10, 0.6, "w: keep base.", "because it has a longer tail"),
         (1.1, 0.001, "w: use quick.", "It has a longer tail, with 1.1 s against"),
+        (0.5, 0.001, "w: use quick.", "Its latency_p99 is better, with 500 ms against"),
+        (1, 0.001, "w: use quick.", "Its latency_p99 is not shown to be worse, with"),
     ],
 )
 def test_a_tail_that_loses_more_than_the_headline_gains_rules_a_variant_out(

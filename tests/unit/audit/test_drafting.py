@@ -10,7 +10,7 @@ from tests.helpers import builtin_plugins, domains, plan, trial, valid_domain, v
 from tests.hosts import HOSTS
 from vbench.api import ExportContext, Exporter, Origin
 from vbench.audit import subject as subjects
-from vbench.audit.drafting import BASELINE, EVERYTHING, draft
+from vbench.audit.drafting import BASELINE, EVERYTHING, draft, first_scenario
 from vbench.audit.shape import shape_of
 from vbench.registry import Registry
 from vbench.scenario.site import Site
@@ -214,3 +214,29 @@ def test_a_disk_s_block_size_is_copied_and_exported(tmp_path):
     files = exported(tmp_path, WELL_SET_UP, "large", variant)
     (xml,) = (text for name, text in files.items() if name.endswith(".xml"))
     assert valid_domain(xml).xpath("devices/disk/blockio/@logical_block_size") == ["4096"]
+
+
+@pytest.mark.parametrize("workload", ["postgres", "valkey", "http", "sysbench", "fio"])
+@pytest.mark.parametrize("scale", ["quick", "full"])
+def test_init_drafts_with_a_workload(workload, scale):
+    made = plan(first_scenario(workload, builtin_plugins()), scale)
+    made.refuse_obstacles()
+    assert {spec.plugin for one in made.trials for spec in one.workloads()} == {workload}
+    assert len(made.trials) == 2 and not made.variants[1].same_as
+
+
+@pytest.mark.parametrize(
+    ("disks", "names"),
+    [
+        ("", ["postgres"]),
+        ("scsi0: l:a,size=8G\nsata0: l:b,size=8G\n", ["postgres-sata0", "postgres-scsi0"]),
+    ],
+)
+def test_a_copy_of_a_vm_gets_that_workload_alone_on_each_of_its_disks(tmp_path, disks, names):
+    vm = write(tmp_path, f"memory: 1024\n{disks}", "100.conf")
+    made = plan(vbench("init", "--from", vm, "--workload", "postgres").stdout)
+    assert sorted(spec.name for spec in made.trials[0].workloads()) == names
+
+
+def test_init_names_the_workloads_that_it_can_draft_with():
+    assert "postgres" in vbench("init", "--workload", "postgre", status=2).stderr

@@ -134,7 +134,7 @@ def test_the_guide_s_code_works(tmp_path):
         (Value("odd", "hv", Knob({"kind": "dial"}), "1"), "no kind of knob `dial`"),
         (Value("odd", "vm-0", Knob.file(), "1"), "needs something in `paths`"),
         (Caveat("odd", "hv", Knob.file("/proc/version"), "[", "beware"), "is not valid"),
-        (Resource("odd", "hv", None, [], [{"op": "erase"}]), "no operation `erase`"),
+        (Resource("odd", "hv", None, [], [{"op": "shred"}]), "no operation `shred`"),
     ],
 )
 def test_a_setting_that_no_agent_could_apply_breaks_the_contract(setting, complaint):

@@ -168,7 +168,9 @@ def run(monkeypatch):
             RecordedWindows(),
         )
         monkeypatch.setattr(
-            trial, "WindowRun", lambda *_: Mock(pauses=[], disturbances=next(coming, then))
+            trial,
+            "WindowRun",
+            lambda *_: Mock(pauses=[], attempts=[], disturbances=next(coming, then)),
         )
 
         def record(window):

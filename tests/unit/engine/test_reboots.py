@@ -33,7 +33,7 @@ def namespace(tmp_path, monkeypatch):
         (block / name).parent.mkdir(parents=True, exist_ok=True)
         (block / name).write_text(text + "\n")
     monkeypatch.setattr(devices, "stat", SimpleNamespace(S_ISBLK=stat.S_ISREG))
-    monkeypatch.setattr(devices, "_sysfs", lambda number: str(block))
+    monkeypatch.setattr(devices.blocks, "in_sysfs", lambda number: str(block))
     monkeypatch.setattr(devices, "_users", lambda *_: "")
     return node, block
 
@@ -63,14 +63,17 @@ def test_another_namespace_of_the_same_subsystem_is_never_claimed(namespace, tmp
     site = Site.parse(Source.parse(tmp_path / "site", text))
     facts = SimpleNamespace(devices={})
     host = SimpleNamespace(name="hv", token="t", agent=agent, facts=facts, create=lambda _: None)
+    host.about = {"boot_id": "first"}
     disks, backing = Disks(site, {"hv": host}, {}, print), Backing("hv", "test", 4096, "a")
-    disks.attach([backing], [backing], builtin_plugins())
+    trials = [SimpleNamespace(written=lambda: {backing}, formatted=set)]
+    disks.attach([backing], trials, builtin_plugins())
     assert disks.descriptions["hv", "test wwid"] == "eui.01"
     assert disks.paths_on("hv") == [str(node)]
     os.close(agent.session.held.pop())
     (block / "wwid").write_text("eui.02\n")
+    host.about = {"boot_id": "second"}
     with pytest.raises(VbenchError, match=r"its wwid is eui\.02, and was eui\.01"):
-        disks.attach([backing], [backing], builtin_plugins())
+        disks.attach([backing], trials, builtin_plugins())
     assert not agent.session.held
 
 

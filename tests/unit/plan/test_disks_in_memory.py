@@ -259,7 +259,7 @@ def test_a_cache_mode_in_a_patch_counts_as_any_other(tuning, expected):
     made = patched(tuning)
     assert marks(made) == expected
     disks = Mock()
-    DiskState(disks).before_window(trial(made, "b"))
+    DiskState(disks, Mock()).before_window(trial(made, "b"))
     assert disks.evict.called == bool(expected)
 
 

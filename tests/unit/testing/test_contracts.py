@@ -38,6 +38,10 @@ SCENARIOS = {
         ("auto-converge", "bandwidth", "compression", "migration", "multifd", "post-copy"),
         MIGRATING,
     ),
+    **{
+        name: {"guests": {"vm": {"disks": {"test": {"size": "1GiB"}}}}}
+        for name in ("http", "postgres", "valkey")
+    },
     "fifo": {"guests": {"vm": {"tune": {"pin": {"vcpus": "1"}}}}},
     "qm-options": {"hosts": {"hv": {"hypervisor": "proxmox"}}},
     "reserve": {"guests": {"neighbour": {}}},

@@ -64,28 +64,29 @@ def signatures(path: str) -> List[Signature]:
     return [Signature(row[1], ",".join(row[2:-1]), row[-1]) for row in rows]
 
 
+def nodes_of(device: Spec) -> List[str]:
+    """Of all that have this identity. With several paths to a device, there are several."""
+    everything = map(os.path.realpath, glob.glob("/sys/class/block/*"))
+    names = [os.path.basename(own) for own in everything if identity_of(own) == device]
+    # NVMe's paths to a namespace have no nodes.
+    return list(filter(os.path.exists, ("/dev/" + name.replace("!", "/") for name in names)))
+
+
 def _ours(device: Spec, marks: Sequence[str]) -> List[str]:
     """The device's nodes, if each signature on it has one of the marks as its label or UUID.
 
     If it has any other, somebody has put the device to use since, and it must be left alone.
     """
-    found = [own for own in glob.glob("/sys/class/block/*") if _is(own, device)]
-    nodes = ["/dev/" + os.path.basename(own).replace("!", "/") for own in found]
-    # NVMe's paths to a namespace have no nodes.
-    nodes = list(filter(os.path.exists, nodes))
+    nodes = nodes_of(device)
     if not nodes:
         raise AgentError("no device has the serial {serial!r} and {size} bytes".format(**device))
     known = {mark.replace("-", "") for mark in marks}
 
-    def is_marked(one: Signature) -> bool:
+    def has_mark(one: Signature) -> bool:
         return one.uuid.replace("-", "") in known or one.label.replace("-", "") in known
 
     listed = {node: signatures(node) for node in nodes}
-    return [node for node, own in listed.items() if own and all(map(is_marked, own))]
-
-
-def _is(own: str, device: Spec) -> bool:
-    return identity_of(os.path.realpath(own)) == device
+    return [node for node, own in listed.items() if own and all(map(has_mark, own))]
 
 
 def is_marked(device: Spec, marks: Sequence[str]) -> bool:
