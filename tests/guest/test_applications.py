@@ -92,6 +92,11 @@ def test_a_service_gives_its_progress_and_its_cost(all_four, workload):
     assert f"The rate of {workload}" in (all_four / "report.html").read_text()
 
 
+def test_such_a_run_can_be_packed(all_four, tmp_path):
+    vbench("pack", all_four, "--out", tmp_path / "run.tar.gz")
+    assert (tmp_path / "run.tar.gz").exists()
+
+
 # Comes first in the path. It keeps pgbench's log, shows it, and only then passes it on.
 SHOWS_ITS_LOG = """#!/bin/sh
 real=$(ls /usr/lib/postgresql/*/bin/pgbench)

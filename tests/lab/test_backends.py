@@ -134,6 +134,9 @@ def test_a_killed_controller_leaves_the_device_blank(spare, tmp_path, backend):
 
 def kill_both_while_building(lab, folder, backend):
     with start_vbench(*arguments(lab, folder, f"guests.vm.disks.test.backend={backend}")) as run:
+        lab.ssh(
+            "until grep -qs 'what vbench has made' /var/lib/vbench/journal*; do sleep 0.1; done"
+        )
         lab.ssh(f"until blkid --probe {DEVICE}; do sleep 0.1; done; pkill -STOP -f 'FD[S]'")
         run.send_signal(signal.SIGSTOP)
         lab.ssh(KILL_AGENT)
@@ -175,6 +178,27 @@ def test_postgres_on_zfs_and_on_the_bare_device_leaves_no_filesystem(spare, tmp_
     vbench(*arguments(spare, tmp_path, *sets, more=more))
     assert len(samples(tmp_path / "out", metric="transactions", machine="all", valid="true")) == 4
     assert spare.ssh(STATE) == before
+
+
+@pytest.mark.parametrize("backend", ["lvm-thin", "zfs"])
+def test_restore_blanks_it_after_a_power_cut(spare, tmp_path, backend):
+    boot = "cat /proc/sys/kernel/random/boot_id"
+    first = spare.ssh(boot)
+    spare.ssh("kexec --load /boot/vmlinuz-* --initrd /boot/initrd.img-* --reuse-cmdline")
+    with start_vbench(
+        *arguments(spare, tmp_path, f"guests.vm.disks.test.backend={backend}")
+    ) as run:
+        spare.ssh("until grep -qs 'n0v0' /var/lib/vbench/journal*; do sleep 0.1; done; sleep 1")
+        run.send_signal(signal.SIGSTOP)
+        # The new kernel starts at once, and nothing is shut down.
+        spare.ssh(f"{KILL_AGENT}; sync; (sleep 1; kexec --exec) >/dev/null 2>&1 &")
+        run.kill()
+    wait_until(lambda: spare.ssh(boot, check=False) not in ("", first))
+    spare.ssh("udevadm settle; sleep 10")
+    assert spare.ssh(f"wipefs --no-act {DEVICE}")
+    vbench("restore", "--site", tmp_path / "site.toml")
+    assert spare.ssh(f"wipefs --no-act {DEVICE}; lvm vgs; ls /dev/mapper") == "control\n"
+    assert "vbench" not in spare.ssh("zpool import; zpool list", check=False)
 
 
 def test_a_private_libvirt_sees_the_filesystem(spare, tmp_path):

@@ -5,6 +5,7 @@ import errno
 import glob
 import os
 import stat
+import time
 from typing import Sequence
 
 from vbench.agent.calls import files
@@ -13,6 +14,8 @@ from vbench.agent.message import Message
 from vbench.agent.session import Session
 from vbench.agent.system import blocks
 from vbench.agent.system.files import read_text
+
+BRIEF_USE = 2.0
 
 
 def inspect(session: Session, path: str) -> Message:
@@ -23,7 +26,7 @@ def inspect(session: Session, path: str) -> Message:
         **{key: identity[key] for key in ("size", "serial", "wwid")},
         "sector": int(read_text(whole + "/queue/logical_block_size")),
         "model": blocks.attribute(whole + "/device/model"),
-        "hazard": _users(path, own, whole) or _signatures(path, own),
+        "hazard": _lasting_users(path, own, whole) or _signatures(path, own),
     }
 
 
@@ -36,6 +39,16 @@ def _in_sysfs(path: str) -> str:
     if not stat.S_ISBLK(status.st_mode):
         raise AgentError(path + " is not a block device")
     return blocks.in_sysfs(status.st_rdev)
+
+
+def _lasting_users(path: str, own: str, whole: str) -> str:
+    """LVM and monitoring tools look briefly at every device, now and then."""
+    deadline = time.monotonic() + BRIEF_USE
+    while True:
+        users = _users(path, own, whole)
+        if not users or time.monotonic() > deadline:
+            return users
+        time.sleep(0.2)
 
 
 def _users(path: str, own: str, whole: str) -> str:

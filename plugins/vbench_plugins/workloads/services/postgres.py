@@ -52,7 +52,7 @@ until pg_isready --quiet; do kill -0 $!; sleep 0.1; done
 [ -z "$TABLES" ] || pgbench --initialize --quiet --scale="$SCALE"
 sql="psql --no-psqlrc --set=ON_ERROR_STOP=1"
 [ ! -e schema.sql ] || $sql --set=scale="$SCALE" --file=schema.sql --command='VACUUM ANALYZE'
-echo "ALTER ROLE postgres PASSWORD '$VBENCH_SECRET'" | $sql
+printf 'ALTER ROLE postgres PASSWORD $$%s$$' "$VBENCH_SECRET" | $sql
 kill -INT $!
 wait $!
 sync
