@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from vbench.engine.events import Listener
-from vbench.engine.hosts.disk_state import DiskState
+from vbench.engine.hosts.disk_state import DiskState, in_safe_order
 from vbench.engine.keep_on_failure import keep
 from vbench.engine.schedule import ScheduledTrial
 from vbench.engine.window.collecting import LATE, Collected, collect, isolation_notes, raw_files
@@ -119,7 +119,7 @@ class Trial:
             for window in self._step.windows:
                 self._record(window, now(), Collected(problems=[error.message]), [])
             return
-        for window in self._step.windows:
+        for window in in_safe_order(self._step.windows):
             self._measure(window)
 
     def _set_up(self) -> None:

@@ -37,7 +37,7 @@ LARGEST_USUAL_BLOCK = 256 << 20
 # It has 1,024 buckets from 1 us to 100 s.
 BUCKETS = Buckets(1e-6, 0.0182)
 FIRST_LINE = re.compile(r"^Running the test with", re.MULTILINE)
-BUCKET = re.compile(r"^ *(\d+\.\d+) \|[* ]{40} (\d+)$", re.MULTILINE)
+BUCKET = re.compile(r"^ *(\d+\.\d+) \|[* ]{40} (\d+)\b", re.MULTILINE)
 PROGRESS = re.compile(r"^\[ (\d+)s \] (?:thds: \d+ eps: )?(\d+\.\d+)", re.MULTILINE)
 OF_MEMORY = {"block", "operation", "random"}
 
@@ -138,7 +138,7 @@ class Sysbench(Workload[SysbenchParams]):
         return ToolResult(found, {"": dict(histogram)}, timeline=timeline, buckets=BUCKETS)
 
     def runs(self, output: str) -> Sequence[ToolRun]:
-        said = r"(threads|limit|block size|operation|scope): (\w+)$"
+        said = r"(threads|limit|block size|operation|scope): (\w+) *$"
         return [
             ToolRun(text, {key.split()[0]: value for key, value in re.findall(said, text, re.M)})
             for text in beginning_at(FIRST_LINE, output)

@@ -12,6 +12,7 @@ from vbench.api import (
     TRANSACTIONS,
     Buckets,
     Count,
+    InputError,
     Job,
     JobContext,
     Measurement,
@@ -181,7 +182,9 @@ class Postgres(Workload[PostgresParams]):
         )
 
     def runs(self, output: str) -> Sequence[ToolRun]:
-        said = r"^(?:number of )?(transaction type|scaling factor|query mode|clients|threads): (.*)"
+        said = (
+            r"^(?:number of )?(transaction type|scaling factor|query mode|clients|threads): (.*\S)"
+        )
         return [
             ToolRun(text, {key.split()[0]: value for key, value in re.findall(said, text, re.M)})
             for text in beginning_at(FIRST_LINE, output)
@@ -197,7 +200,9 @@ def _scenarios_files(
         weighted = re.fullmatch(r"(.+)@(\d+)", script)
         path, weight = weighted.groups() if weighted else (script, "1")
         with under("script"):
-            files[f"script{number}.sql"] = context.read_file(path)
+            text = files[f"script{number}.sql"] = context.read_file(path)
+            if not text.strip():
+                raise InputError(f"{path} is empty", "Put a transaction's commands into it.")
         scripts.append(f"script{number}.sql@{weight}")
     if params.schema_file:
         with under("schema"):
