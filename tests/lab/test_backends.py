@@ -22,6 +22,7 @@ boot_timeout = "5min"
 disks.test = { size = "32MiB", backend = "lvm" }
 [workloads.fio]
 rw = "randread"
+bs = "16k"
 """
 OPTIONS = """
 [variants.device]
@@ -98,20 +99,22 @@ def test_their_options_and_the_bare_device_take_turns(spare, tmp_path):
     assert marked == {("zfs", "durability"), ("qcow2", "durability")}
 
 
-@pytest.mark.parametrize("cached", ["metadata", "all"])
-def test_zfs_reads_the_device_unless_its_cache_is_asked_for(spare, tmp_path, cached):
-    def reads():
-        return int(spare.ssh("cat /sys/block/nvme0n1/stat").split()[0])
+@pytest.mark.parametrize(
+    ("cached", "bs", "is_storage"),
+    [("metadata", "16k", True), ("metadata", "8k", False), ("all", "16k", False)],
+)
+def test_zfs_reads_the_device_or_is_marked(spare, tmp_path, cached, bs, is_storage):
+    def blocks():
+        return int(spare.ssh("cat /sys/block/nvme0n1/stat").split()[2]) / 32
 
-    before = reads()
+    before = blocks()
     backend = f'guests.vm.disks.test.backend={{use="zfs", primarycache="{cached}"}}'
-    vbench(*arguments(spare, tmp_path, backend, "run.measure=20s", "workloads.fio.iodepth=4"))
+    vbench(*arguments(spare, tmp_path, backend, "run.measure=20s", f"workloads.fio.bs={bs}"))
     (iops,) = samples(tmp_path / "out", metric="iops", machine="all")
-    share = (reads() - before) / (20 * float(iops["value"]))
-    marks = [one["kind"] for one in info(tmp_path / "out")["shortcuts"]]
-    assert (share > 0.95, marks) == ((True, []) if cached == "metadata" else (False, ["ram"])), (
-        share
-    )
+    share = (blocks() - before) / (20 * float(iops["value"]))
+    print(f"{share:.3f} blocks were read from the device for each of fio's reads")
+    assert (share > 0.98) == is_storage
+    assert bool(info(tmp_path / "out")["shortcuts"]) != is_storage
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

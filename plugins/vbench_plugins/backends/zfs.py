@@ -21,6 +21,9 @@ from vbench.api import (
 )
 
 TIMEOUT = 600.0
+GATHERED_WRITES = "ZFS gathers writes in RAM until they are flushed, unless sync = always"
+# Of a volume that another program makes, with ZFS's defaults and primarycache=metadata.
+USUAL_CAVEATS = BackendCaveats(cached_writes=GATHERED_WRITES, cached_block=16 << 10)
 # udev makes the link.
 AWAIT = """for attempt in $(seq 300); do [ ! -b "$0" ] || exit 0; sleep 0.2; done
 echo "udev did not make $0" >&2
@@ -74,11 +77,11 @@ class Zfs(Backend[ZfsParams]):
 
     def caveats(self, params: ZfsParams) -> BackendCaveats:
         reads = "ZFS answers reads from its cache, with primarycache = all"
-        writes = "ZFS gathers writes in RAM until they are flushed, unless sync = always"
         risk = "With sync = disabled, ZFS ignores flushes, so a crash of the host loses writes."
         return BackendCaveats(
             cached_reads=reads if params.primarycache == "all" else "",
-            cached_writes="" if params.sync == "always" else writes,
+            cached_writes="" if params.sync == "always" else GATHERED_WRITES,
+            cached_block=params.block_size,
             risks=[risk] if params.sync == "disabled" else (),
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from lxml import etree
 
 from vbench.api import (
+    BackendCaveats,
     Exists,
     HostAccess,
     HostFacts,
@@ -20,10 +21,11 @@ from vbench.api import (
     VolumeNeed,
     choose_from,
 )
+from vbench_plugins.backends.zfs import USUAL_CAVEATS
 from vbench_plugins.hypervisors.libvirt.connection import Connection, first_that_answers
 from vbench_plugins.hypervisors.libvirt.daemon import SYSTEM, SYSTEM_SOCKETS, virsh
 from vbench_plugins.hypervisors.libvirt.lifecycle import APPEARS_WITHIN
-from vbench_plugins.hypervisors.libvirt.xml import add, parse
+from vbench_plugins.hypervisors.libvirt.xml import Element, add, parse
 from vbench_plugins.storage.named import NamedParams, check_room, uncache_zvol
 
 FILE_POOLS = ("dir", "fs", "netfs")
@@ -53,8 +55,7 @@ class LibvirtPool(Storage[NamedParams]):
         if params.name not in active:
             hint = f"{choose_from(params.name, active)} `virsh pool-start` starts one."
             raise InputError(f"libvirt has no active pool `{params.name}`", hint.strip())
-        dump = Knob.command(virsh(SYSTEM, "pool-dumpxml", params.name), r"(?s).+")
-        pool = parse(facts.probe(dump, None).value or "<pool/>")
+        pool = _probed(params, facts)
         kind = pool.get("type")
         if kind not in (*FILE_POOLS, *DEVICE_POOLS):
             hint = f"Use one of the types {', '.join(FILE_POOLS + DEVICE_POOLS)}, or give a `path`."
@@ -62,6 +63,9 @@ class LibvirtPool(Storage[NamedParams]):
         check_room(f"the pool {params.name}", int(pool.findtext("available", "0")), needs)
         if kind in DEVICE_POOLS and any(need.format != "raw" for need in needs):
             raise Unavailable(f"a pool of the type {kind} has only raw volumes", "Use raw.")
+
+    def caveats(self, params: NamedParams, facts: HostFacts) -> BackendCaveats:
+        return USUAL_CAVEATS if _probed(params, facts).get("type") == "zfs" else BackendCaveats()
 
     def prepare(self, params: NamedParams, context: StorageContext) -> str:
         host, connection = context.host, _connect(context.host)
@@ -101,6 +105,11 @@ class LibvirtPool(Storage[NamedParams]):
             f"a volume of random data in the libvirt pool {params.name} ({kind})",
             is_device=kind in DEVICE_POOLS,
         )
+
+
+def _probed(params: NamedParams, facts: HostFacts) -> Element:
+    dump = Knob.command(virsh(SYSTEM, "pool-dumpxml", params.name), r"(?s).+")
+    return parse(facts.probe(dump, None).value or "<pool/>")
 
 
 def _connect(host: HostAccess) -> Connection:

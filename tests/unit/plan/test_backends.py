@@ -5,13 +5,16 @@ from dataclasses import replace
 import pytest
 
 from tests.helpers import builtin_plugins, machine, plan, trial, valid_domain, write
-from vbench.api import DiskFile, Hypervisor, InputError, NetworkDisk, Probe, stand_in_files
+from vbench.api import DiskFile, Hypervisor, InputError, NetworkDisk, Probe, Reading, stand_in_files
 from vbench.model.facts import Device
 from vbench.plan.storage.shortcuts import shortcuts
 from vbench.scenario.site import Site
 
-SCENARIO = '[guests.vm]\ndisks.test = { size = "1GiB", backend = "zfs" }\n[workloads.fio]\n'
+SCENARIO = (
+    '[guests.vm]\ndisks.test = { size = "1GiB", backend = "zfs" }\n[workloads.fio]\nbs = "16k"\n'
+)
 DEVICE = Device(8 << 30, 512, "S1", "disk", "")
+POSTGRES = ["workloads.fio.enabled=false", "workloads.db.use=postgres"]
 GRANTED = '{ path = "/dev/x", destroy_data = true }'
 
 
@@ -89,21 +92,33 @@ def test_bare_metal_gets_the_guests_back_end(planned):
     ("sets", "kinds"),
     [
         ([], []),
+        (["workloads.fio.bs=8k"], ["ram"]),
+        (["workloads.fio.bs=8k", "guests.vm.disks.test.backend.block_size=8KiB"], []),
         (["guests.vm.disks.test.backend.primarycache=all"], ["ram"]),
         (["workloads.fio.rw=randwrite"], ["ram"]),
         (["workloads.fio.rw=randwrite", "workloads.fio.options.fdatasync=1"], []),
         (["workloads.fio.rw=randwrite", "guests.vm.disks.test.cache=directsync"], []),
         (["workloads.fio.rw=randwrite", "guests.vm.disks.test.backend.sync=always"], []),
         (["workloads.fio.rw=randwrite", "guests.vm.disks.test.backend=lvm"], []),
-        (["workloads.fio.use=postgres"], []),
+        (POSTGRES, []),
         (
-            ["workloads.fio.use=postgres", "guests.vm.disks.test.backend.sync=disabled"],
+            [*POSTGRES, "guests.vm.disks.test.backend.sync=disabled"],
             ["durability"],
         ),
     ],
 )
 def test_its_cache_never_passes_for_storage(planned, sets, kinds):
     assert [one.kind for one in shortcuts(planned(*sets).trials)] == kinds
+
+
+@pytest.mark.parametrize(("kind", "kinds"), [("zfspool", ["ram"]), ("lvmthin", [])])
+def test_nor_does_that_of_a_nodes_own_zfs(planned, kind, kinds):
+    def probe(knob, value):
+        listing = [Reading("", None, f"local {kind} active 9000000 0 9000000 0.00%")]
+        return Probe(listing) if "pvesm" in str(knob.spec) else Probe(known=False)
+
+    made = planned("workloads.fio.bs=4k", text=PLAIN, disk='{ storage = "local" }', probe=probe)
+    assert [one.kind for one in shortcuts(made.trials)] == kinds
 
 
 PLAIN = SCENARIO.replace(', backend = "zfs"', "")

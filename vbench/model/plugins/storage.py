@@ -10,6 +10,7 @@ from vbench.model.facts import HostFacts
 from vbench.model.plugins.base import P, Plugin
 from vbench.model.plugins.host import HostAccess
 from vbench.model.plugins.hypervisor import NetworkDisk
+from vbench.model.spec.devices import BackendCaveats
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,10 @@ class Storage(Plugin[P]):
         for need in needs:
             if need.format != "raw":
                 raise Unavailable(f"{self.name} has no {need.format} volumes", "Use raw.")
+
+    def caveats(self, params: P, facts: HostFacts) -> BackendCaveats:
+        """The ways in which its volumes would seem faster than their storage is."""
+        return BackendCaveats()
 
     def reopen(self, params: P, context: StorageContext, prepared: Any) -> None:
         """Makes the volume's path usable again, where a hypervisor closes it as a guest ends."""

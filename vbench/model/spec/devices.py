@@ -48,12 +48,14 @@ class Backing:
 
 @dataclass(frozen=True)
 class BackendCaveats:
-    """The ways in which a back end seems faster than its device is."""
+    """The ways in which a back end, or a site's storage, seems faster than its device is."""
 
     # Each is a clause that says why the host's RAM answers. The second is only about writes for
     # whose flush nobody waits.
     cached_reads: str = ""
     cached_writes: str = ""
+    # If it keeps a block in RAM once a part of it has been read: the size of its blocks.
+    cached_block: int = 0
     # A sentence for each way in which it lets a crash lose writes that were flushed.
     risks: Sequence[str] = ()
 

@@ -75,7 +75,7 @@ class TrialSpec:
     in_memory: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # By the names of their plugins. With any, each window has a boot of its own.
     actions: Mapping[str, ActionSpec] = field(default_factory=dict)
-    # Of each of its disks that is on a back end.
+    # Of each of its disks that is on a back end, or is a storage plugin's.
     backend_caveats: Mapping[Backing, BackendCaveats] = field(default_factory=dict)
 
     def cache_of(self, guest: str, disk: str) -> str:

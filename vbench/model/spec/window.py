@@ -71,6 +71,8 @@ class Job:
     buffered: bool = False
     # True if it waits for its writes to be flushed, so that no cache of writes flatters it.
     flushes: bool = False
+    # The sizes in which it reads a bare test disk, if they are known.
+    read_sizes: Sequence[int] = ()
     # Where a service's server keeps its data.
     data: DataDisk | None = None
     # A sentence for each way in which its settings let a crash lose writes that were answered.

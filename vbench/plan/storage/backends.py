@@ -44,9 +44,13 @@ def check_backend_tables(file: ScenarioFile, registry: Registry) -> None:
 
 def with_caveats(trial: TrialSpec, resolution: Resolution) -> TrialSpec:
     caveats = {}
-    for backing in (backing for backing in trial.backings() if backing.backend):
-        plugin, params = backend_of(backing, resolution.registry)
-        caveats[backing] = plugin.caveats(params)
+    for backing in dict.fromkeys(trial.backings()):
+        disk = resolution.site.host(backing.host).disks.get(backing.source)
+        if backing.backend:
+            plugin, params = backend_of(backing, resolution.registry)
+            caveats[backing] = plugin.caveats(params)
+        elif disk and (storage := disk.storage(resolution.registry)):
+            caveats[backing] = storage[0].caveats(storage[1], resolution.facts[backing.host])
     return replace(trial, backend_caveats=caveats)
 
 

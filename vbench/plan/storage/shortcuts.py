@@ -6,6 +6,7 @@ from typing import Literal
 from vbench.model.results.run import Shortcut
 from vbench.model.spec.devices import DIRECT_CACHES, BackendCaveats
 from vbench.model.spec.trial import ROOT_DISK, TrialSpec
+from vbench.model.units import format_size
 from vbench.plan.storage.uses import DiskUse, disk_uses
 
 # A workload, a kind of shortcut, and its note.
@@ -20,6 +21,7 @@ BUFFERED = (
     " `{name}`."
 )
 IN_MEMORY = "The figures of the disk `{name}` are not those of storage, since {cause}."
+PARTLY_READ = "its storage keeps a block of {size} in RAM once a smaller read has fetched it"
 DURABILITY = (
     "With cache = unsafe, the disk `{name}` gives up durability: the guest's flushes are ignored,"
     " so a crash of the host loses writes that were reported as safe."
@@ -40,6 +42,9 @@ def _of_backend(use: DiskUse, trial: TrialSpec) -> Iterator[Found]:
     # In these modes, QEMU flushes each write itself.
     if use.writes_unflushed and use.cache not in ("directsync", "writethrough"):
         causes.append(caveats.cached_writes)
+    block = caveats.cached_block
+    if block and not caveats.cached_reads and any(size % block for size in use.read_sizes):
+        causes.append(PARTLY_READ.format(size=format_size(block)))
     for cause in filter(None, causes):
         yield use.workload, "ram", IN_MEMORY.format(name=use.name, cause=cause)
     for risk in caveats.risks:

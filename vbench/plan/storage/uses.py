@@ -1,7 +1,7 @@
 """Which of a trial's test disks each workload uses."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from vbench.agent.calls.window import DISKS
@@ -22,6 +22,7 @@ class DiskUse:
     is_buffered: bool
     # It writes, and doesn't wait for flushes.
     writes_unflushed: bool
+    read_sizes: Sequence[int]
 
 
 def disk_uses(trial: TrialSpec) -> Iterator[DiskUse]:
@@ -52,7 +53,9 @@ def _of_task(task: Task, workload: WorkloadSpec, trial: TrialSpec) -> Iterator[D
         unflushed = not (job.read_only or job.flushes)
         for name in names:
             cache = trial.cache_of(machine, name) if guest else "none"
-            yield DiskUse(workload.name, name, backings[name], cache, job.buffered, unflushed)
+            yield DiskUse(
+                workload.name, name, backings[name], cache, job.buffered, unflushed, job.read_sizes
+            )
 
 
 def _mentions(job: Job, path: str) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vbench.api import (
     AgentModule,
+    BackendCaveats,
     HostFacts,
     InputError,
     Knob,
@@ -20,6 +21,7 @@ from vbench.api import (
     VolumeNeed,
     choose_from,
 )
+from vbench_plugins.backends.zfs import USUAL_CAVEATS
 from vbench_plugins.hypervisors.proxmox.node import unused_id
 from vbench_plugins.storage.named import NamedParams, check_room, uncache_zvol
 
@@ -89,6 +91,11 @@ class ProxmoxStorage(Storage[NamedParams]):
         if status.kind not in WITH_QCOW2 and any(need.format != "raw" for need in needs):
             message = f"a storage of the type {status.kind} is only used with raw volumes"
             raise Unavailable(message, "Use raw.")
+
+    def caveats(self, params: NamedParams, facts: HostFacts) -> BackendCaveats:
+        listing = facts.probe(Knob.command(LIST, r"(?s).*"), None)
+        status = storages(listing.value or "").get(params.name)
+        return USUAL_CAVEATS if status and status.kind == "zfspool" else BackendCaveats()
 
     def prepare(self, params: NamedParams, context: StorageContext) -> Allocated:
         """Each type names its volumes in its own way. So ours is known by its owner, which is an

@@ -129,6 +129,7 @@ class Fio(Workload[FioParams]):
             notes=notes,
             buffered=buffered,
             flushes=all(_is_flushed(one) or jobfile.only_reads(one) for one in sections),
+            read_sizes=sorted({size for one in sections for size in _read_sizes(one)}),
         )
 
     def parse(self, output: str, params: FioParams | None) -> ToolResult:
@@ -191,8 +192,18 @@ def _is_direct(section: jobfile.JobSection) -> bool:
 
 def _is_buffered(section: jobfile.JobSection) -> bool:
     """Whether the page cache answers the job. Writes that are flushed do reach the disk."""
-    only_writes = (section.options.get("rw") or "").partition(":")[0] in ("write", "randwrite")
-    return not _is_direct(section) and not (only_writes and _is_flushed(section))
+    return not _is_direct(section) and not (_only_writes(section) and _is_flushed(section))
+
+
+def _only_writes(section: jobfile.JobSection) -> bool:
+    return (section.options.get("rw") or "").partition(":")[0] in ("write", "randwrite")
+
+
+def _read_sizes(section: jobfile.JobSection) -> list[int]:
+    """Without any of its own, fio's are of 4 KiB."""
+    if _only_writes(section):
+        return []
+    return [size for _, size in jobfile.block_sizes(section)] or [4096]
 
 
 def _is_flushed(section: jobfile.JobSection) -> bool:
