@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.helpers import info, samples, vbench, windows, write
+from tests.helpers import ROOT, info, samples, vbench, windows, write
 
 pytestmark = pytest.mark.guest
 
@@ -261,3 +261,16 @@ def test_capacity_raises_the_rate_until_transactions_queue(tmp_path):
     out, _ = run(tmp_path, GUEST + CAPACITY, command="capacity")
     (found,) = json.loads((out / "run.json").read_text())["capacity"]
     assert (found["value"], found["confirmed"]) == (5, True)
+
+
+@pytest.mark.full
+def test_the_manuals_short_question_ends_in_a_recommendation(tmp_path):
+    page = (ROOT / "docs/applications.md").read_text()
+    text = re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
+    assert len(text.splitlines()) <= 12
+    sets = ["run={ iterations = 3, warmup = 0, measure = 4 }", "workloads.db.scale=1"]
+    sets += ['guests.vm={ vcpus = 1, memory = "512MiB", disks.test.size = "256MiB" }']
+    out, done = run(tmp_path, text, *(word for one in sets for word in ("--set", one)))
+    assert re.search(r"as a recommendation\n  db: (use|keep) ", done.stdout)
+    comparisons = json.loads((out / "summary.json").read_text())["comparisons"]
+    assert len([c for c in comparisons if c["metric"] == "latency_p99"]) == 3

@@ -44,7 +44,7 @@ done
 as="setpriv --reuid postgres --regid postgres --init-groups"
 """
 LOAD = """install -d -o postgres -m 700 "$PGDATA"
-$as initdb --no-sync --locale=C --encoding=UTF8 --auth=trust
+$as initdb --no-sync --locale=C --encoding=UTF8 -A trust
 printf '%s\\n' 'local all all trust' 'host all all 127.0.0.1/32 trust' \\
     'host all all all scram-sha-256' >"$PGDATA/pg_hba.conf"
 $as postgres "$@" -c listen_addresses= -c fsync=off -c password_encryption=scram-sha-256 &
