@@ -249,7 +249,7 @@ measure = "6s"
 [capacity]
 key = "workloads.postgres.rate"
 range = { min = 5, max = 85, step = 40 }
-limits = [{ metric = "latency_p99", max = "1s" }]
+limits = [{ metric = "latency_p99", value = { max = "1s" } }]
 """
 
 

@@ -109,7 +109,13 @@ def test_zfs_reads_the_device_or_is_marked(spare, tmp_path, cached, bs, is_stora
 
     before = blocks()
     backend = f'guests.vm.disks.test.backend={{use="zfs", primarycache="{cached}"}}'
-    vbench(*arguments(spare, tmp_path, backend, "run.measure=20s", f"workloads.fio.bs={bs}"))
+    # On so small a volume, reading ahead would hide the reads that never reach the device.
+    spare.ssh("modprobe zfs zfs_prefetch_disable=1")
+    try:
+        vbench(*arguments(spare, tmp_path, backend, "run.measure=20s", f"workloads.fio.bs={bs}"))
+        assert spare.ssh("cat /sys/module/zfs/parameters/zfs_prefetch_disable") == "1\n"
+    finally:
+        spare.ssh("modprobe --remove zfs")
     (iops,) = samples(tmp_path / "out", metric="iops", machine="all")
     share = (blocks() - before) / (20 * float(iops["value"]))
     print(f"{share:.3f} blocks were read from the device for each of fio's reads")
