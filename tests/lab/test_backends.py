@@ -1,6 +1,7 @@
 """The six back ends on the lab's spare device, with the real ZFS module."""
 
 import signal
+import time
 
 import pytest
 
@@ -202,6 +203,8 @@ def test_restore_blanks_it_after_a_power_cut(spare, tmp_path, backend):
         # The new kernel starts at once, and nothing is shut down.
         spare.ssh(f"{KILL_AGENT}; sync; (sleep 1; kexec --exec) >/dev/null 2>&1 &")
         run.kill()
+    # A connection that the cut interrupts would hang.
+    time.sleep(20)
     wait_until(lambda: spare.ssh(boot, check=False) not in ("", first))
     spare.ssh("udevadm settle; sleep 10")
     assert spare.ssh(f"wipefs --no-act {DEVICE}")

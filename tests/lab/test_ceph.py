@@ -35,6 +35,7 @@ osd_crush_chooseleaf_type = 0
 osd_memory_target = 1G
 osd_mclock_skip_benchmark = true
 osd_op_queue = wpq
+osd_class_dir = /usr/lib/x86_64-linux-gnu/rados-classes
 bluestore_block_size = 2G
 END
 ring=/etc/ceph/ceph.client.admin.keyring
