@@ -272,5 +272,6 @@ def test_the_manuals_short_question_ends_in_a_recommendation(tmp_path):
     sets += ['guests.vm={ vcpus = 1, memory = "512MiB", disks.test.size = "256MiB" }']
     out, done = run(tmp_path, text, *(word for one in sets for word in ("--set", one)))
     assert re.search(r"as a recommendation\n  db: (use|keep) ", done.stdout)
+    assert "latency_p99" in done.stdout.partition("as a recommendation")[2]
     comparisons = json.loads((out / "summary.json").read_text())["comparisons"]
     assert len([c for c in comparisons if c["metric"] == "latency_p99"]) == 3

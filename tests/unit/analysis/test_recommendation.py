@@ -97,6 +97,23 @@ def test_a_tail_that_loses_more_than_the_headline_gains_rules_a_variant_out(
     assert said.startswith(start) and words in said
 
 
+@pytest.mark.parametrize(
+    ("level", "tail", "words"),
+    [
+        (1, 0.5, "For a shorter tail, use other: its latency_p99 is 500 ms against"),
+        (1.3, 0.5, "None shortens latency_p99"),
+        (1, 1, "None shortens latency_p99"),
+    ],
+)
+def test_where_no_headline_wins_the_p99_is_weighed(level, tail, words):
+    samples = noisy("base", 1, 0.003) + noisy("other", level, 0.003)
+    for variant, own in (("base", 1), ("other", tail)):
+        samples += noisy(variant, own, 0.001, metric="latency_p99")
+    run = run_of(samples, scenario={"report": {"recommend": True}})
+    (said,) = summarise(run).answers[-1].lines
+    assert said.startswith("w: keep base.") and words in said
+
+
 EXPORTED = (
     MINIMAL
     + """

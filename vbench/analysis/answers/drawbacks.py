@@ -1,7 +1,7 @@
 """What speaks against a variant that leads in its headline metric."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from vbench.analysis.statistics.failures import exceeds
 from vbench.analysis.table import agree, point_key
@@ -82,12 +82,31 @@ class Drawbacks:
 
     def usual_tail(self, headlines: Sequence[Comparison]) -> Iterator[str]:
         """Its p99 where that compares worst, so that a reader sees what was weighed."""
-        own = self._tails.get((headlines[0].variant, headlines[0].workload), ())
-        p99s = [c for c in own if c.metric == LATENCY_P99.name and c.machine == AGGREGATE]
+        p99s = self._p99s(headlines)
         if p99s and all(c.verdict != "worse" and -gain(c) < math.log(ALARMING) for c in p99s):
             c = min(p99s, key=gain)
             verdict = "better" if c.verdict == "better" else "not shown to be worse"
             yield f"Its {_name(c)} is {verdict}, with {_figures(c)}."
+
+    def shortest_tail(self, contenders: Iterable[Sequence[Comparison]]) -> Iterator[str]:
+        """Where no headline wins: whether a variant that loses nothing has a better p99."""
+        own = [(headlines, self._p99s(headlines)) for headlines in contenders]
+        wins = [
+            c
+            for headlines, p99s in own
+            if all(one.verdict != "worse" for one in (*headlines, *p99s))
+            for c in p99s
+            if c.verdict == "better"
+        ]
+        if wins:
+            c = max(wins, key=gain)
+            yield f"For a shorter tail, use {c.variant}: its {_name(c)} is {_figures(c)}."
+        elif any(p99s for _, p99s in own):
+            yield f"None shortens {LATENCY_P99.name} without a loss, as far as is shown."
+
+    def _p99s(self, headlines: Sequence[Comparison]) -> list[Comparison]:
+        own = self._tails.get((headlines[0].variant, headlines[0].workload), ())
+        return [c for c in own if c.metric == LATENCY_P99.name and c.machine == AGGREGATE]
 
     def _worse_failures(self, c: Comparison) -> Iterator[Failure]:
         theirs = self._failures.get((c.baseline, c.workload), ())

@@ -45,6 +45,7 @@ def _sentences(
             yield f"It is not clearly ahead of {', '.join(rivals)}."
     else:
         yield _no_choice(fair, baseline)
+        yield from drawbacks.shortest_tail(fair.values())
     if accepted := drawbacks.clause(baseline, workload, points):
         yield f"The baseline {accepted}."
     tempting = _choice(contenders)
