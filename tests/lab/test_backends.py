@@ -45,6 +45,10 @@ STATE = f"""wipefs --no-act {DEVICE}; ls {DEVICE}* /dev/mapper /etc/lvm /etc/zfs
 ls -d /dev/vbench* /dev/zvol/* /dev/zd* /proc/spl/kstat/zfs/vbench* /var/lib/vbench/journal*
 lvm pvs; grep vbench /proc/mounts; pgrep -l 'qemu|dmeventd'
 grep -Eo '^(zfs|xfs|btrfs|dm_thin_pool) ' /proc/modules; true"""
+# Those of the volume and of the device, twice.
+READS_IN_THE_WINDOW = """until [ "$(awk '{ print $1 }' /sys/block/zd0/stat)" -gt 4000 ]; do sleep 1; done
+count() { awk '{ print $1 }' /sys/block/zd0/stat /sys/block/nvme0n1/stat; }
+count; sleep 10; count"""
 KILL_AGENT = "pkill -KILL -f 'FD[S]'"
 
 
@@ -105,22 +109,20 @@ def test_their_options_and_the_bare_device_take_turns(spare, tmp_path):
     [("metadata", "16k", True), ("metadata", "8k", False), ("all", "16k", False)],
 )
 def test_zfs_reads_the_device_or_is_marked(spare, tmp_path, cached, bs, is_storage):
-    def blocks():
-        return int(spare.ssh("cat /sys/block/nvme0n1/stat").split()[2]) / 32
-
-    before = blocks()
     backend = f'guests.vm.disks.test.backend={{use="zfs", primarycache="{cached}"}}'
-    # On so small a volume, reading ahead would hide the reads that never reach the device.
-    spare.ssh("modprobe zfs zfs_prefetch_disable=1")
+    sets = [backend, "run.measure=40s", f"workloads.fio.bs={bs}"]
+    # Its cache is as large as a warm server's. Reading ahead would hide the reads that it answers.
+    spare.ssh(f"modprobe zfs zfs_prefetch_disable=1 zfs_arc_min={1 << 30}")
     try:
-        vbench(*arguments(spare, tmp_path, backend, "run.measure=20s", f"workloads.fio.bs={bs}"))
+        with start_vbench(*arguments(spare, tmp_path, *sets)) as run:
+            counts = list(map(int, spare.ssh(READS_IN_THE_WINDOW).split()))
+            assert run.wait() == 0
         assert spare.ssh("cat /sys/module/zfs/parameters/zfs_prefetch_disable") == "1\n"
     finally:
         spare.ssh("modprobe --remove zfs")
-    (iops,) = samples(tmp_path / "out", metric="iops", machine="all")
-    share = (blocks() - before) / (20 * float(iops["value"]))
-    print(f"{share:.3f} blocks were read from the device for each of fio's reads")
-    assert (share > 0.98) == is_storage
+    share = (counts[3] - counts[1]) / (counts[2] - counts[0])
+    print(f"the device had {share:.3f} reads for each of the volume's")
+    assert share > 0.98 if is_storage else share < 0.9
     assert bool(info(tmp_path / "out")["shortcuts"]) != is_storage
 
 
