@@ -35,7 +35,7 @@ def memory_refusal(backing: Backing, cause: str) -> InputError:
 
 
 class Disks:
-    """Files last for the run. SiteDevices and connections last for a boot, and are set up again."""
+    """Files last for the run. Devices and connections last for a boot, and are set up again."""
 
     def __init__(
         self,
