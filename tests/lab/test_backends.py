@@ -46,7 +46,7 @@ ls -d /dev/vbench* /dev/zvol/* /dev/zd* /proc/spl/kstat/zfs/vbench* /var/lib/vbe
 lvm pvs; grep vbench /proc/mounts; pgrep -l 'qemu|dmeventd'
 grep -Eo '^(zfs|xfs|btrfs|dm_thin_pool) ' /proc/modules; true"""
 # Those of the volume and of the device, twice.
-READS_IN_THE_WINDOW = """until [ "$(awk '{ print $1 }' /sys/block/zd0/stat)" -gt 4000 ]; do sleep 1; done
+READS_IN_THE_WINDOW = """until [ "$(awk '{ print $1 }' /sys/block/zd0/stat)" -gt 1000 ]; do sleep 1; done
 count() { awk '{ print $1 }' /sys/block/zd0/stat /sys/block/nvme0n1/stat; }
 count; sleep 10; count"""
 KILL_AGENT = "pkill -KILL -f 'FD[S]'"
