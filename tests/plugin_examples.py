@@ -27,6 +27,10 @@ TUNINGS = {
     "irq": {"nic": "data", "cpus": "1"},
     "kernel-args": {"on": "vm", "args": "mitigations=off"},
     "ksm": {"merge": True},
+    "memory-budget": {"size": "200MiB"},
+    "swap": {"zswap": True},
+    "balloon": {"to": "200MiB"},
+    "free-page-reporting": {},
     "l3-cache": {"cpus": "1"},
     "memory": {"balloon": False},
     "numa": {"on": "hv", "balancing": False},
@@ -67,6 +71,7 @@ WORKLOADS = {
     "stream": {},
     "transfer": {"server": "hv", "size": "1MiB"},
     "uperf": {"server": "hv"},
+    "working-set": {},
 }
 PARAMS = {
     "tuning": TUNINGS,
@@ -106,5 +111,6 @@ OUTPUTS = {
     "stream": _fixture("tools/stream-table.txt") + "Solution Validates\n",
     "transfer": _fixture("transfer-plain.json"),
     "uperf": _fixture("uperf-rr.txt"),
+    "working-set": '{"seconds": 1.0, "latencies": [[2000, 9], [5000, 1]]}',
     "csv": _fixture("samples/unpaired.csv"),
 }

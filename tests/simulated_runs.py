@@ -22,6 +22,7 @@ from vbench_plugins.monitors.cost import BUSY
 from vbench_plugins.monitors.counters import STEAL
 
 METRICS = {metric.name: metric for metric in (*KNOWN_METRICS, BUSY, STEAL)}
+KILLED = "the host killed a guest for want of memory"
 
 
 def planner_for(scenario, facts=None, site=None):
@@ -123,4 +124,5 @@ def _record(step, window, figures, flags):
     ]
     place = (step.trial.variant, step.iteration, window.name, window.point)
     reason = "" if is_valid else figures
-    return WindowRecord(*place, is_valid, reason, samples=samples, flags=flags, stage=step.stage)
+    rest = {"samples": samples, "flags": flags, "stage": step.stage, "killed": reason == KILLED}
+    return WindowRecord(*place, is_valid, reason, **rest)

@@ -32,6 +32,7 @@ from vbench.model.facts import Node as Node
 from vbench.model.facts import Probe as Probe
 from vbench.model.grouping import grouped as grouped
 from vbench.model.params import BitRate as BitRate
+from vbench.model.params import ByteRate as ByteRate
 from vbench.model.params import Count as Count
 from vbench.model.params import CpuList as CpuList
 from vbench.model.params import CpuRef as CpuRef
@@ -158,6 +159,7 @@ from vbench.model.results.samples import MIGRATION_METRICS as MIGRATION_METRICS
 from vbench.model.results.samples import MIGRATION_TIME as MIGRATION_TIME
 from vbench.model.results.samples import PACKETS as PACKETS
 from vbench.model.results.samples import SAMPLE_COLUMNS as SAMPLE_COLUMNS
+from vbench.model.results.samples import STALL as STALL
 from vbench.model.results.samples import SYNC_LATENCY_MEAN as SYNC_LATENCY_MEAN
 from vbench.model.results.samples import SYNC_LATENCY_P99 as SYNC_LATENCY_P99
 from vbench.model.results.samples import THROUGHPUT as THROUGHPUT
@@ -226,6 +228,7 @@ from vbench.model.spec.migration import MigrationSpec as MigrationSpec
 from vbench.model.spec.trial import ROOT_DISK as ROOT_DISK
 from vbench.model.spec.trial import ActionSpec as ActionSpec
 from vbench.model.spec.trial import HostSpec as HostSpec
+from vbench.model.spec.trial import ScratchNeed as ScratchNeed
 from vbench.model.spec.trial import TrialSpec as TrialSpec
 from vbench.model.spec.window import Command as Command
 from vbench.model.spec.window import DataDisk as DataDisk

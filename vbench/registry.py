@@ -21,7 +21,7 @@ from vbench.model.plugins.action import Action
 from vbench.model.plugins.base import Plugin
 from vbench.model.plugins.monitor import Monitor
 from vbench.model.results.experiment import OWN_PACKAGE, UsedPlugin
-from vbench.model.results.samples import DIP
+from vbench.model.results.samples import ACTION_METRICS
 from vbench.textfile import read_text
 
 # The origin of vbench's own plugins, which is the name of their entry point.
@@ -138,7 +138,7 @@ class Registry:
         actions: dict[str, Action[Any]] = self.all(Action)
         metrics = [metric for monitor in monitors.values() for metric in monitor.metrics]
         metrics += [metric for action in actions.values() for metric in action.metrics]
-        return [metric.name for metric in (*metrics, DIP)]
+        return [metric.name for metric in (*metrics, *ACTION_METRICS)]
 
     def get(self, kind: Callable[..., T], name: str) -> T:
         label = kind.__name__.lower()

@@ -19,7 +19,10 @@ from vbench.api import (
     Workload,
     hookimpl,
 )
+from vbench_plugins.actions.backup import Backup
+from vbench_plugins.actions.balloon import MoveBalloon
 from vbench_plugins.actions.migration import LiveMigration
+from vbench_plugins.actions.snapshot import Snapshot
 from vbench_plugins.backends.filesystems import Btrfs, Ext4, Xfs
 from vbench_plugins.backends.lvm import Lvm, LvmThin
 from vbench_plugins.backends.zfs import Zfs
@@ -40,6 +43,7 @@ from vbench_plugins.monitors.cost import Cost
 from vbench_plugins.monitors.counters import HostState
 from vbench_plugins.monitors.forwarding import Forwarding
 from vbench_plugins.monitors.kvm import Kvm
+from vbench_plugins.monitors.memory import MemoryUse
 from vbench_plugins.monitors.scheduling import Scheduling
 from vbench_plugins.monitors.warmup import WarmUp
 from vbench_plugins.networks.bridges import Bridge, Vxlan
@@ -72,6 +76,7 @@ from vbench_plugins.storage.rbd import Rbd
 from vbench_plugins.topologies.nfv import Nfv
 from vbench_plugins.tunings.adapters import Offload, Qeth
 from vbench_plugins.tunings.backing import Memory, Sev
+from vbench_plugins.tunings.ballooning import Ballooned, FreePageReporting
 from vbench_plugins.tunings.batching import RxBatch
 from vbench_plugins.tunings.idle import CStates, Governor, GuestHaltPoll, HostHaltPoll
 from vbench_plugins.tunings.interrupts import Coalesce, Irq
@@ -81,6 +86,7 @@ from vbench_plugins.tunings.limit import UsageLimit
 from vbench_plugins.tunings.memory import Ksm, L3Cache
 from vbench_plugins.tunings.migration import AutoConverge, Bandwidth, Compression, Multifd, PostCopy
 from vbench_plugins.tunings.native import DomainXml
+from vbench_plugins.tunings.overcommit import MemoryBudget, Swap
 from vbench_plugins.tunings.pages import HugePagePool, HugePages
 from vbench_plugins.tunings.pin import Pin, Reserve
 from vbench_plugins.tunings.policies import Numa, Scheduler, Thp
@@ -108,6 +114,7 @@ from vbench_plugins.workloads.stress import StressNg
 from vbench_plugins.workloads.sysbench import Sysbench
 from vbench_plugins.workloads.transfer import Transfer
 from vbench_plugins.workloads.uperf import Uperf
+from vbench_plugins.workloads.working_set import WorkingSet
 
 
 @hookimpl
@@ -134,6 +141,10 @@ def vbench_tunings() -> list[Tuning[Any]]:
         Ionice(),
         UsageLimit(),
         Ksm(),
+        MemoryBudget(),
+        Swap(),
+        Ballooned(),
+        FreePageReporting(),
         L3Cache(),
         RxBatch(),
         Smc(),
@@ -186,12 +197,13 @@ def vbench_workloads() -> list[Workload[Any]]:
         Valkey(),
         Http(),
         Sysbench(),
+        WorkingSet(),
     ]
 
 
 @hookimpl
 def vbench_actions() -> list[Action[Any]]:
-    return [LiveMigration()]
+    return [LiveMigration(), Snapshot(), Backup(), MoveBalloon()]
 
 
 @hookimpl
@@ -201,7 +213,16 @@ def vbench_topologies() -> list[Topology[Any]]:
 
 @hookimpl
 def vbench_monitors() -> list[Monitor[Any]]:
-    return [Cost(), Kvm(), Scheduling(), HostState(), WarmUp(), Forwarding(), BootTime()]
+    return [
+        Cost(),
+        Kvm(),
+        Scheduling(),
+        HostState(),
+        WarmUp(),
+        Forwarding(),
+        BootTime(),
+        MemoryUse(),
+    ]
 
 
 @hookimpl

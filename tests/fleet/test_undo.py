@@ -43,10 +43,12 @@ REFUSED = {
 OF_GUESTS = {"bind-memory", "cpu", "domain-xml", "haltpoll", "ionice", "iothread", "memory"}
 OF_GUESTS |= {"pin", "renice", "reserve", "rx-batch", "sev", "topology", "steady", "qm-options"}
 OF_GUESTS |= {"fifo", "multifd", "compression", "auto-converge", "post-copy", "bandwidth", "limit"}
+OF_GUESTS |= {"balloon", "free-page-reporting"}
 
 
 def test_no_host_tuning_is_left_out():
-    own_tests = {"kernel-args", "isolate", "smc", "unthrottle"}
+    # The last two take a kernel's real cgroups, and are tested in the lab.
+    own_tests = {"kernel-args", "isolate", "smc", "unthrottle", "memory-budget", "swap"}
     assert set(builtin_plugins().all(Tuning)) == {*TUNINGS, *OF_GUESTS, *own_tests}
 
 

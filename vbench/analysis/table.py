@@ -43,6 +43,8 @@ class Attempts:
     # By iteration, how many were invalid. That is more than one where repeats failed too.
     failed: Counter[int] = field(default_factory=Counter)
     reason: str = ""
+    # Whether a guest was killed for want of memory in any of them.
+    has_kill: bool = False
     # False for bare samples, which don't say what was tried.
     are_windows: bool = False
 
@@ -161,6 +163,7 @@ class SampleTable:
                 attempts = self._attempts_of(variant, workload, point_key(params))
                 attempts.failed[window.iteration] += 1
                 attempts.reason = window.reason
+                attempts.has_kill |= window.killed
 
     def _combine(self, variant: str, params: Point) -> tuple[str, Point]:
         """The name of the combination, and what is left of the point."""

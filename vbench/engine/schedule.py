@@ -80,8 +80,9 @@ class RecordedWindows:
             self.repeats[place] += 1
         self._tries[place] += 1
         self._lost_earlier.discard(place)
-        self._failures[key] += -1 if record.valid else 1
-        if record.valid:
+        has_result = record.valid or record.killed
+        self._failures[key] += -1 if has_result else 1
+        if has_result:
             self._invalid.discard(place)
         else:
             self._invalid.add(place)

@@ -29,7 +29,7 @@ from vbench.model.results.samples import is_cost
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import Point, WindowSpec, describe_point
-from vbench.model.units import counted, format_duration
+from vbench.model.units import counted, format_duration, format_size
 from vbench.plan.flags import is_rehearsal
 from vbench.registry import Registry
 from vbench.results.directory import RunDirectory, slug
@@ -223,6 +223,7 @@ class Trial:
         if profiler and not found.problems:
             self._bench.directory.write_profile(self._spec.variant, profiler.stacks())
         elif not found.problems:
+            execution.actions.count_pauses(found, execution.attempts)
             add_progress(found, execution.attempts)
             execution.actions.add_to(found, execution.attempts)
             own = len(found.samples)
@@ -251,6 +252,16 @@ class Trial:
     def _deaths(self) -> list[str]:
         return [guest.cause_of_death() for guest in self._machines.lost_guests()]
 
+    def _kills(self) -> list[str]:
+        """For each host that has killed a guest for want of memory, a clause that says so."""
+        budgets = {g.host: g.ram.budget for g in self._spec.guests.values() if g.ram.budget}
+        return [
+            f"the guests on {host} needed more than their budget of {format_size(budget)},"
+            " and the host killed a guest for want of memory"
+            for host, budget in budgets.items()
+            if self._bench.testbed.drivers[host].killed_for_memory()
+        ]
+
     def _end_jobs(self, window: WindowSpec) -> None:
         def end(name: str) -> None:
             if name in self._spec.hosts:
@@ -274,6 +285,8 @@ class Trial:
         self, window: WindowSpec, started: str, found: Collected, proofs: list[Proof]
     ) -> None:
         problems = list(dict.fromkeys(found.problems))
+        if kills := self._kills() if problems else []:
+            problems, found.is_disturbed = kills, False
         more = f"; and {len(problems) - 4} more" if len(problems) > 4 else ""
         record = WindowRecord(
             variant=self._spec.variant,
@@ -294,6 +307,7 @@ class Trial:
             raw=self._window_folder(window, found) if found.samples else self._raw,
             disturbed=found.is_disturbed,
             actions=found.actions,
+            killed=bool(kills),
         )
         self._bench.record(record)
         if problems and self._bench.keep_on_failure and not found.is_disturbed:

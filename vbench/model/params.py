@@ -8,6 +8,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationError,
     WithJsonSchema,
 )
@@ -15,6 +16,7 @@ from pydantic_core import ErrorDetails
 
 from vbench.model.errors import InputError, InputErrors, Key, choose_from
 from vbench.model.units import (
+    conversion_factor,
     parse_bit_rate,
     parse_cpu_list,
     parse_duration,
@@ -48,6 +50,16 @@ def _whole(value: object) -> object:
     return value
 
 
+def _byte_rate(value: object) -> object:
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(\S+)\s*", str(value))
+    bits = conversion_factor(found[2], "bit/s") if found else None
+    if not found or not bits:
+        raise ValueError(f'{value!r} is not a rate; write it like "50MB/s" or "50MiB/s"')
+    return int(round(float(found[1]) * bits / 8, 3))
+
+
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 _ONE_OR_MORE = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
 
@@ -59,6 +71,13 @@ Fraction = Annotated[float, BeforeValidator(parse_fraction), _TEXT_OR_NUMBER]
 """A parameter that users may write as 0.05 or "5%"."""
 BitRate = Annotated[float, BeforeValidator(parse_bit_rate), _TEXT_OR_NUMBER]
 """A parameter in bits a second, which users may write as "100Mbit/s"."""
+ByteRate = Annotated[
+    int,
+    BeforeValidator(_byte_rate),
+    Field(ge=4096, le=10**13),
+    WithJsonSchema({"type": ["string", "integer"]}),
+]
+"""A parameter in bytes a second, which users may write as "50MB/s" or "50MiB/s"."""
 Count = Annotated[int, BeforeValidator(_whole)]
 """A parameter that is a whole number, and not true or false."""
 CpuList = Annotated[

@@ -1,14 +1,15 @@
 """Adds a cell's actions to its trial, and refuses those that its hosts can't carry out."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from vbench.model.errors import InputError, Unavailable, choose_from, under
 from vbench.model.plugins.action import Action, ActionParams, ActionPlanContext
 from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.model.plugins.workload import Workload
-from vbench.model.results.samples import DIP
+from vbench.model.results.samples import ACTION_METRICS
 from vbench.model.spec.trial import ActionSpec, TrialSpec
 from vbench.plan.context import Resolution
 from vbench.plan.machines import layout
@@ -59,7 +60,7 @@ def check_metric_names(trial: TrialSpec, resolution: Resolution) -> None:
     """An action's figures are recorded beside the workloads', so their names must differ."""
     if not trial.actions:
         return
-    owners = {DIP.name: next(iter(trial.actions))}
+    owners = {metric.name: next(iter(trial.actions)) for metric in ACTION_METRICS}
     for plugin, _ in _actions(trial, resolution):
         for metric in plugin.metrics:
             if owners.setdefault(metric.name, plugin.name) != plugin.name:
@@ -84,7 +85,16 @@ def _context(spec: ActionSpec, trial: TrialSpec, resolution: Resolution) -> Acti
     def hypervisor(host: str) -> Hypervisor:
         return resolution.registry.get(Hypervisor, trial.hosts[host].hypervisor)
 
-    return ActionPlanContext(spec.guests, spec.after, resolution.facts, resolution.nics, hypervisor)
+    def storage(host: str, name: str) -> Literal["scratch", "dir", "volume", "device"]:
+        holder, disk = resolution.site.origin_of(host, name)
+        if disk is None or disk.dir:
+            return "volume" if holder != host else "dir" if disk else "scratch"
+        plugin = disk.storage(resolution.registry)
+        return "volume" if plugin and plugin[0].makes_volumes else "device"
+
+    limit = (_shortest_measurement(resolution) or math.inf) - spec.after
+    facts, nics = resolution.facts, resolution.nics
+    return ActionPlanContext(spec.guests, spec.after, facts, nics, hypervisor, limit, storage)
 
 
 def _require_grants(
@@ -115,8 +125,7 @@ def _guests(table: ActionParams, trial: TrialSpec) -> tuple[str, ...]:
     return tuple(members)
 
 
-def _start(table: ActionParams, resolution: Resolution) -> float:
-    """The same in every window, so the shortest decides."""
+def _shortest_measurement(resolution: Resolution) -> float | None:
     lengths = []
     for (lead, *_), cell in window_cells(resolution.scenario, resolution.cell):
         _, measure = durations(cell.file.workloads[lead], cell)
@@ -124,7 +133,12 @@ def _start(table: ActionParams, resolution: Resolution) -> float:
             hint = f"Give `{lead}` a `measure` other than completion."
             raise InputError("it needs a window of a known length", hint)
         lengths.append(measure)
-    shortest = min(lengths, default=None)
+    return min(lengths, default=None)
+
+
+def _start(table: ActionParams, resolution: Resolution) -> float:
+    """The same in every window, so the shortest decides."""
+    shortest = _shortest_measurement(resolution)
     if table.after is None:
         return (shortest or 0.0) / 4
     if shortest is not None and table.after >= shortest:

@@ -1,5 +1,6 @@
 """A host's test disks: scratch files, real devices and storage plugins' volumes."""
 
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -58,6 +59,7 @@ class Disks:
         self._prepared: dict[Backing, tuple[StorageContext, Any]] = {}
         self._reopeners: dict[Backing, Callable[[], None]] = {}
         self._folders: set[tuple[str, str]] = set()
+        self._making_folder = threading.Lock()
         self.files: dict[Backing, DiskFile] = {}
         # For the record: what each disk really is.
         self.descriptions: dict[tuple[str, str], str] = {}
@@ -172,7 +174,7 @@ class Disks:
         if disk and disk.path:
             return self._claim(host, backing, disk, disk.path, writes)
         if backing not in self._stored:
-            folder = self._folder(host, disk.dir) if disk and disk.dir else self._scratch(host)
+            folder = self.folder(host, backing.source)
             path = f"{folder}/disk{len(self._stored)}.{backing.format}"
             self._say(f"Filling a test disk of {format_size(backing.size)} on {host.name}")
             filling = host.agent.submit(
@@ -184,6 +186,12 @@ class Disks:
             self.descriptions[host.name, backing.source] = f"a file of random data in {place}"
             self._examine_filesystem(host, backing, place)
         return self._stored[backing]
+
+    def folder(self, host: Host, source: str) -> str:
+        """The run's directory for the files of the site's disk of this name."""
+        disk = self._site.host(host.name).disks.get(source)
+        with self._making_folder:
+            return self._folder(host, disk.dir) if disk and disk.dir else self._scratch(host)
 
     def _scratch(self, host: Host) -> str:
         """The workspace, unless that is in RAM and nothing needs the files to be there."""

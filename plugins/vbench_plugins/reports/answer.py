@@ -47,7 +47,9 @@ def _blocks(one: Answer) -> Iterator[Block]:
 def _remarks(run: Run, summary: Summary) -> Iterator[str]:
     if tally := Counter(claim.verdict for claim in summary.claims):
         yield "Claims: " + ", ".join(f"{n} {word}" for word, n in tally.items()) + "."
-    if invalid := sum(not window.valid for window in run.windows):
+    if killed := sum(window.killed for window in run.windows):
+        yield f"In {killed} of {len(run.windows)} windows a guest was killed for want of memory."
+    if invalid := sum(not window.valid for window in run.windows) - killed:
         outcome = "" if run.lost_windows() or run.info.seeks_capacity else ", and were repeated"
         yield f"{invalid} of {len(run.windows)} windows were invalid{outcome}."
     if run.info.status not in ("done", "imported"):

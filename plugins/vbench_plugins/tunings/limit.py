@@ -1,14 +1,14 @@
 """Limits on what a guest may use of its host."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import Field
 
 from vbench.api import (
     BitRate,
+    ByteRate,
     Count,
     CpuLimits,
     DiskLimits,
@@ -27,7 +27,6 @@ from vbench.api import (
     TuningContext,
     Unavailable,
     choose_from,
-    conversion_factor,
     format_rate,
 )
 from vbench_plugins.hypervisors.libvirt.daemon import may_have_cgroups
@@ -50,23 +49,7 @@ SHAPING = Knob.command(
 )
 
 
-def _byte_rate(value: object) -> object:
-    if isinstance(value, int) and not isinstance(value, bool):
-        return value
-    found = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(\S+)\s*", str(value))
-    bits = conversion_factor(found[2], "bit/s") if found else None
-    if not found or not bits:
-        raise ValueError(f'{value!r} is not a rate; write it like "50MB/s" or "50MiB/s"')
-    return int(round(float(found[1]) * bits / 8, 3))
-
-
 Iops = Annotated[Count, Field(ge=1, le=10**9)]
-ByteRate = Annotated[
-    int,
-    BeforeValidator(_byte_rate),
-    Field(ge=4096, le=10**13),
-    WithJsonSchema({"type": ["string", "integer"]}),
-]
 Share = Annotated[Fraction, Field(ge=LEAST_SHARE, le=1)]
 NetworkRate = Annotated[BitRate, Field(ge=LEAST_BITS, le=10**13)]
 

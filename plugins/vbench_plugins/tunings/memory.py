@@ -22,12 +22,17 @@ from vbench.api import (
     format_cpu_list,
 )
 
+PAGES_TO_SCAN = "/sys/kernel/mm/ksm/pages_to_scan"
+SLEEP = "/sys/kernel/mm/ksm/sleep_millisecs"
 RESCTRL = "/sys/fs/resctrl"
 
 
 class KsmParams(Params):
     merge: bool
     """Whether the host merges identical pages."""
+    pages_to_scan: Annotated[Count, Field(ge=1, le=10**6)] | None = None
+    """The pages that it looks at every 20 ms. The kernel's own 100 take a minute for each GiB, and
+    a page is merged only on the second look."""
 
 
 class Ksm(Tuning[KsmParams]):
@@ -44,6 +49,11 @@ class Ksm(Tuning[KsmParams]):
                 Value("ksmtuned", host, Knob.daemon("ksmtuned"), "paused", auxiliary=True),
                 Value("KSM", host, Knob.file("/sys/kernel/mm/ksm/run"), mode),
             )
+            if params.pages_to_scan:
+                trial = trial.with_settings(
+                    Value("KSM's pace", host, Knob.file(PAGES_TO_SCAN), str(params.pages_to_scan)),
+                    Value("KSM's rest", host, Knob.file(SLEEP), "20", auxiliary=True),
+                )
         return trial
 
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.helpers import MINIMAL, plan, samples
-from tests.simulated_runs import simulate
+from tests.simulated_runs import KILLED, simulate
 from tests.simulation import commands
 from tests.simulation.commands import series
 from vbench.studies.iterations import IterationStudy
@@ -121,3 +121,25 @@ def test_a_run_that_is_too_short_for_a_repeat_gets_it_by_resuming(tmp_path):
     found = run(tmp_path / "out", lambda name, bs, n: bs == "4k", 1, text)
     assert len(found.record.windows) == 2 and not found.is_whole
     assert run(found.path, lambda *_: False, 1, text).is_whole
+
+
+def test_a_guest_that_is_killed_for_want_of_memory_is_a_result(tmp_path):
+    def system(trial, window):
+        return KILLED if trial.variant == "fast" else {"iops": 1000 + random.random()}
+
+    study = IterationStudy(plan(SCENARIO, sets=["run.iterations=5"]), 1)
+    found = simulate(study, system, tmp_path / "out")
+    assert len(found.record.windows) == 20 and found.is_whole and junit(found.path) == (0, 0)
+    assert any(KILLED in line for answer in found.summary.answers for line in answer.lines)
+
+
+def test_one_kill_in_many_iterations_rules_a_variant_out(tmp_path):
+    dice, fates = random.Random(1), iter([KILLED])
+
+    def system(trial, window):
+        figures = {"iops": (1200 if trial.variant == "fast" else 1000) * dice.gauss(1, 0.01)}
+        return next(fates, figures) if trial.variant == "fast" else figures
+
+    study = IterationStudy(plan(SCENARIO, sets=["run.iterations=20"]), 1)
+    (advice,) = simulate(study, system, tmp_path / "out").summary.answers[-1].lines
+    assert "fast leads, but is not recommended, because it failed 1 of its 20" in advice

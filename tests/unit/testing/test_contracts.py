@@ -23,6 +23,9 @@ FILES = {
     "/sys/module/kvm/parameters/halt_poll_ns": "200000",
     "/sys/module/kvm_amd/parameters/sev": "Y",
     "/proc/sys/kernel/sched_rt_runtime_us": "950000",
+    "/sys/fs/cgroup/cgroup.subtree_control": "memory pids",
+    "/sys/fs/cgroup/system.slice/memory.zswap.max": "max",
+    "/sys/module/zswap/parameters/enabled": "N",
     "/sys/fs/resctrl/schemata": "L3:0=7ff",
     "/etc/tuned/active_profile": "",
     "/etc/tuned/profile_mode": "",
@@ -33,6 +36,7 @@ FILES = {
 }
 ARCHITECTURES = {"qeth": "s390x"}
 MIGRATING = {"hosts": {"hv": {}, "peer": {}}, "guests": {"vm": {"host": "hv"}}, "migration": {}}
+OF_OTHERS = {("action", "balloon"): {"to": "200MiB"}}
 SCENARIOS = {
     **dict.fromkeys(
         ("auto-converge", "bandwidth", "compression", "migration", "multifd", "post-copy"),
@@ -47,6 +51,7 @@ SCENARIOS = {
     "reserve": {"guests": {"neighbour": {}}},
     "sev": {"guests": {"vm": {"firmware": "uefi"}}},
     "unthrottle": {"guests": {"vm": {"tune": {"pin": {"vcpus": "1"}, "fifo": {}}}}},
+    "swap": {"tune": {"memory-budget": {"size": "200MiB"}}},
     "xen-dom0": {"hosts": {"hv": {"hypervisor": "xen"}}},
 }
 
@@ -80,6 +85,8 @@ def host_for(name, folder):
     host.site_tools = {"npb": write(folder, "", "npb/ep.C.x").parent}
     host.site_tools["uperf"] = write(folder, "", "uperf")
     host.answers["find_device"] = "/dev/nvme0n1"
+    host.answers |= {"snapshot": {"seconds": 1.0}, "balloon": 1.0}
+    host.answers["backup"] = {"seconds": 1.0, "bytes": 1, "unlimited": []}
     return host
 
 
@@ -88,7 +95,7 @@ def test_it_keeps_the_contract(tmp_path, kind, name):
     def check():
         check_plugin(
             builtin_plugins().entries[kind, name].plugin,
-            PARAMS[kind][name] if kind in PARAMS else {},
+            PARAMS[kind][name] if kind in PARAMS else OF_OTHERS.get((kind, name), {}),
             output=OUTPUTS.get(name),
             host=host_for(name, tmp_path),
             scenario=SCENARIOS.get(name),

@@ -7,7 +7,7 @@ from vbench.analysis.statistics.failures import exceeds
 from vbench.analysis.table import agree, point_key
 from vbench.model.grouping import grouped
 from vbench.model.results.run import WINNER, RunInfo, Shortcut
-from vbench.model.results.samples import AGGREGATE, LATENCY_P99, is_tail
+from vbench.model.results.samples import AGGREGATE, LATENCY_P99, is_tail, usual_average
 from vbench.model.results.summary import Combination, Comparison, Failure, Summary
 from vbench.model.spec.window import Point, describe_point
 from vbench.model.units import format_value
@@ -19,6 +19,8 @@ SHORTCUTS = {
 REJECTED = "led the search, and was not confirmed by fresh trials"
 # A tail that looks this many times as long counts against a variant, even if that is not shown.
 ALARMING = 3.0
+# The same for a maximum, which a single slow request decides.
+ALARMING_MAXIMUM = 10.0
 
 
 def gain(c: Comparison) -> float:
@@ -121,7 +123,9 @@ class Drawbacks:
         gains = grouped(headlines, lambda c: point_key(c.params))
         own = self._tails.get((headlines[0].variant, headlines[0].workload), ())
         for c in sorted(own, key=gain):
-            is_longer = c.verdict == "worse" or (c.better and -gain(c) >= math.log(ALARMING))
+            is_maximum = usual_average(c.metric, c.unit, c.better) == "max"
+            factor = ALARMING_MAXIMUM if is_maximum else ALARMING
+            is_longer = c.verdict == "worse" or (c.better and -gain(c) >= math.log(factor))
             gained = max(map(gain, gains.get(point_key(c.params), ())), default=0.0)
             if is_longer and (-gain(c) > gained) == outweighing:
                 return [_longer(c)]

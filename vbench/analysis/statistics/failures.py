@@ -36,8 +36,10 @@ def is_unfair(one: Column, other: Column) -> bool:
 
 
 def keeps_failing(own: Attempts, other: Attempts | None = None) -> bool:
-    """Repeats that succeeded don't excuse it, except after a single failure."""
+    """Repeats that succeeded don't excuse it, except after a single failure that was no kill."""
     other = other or Attempts()
+    if own.has_kill and not other.has_kill:
+        return True
     failed, other_failed = own.failed.total(), other.failed.total()
     if failed - other_failed <= 1 and own.failed.keys() <= own.valid:
         return False

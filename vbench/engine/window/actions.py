@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from vbench.engine.window.attempt import Attempt
 from vbench.engine.window.collecting import Collected, sample_row
 from vbench.engine.window.context import WindowContext
-from vbench.engine.window.dip import add_dip
+from vbench.engine.window.dip import add_dip, start_of
+from vbench.engine.window.stall import add_stall, with_pause
 from vbench.model.errors import AgentFailure, VbenchError
 from vbench.model.grouping import grouped
 from vbench.model.plugins.action import (
@@ -18,7 +20,7 @@ from vbench.model.plugins.action import (
     ActionResult,
     ActionStep,
 )
-from vbench.model.results.samples import AGGREGATE, DIP, ToolResult, combine
+from vbench.model.results.samples import ACTION_METRICS, AGGREGATE, ToolResult, combine
 from vbench.testbed.guests import Guest
 from vbench.testbed.machines import in_parallel
 from vbench.testbed.transport import calls
@@ -27,8 +29,8 @@ from vbench.testbed.transport.client import ClockReading
 # The seconds that a step may take beyond its limit, to find out why and to abort.
 GRACE = 90.0
 OWN_CLOCK = (
-    "A tool in a guest that is acted on may not count the time for which that guest stood still,"
-    " so its figures can leave that time out. A client on another machine sees all of it."
+    "A guest's clock stopped while it was paused. `stall` and `dip` include that time, and the"
+    " other figures of a tool in that guest leave it out. A client on another machine sees it."
 )
 
 
@@ -64,6 +66,8 @@ class WindowActions:
         # The guests that change host, as they will be there.
         self.arrivals = {guest.name: guest for guest in context.trial.arrivals()}
         self._end = 0.0
+        # By guest: for how long its clock stood still. It is known once the window is over.
+        self.seconds_lost: dict[str, float] = {}
 
     def _prepare(self, action: str, name: str) -> GuestAction:
         context, testbed = self._context, self._context.machines.testbed
@@ -77,6 +81,7 @@ class WindowActions:
             limit=context.length - spec.after,
             drivers=testbed.drivers,
             files=testbed.guest_files,
+            folder=partial(testbed.disks.folder, guest.host),
         )
         try:
             return GuestAction(plugin, guest, plugin.prepare(spec.params, own))
@@ -138,13 +143,37 @@ class WindowActions:
         guest.host = self._context.machines.testbed.hosts[guest.spec.host]
         guest.host.link.take_in(guest.agent, guest.running.channel)
 
+    def count_pauses(self, found: Collected, attempts: Sequence[Attempt]) -> None:
+        """Adds to each tool's timeline the time that its guest's clock has left out."""
+        for attempt in (one for one in attempts if not one.workload.background):
+            machine = attempt.task.machine
+            if not (seconds := self.seconds_lost.get(machine)):
+                continue
+            found.notes.append(OWN_CLOCK)
+            if timeline := found.timelines.get((attempt.workload.name, machine)):
+                first, last = self._pause_began(machine, seconds)
+                earliest, latest = start_of(attempt)
+                whole = with_pause(timeline, seconds, first - latest, last - earliest)
+                found.timelines[attempt.workload.name, machine] = whole
+
+    def _pause_began(self, guest: str, seconds: float) -> tuple[float, float]:
+        """The earliest and the latest time at which a pause of that length may have begun."""
+        own = [part for part in self._parts if part.guest.spec.name == guest]
+        for part in own:
+            if part.result.paused_at is not None:
+                moment = part.time_of("started") + part.result.paused_at
+                return moment, moment
+        start, end = _span(own)
+        return start, max(start, end - seconds)
+
     def add_to(self, found: Collected, attempts: Sequence[Attempt]) -> None:
         if not self._parts:
             return
         measured = [attempt for attempt in attempts if not attempt.workload.background]
         for name, parts in grouped(self._parts, lambda part: part.plugin.name).items():
             self._add_figures(found, parts)
-            found.actions[name] = [metric.name for metric in (*parts[0].plugin.metrics, DIP)]
+            metrics = (*parts[0].plugin.metrics, *ACTION_METRICS)
+            found.actions[name] = [metric.name for metric in metrics]
             start, end = _span(parts)
             found.timing[f"{name}_start"] = start - measured[0].due
             found.timing[f"{name}_end"] = end - measured[0].due
@@ -153,11 +182,10 @@ class WindowActions:
                     f"the {name} ended {end - self._end:.1f} s after the measurement."
                     " Start it earlier, or measure for longer"
                 )
-        if any(a.task.machine in self._context.guests_acted_on() for a in measured):
-            found.notes.append(OWN_CLOCK)
         first = min(self._parts, key=lambda part: part.time_of("started")).plugin.name
         for own in grouped(measured, lambda attempt: attempt.workload.name).values():
             add_dip(found, own, first, *_span(self._parts))
+            add_stall(found, own, *_span(self._parts))
 
     def _add_figures(self, found: Collected, parts: Sequence[GuestAction]) -> None:
         """A metric that some guest lacks is left out for all, since its total would be wrong."""

@@ -14,7 +14,7 @@ def add_progress(found: Collected, attempts: Sequence[Attempt]) -> None:
     """Adds the rate over time of each tool that gave one."""
     for attempt in (one for one in attempts if not one.workload.background):
         if timeline := found.timelines.get((attempt.workload.name, attempt.task.machine)):
-            delay = sum(_start_of(attempt)) / 2 - attempt.due
+            delay = sum(start_of(attempt)) / 2 - attempt.due
             found.series.append(
                 {
                     "machine": attempt.task.machine,
@@ -26,7 +26,7 @@ def add_progress(found: Collected, attempts: Sequence[Attempt]) -> None:
             )
 
 
-def _start_of(attempt: Attempt) -> list[float]:
+def start_of(attempt: Attempt) -> list[float]:
     """The earliest and the latest time at which the tool may have begun to measure."""
     output = attempt.outputs[-1]
     started = output.started + attempt.own_warmup
@@ -46,10 +46,10 @@ def add_dip(
     for attempt in attempts:
         timeline = found.timelines.get((name, attempt.task.machine))
         if timeline is None:
-            found.notes.append(f"`{name}` gives no rate over time, so it has no dip.")
+            found.notes.append(f"`{name}` gives no rate over time, so it has no dip or stall.")
             return
         # The stretch covers both cases.
-        earliest, latest = _start_of(attempt)
+        earliest, latest = start_of(attempt)
         first, last = start - latest, end - earliest
         before, meanwhile = timeline.mean(0, first), timeline.mean(first, last)
         if first < LEAST_BEFORE or not before or meanwhile is None:

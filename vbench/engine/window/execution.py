@@ -131,18 +131,22 @@ class WindowRun:
         woken: dict[str, list[Any]] = {}
         self._gather(timers, woken)
 
-        def examine(name: str) -> str | None:
+        acted_on = self._context.guests_acted_on()
+
+        def examine(name: str) -> Timekeeping | None:
             before = self._clocks[name]
             try:
-                after = self._machines.agent(name).read_clock(exchanges=2)
+                after = self._machines.agent(name).read_clock(8 if name in acted_on else 2)
             except VbenchError:
                 return None  # the trial names what has died
             lateness = woken[name][0]["time"] - before.offset - end if woken.get(name) else 0.0
-            slack = self._slack(name)
-            return Timekeeping(name, slack, before, after, lateness, end - begin).problem()
+            return Timekeeping(name, self._slack(name), before, after, lateness, end - begin)
 
-        steady = sorted(self._clocks.keys() - self._context.guests_acted_on())
-        self.pauses = [problem for problem in in_parallel(examine, steady) if problem]
+        for clock in filter(None, in_parallel(examine, sorted(self._clocks))):
+            if clock.machine in acted_on:
+                self.actions.seconds_lost[clock.machine] = clock.seconds_lost()
+            elif problem := clock.problem():
+                self.pauses.append(problem)
 
     def _arm(self, attempt: Attempt, first: float, begin: float, end: float) -> Future[Any]:
         machine, workload = attempt.task.machine, attempt.workload

@@ -13,6 +13,8 @@ from vbench.testbed.transport.client import ClockReading
 CLOCK_ERROR = 0.02
 # The share of a long window by which an overloaded machine's timer may be late.
 TIMER_ERROR = 0.1
+# The share of the time by which two sound clocks may drift apart.
+DRIFT = 1e-4
 
 
 def slack_of(facts: HostFacts, is_guest: bool) -> float:
@@ -33,6 +35,12 @@ class Timekeeping:
     # How late its timer for the window's end went off, and the window's length.
     lateness: float = 0.0
     length: float = 0.0
+
+    def seconds_lost(self) -> float:
+        """For how long its clock stood still. Zero if that can't be told from the clock's error."""
+        lost = self.before.offset - self.after.offset
+        doubt = self.before.error + self.after.error + DRIFT * (self.after.at - self.before.at)
+        return lost if lost > doubt else 0.0
 
     def problem(self) -> str | None:
         lost = self.before.offset - self.after.offset

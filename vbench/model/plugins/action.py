@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from vbench.model.facts import HostFacts
 from vbench.model.params import Duration, Params
@@ -45,6 +45,11 @@ class ActionPlanContext:
     nics: Callable[[str, str], Sequence[str]]
     # Looks up the plugin that runs a host's guests.
     hypervisor: Callable[[str], Hypervisor]
+    # The seconds from the action's start to the end of the shortest measurement.
+    limit: float
+    # Looks up what a host's disk of some name is in the site. It is `scratch` if the site doesn't
+    # name it, a `dir`, a `volume` that is made for the run, or a `device` that was there before.
+    storage: Callable[[str, str], Literal["scratch", "dir", "volume", "device"]]
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class ActionContext:
     drivers: Mapping[str, Driver]
     # Looks up what a guest boots from and uses, on the host that its spec names.
     files: Callable[[GuestSpec], GuestFiles]
+    # Looks up the run's directory on this host, for the `source` of a `ScratchNeed`.
+    folder: Callable[[str], str]
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,8 @@ class ActionResult:
     problems: Sequence[str] = ()
     # For a guest that has changed host: the guest as it runs there.
     moved: RunningGuest | None = None
+    # If the guest was paused, and it is known when: the seconds into the step at which that began.
+    paused_at: float | None = None
 
 
 @dataclass(frozen=True)
@@ -101,8 +110,8 @@ class ActionStep:
 class Action(Plugin[A]):
     """Does something to guests while the workloads run. It owns the scenario's table of its name.
 
-    vbench times it, shades it in the charts, and works out each workload's `dip`. Each window has
-    a boot of its own, so the action may leave a guest changed.
+    vbench times it, shades it in the charts, and works out each workload's `dip` and `stall`.
+    Each window has a boot of its own, so the action may leave a guest changed.
     """
 
     params: ClassVar[type[Any]] = ActionParams

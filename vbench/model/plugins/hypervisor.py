@@ -193,6 +193,10 @@ class Driver(ABC):
         """Readies both hosts. `files` are the destination's, and `limit` is the time allowed."""
         raise NotImplementedError
 
+    def killed_for_memory(self) -> int:
+        """How many of the trial's guests have been killed for going beyond their `ram.budget`."""
+        return 0
+
     def fall_silent(self) -> None:  # noqa: B027
         """Closes any connection to the hypervisor, before each window and after each trial."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from vbench.model.spec.window import Point, describe_point
 
 # What ends a search, other than one of the scenario's limits.
-MEMORY, HOST, FAILURE = "memory", "host", "failure"
+MEMORY, HOST, FAILURE, KILLED = "memory", "host", "failure", "killed"
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Capacity:
     variant: str
     # None if even the least of the range breaks a limit.
     value: int | float | None
-    # What breaks at the next value: a limit's metric, or `memory`, `host` or `failure`. None if
-    # the whole range keeps within the limits.
+    # What breaks at the next value: a limit's metric, or `memory`, `host`, `failure` or
+    # `killed`. None if the whole range keeps within the limits.
     limit: str | None
     # How it breaks, as a clause.
     reason: str

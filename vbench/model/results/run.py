@@ -58,6 +58,8 @@ class WindowRecord:
     # For each action that was carried out, the names of its metrics. `timing` has the seconds into
     # the measurement at which it began and ended, as `NAME_start` and `NAME_end`.
     actions: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # A guest was killed for want of memory. The window has no figures, and that is its result.
+    killed: bool = False
 
     def rows(self) -> Iterator[Sample]:
         """Its samples, as rows of samples.csv."""
@@ -258,7 +260,7 @@ class Run:
         # Beyond its capacity a machine may well fail, and that is an answer.
         if self.info.seeks_capacity and any(window.valid for window in self.windows):
             return []
-        return [window for window in latest_attempts(self.windows) if not window.valid]
+        return [w for w in latest_attempts(self.windows) if not w.valid and not w.killed]
 
     def actions(self) -> dict[str, Sequence[str]]:
         """For each action that was carried out, the names of its metrics."""

@@ -75,8 +75,12 @@ MIGRATION_BYTES = Metric("migration_bytes", "B", "lower", "sum")
 """The bytes that a migration sent."""
 DIP = Metric("dip", "fraction", "lower")
 """The most work by which a workload fell behind in an action, as a share of that time's work."""
+STALL = Metric("stall", "s", "lower", "max")
+"""The longest time for which a workload made no progress during an action."""
 MIGRATION_METRICS = (MIGRATION_TIME, DOWNTIME, MIGRATION_BYTES, DIP)
-"""What a window with a migration measures, beside its workloads' own metrics."""
+"""What a window with a migration measures, beside `STALL` and its workloads' own metrics."""
+# What vbench itself gives of each workload, in a window with any action.
+ACTION_METRICS = (DIP, STALL)
 KNOWN_METRICS = (
     IOPS,
     TRANSACTIONS,
@@ -144,6 +148,10 @@ class Timeline:
     metric: Metric
     # For each step in order: the seconds into the measurement at which it ended, and its rate.
     points: Sequence[tuple[float, float]]
+    # If it knows more finely than its steps tell: the seconds, in order, at which it finished some
+    # work. There is one in each `tick` of seconds in which it finished any.
+    marks: Sequence[float] = ()
+    tick: float = 0.0
 
     def mean(self, start: float, end: float) -> float | None:
         """The rate between those seconds. None if no step lies there."""

@@ -97,9 +97,10 @@ class Knob:
 
         After `disk.NAME.`, ask one of a disk's options, such as `cache` or `iothreads`. A truth
         value is `on` or `off`. After `nic.NAME.`, ask `model`, `limits`, `rx-frames` or `backend`.
-        After `memory.`, ask `nodes`, `huge`, `huge-by-node`, `locked`, `mergeable` or `sev`. After
-        `cpu.limit.`, ask a field of `CpuLimits`. There are also `version` and `cpu.model`. For a
-        `Tally`, libvirt with QEMU counts `disk.NAME.requests` and `nic.NAME.packets`.
+        After `memory.`, ask `nodes`, `huge`, `huge-by-node`, `locked`, `mergeable`, `sev`,
+        `current` or `budget`. After `cpu.limit.`, ask a field of `CpuLimits`. There are also
+        `version` and `cpu.model`. For a `Tally`, libvirt with QEMU counts
+        `disk.NAME.requests` and `nic.NAME.packets`.
         """
         return cls({"kind": "hypervisor", "question": question})
 

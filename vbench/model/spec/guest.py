@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from vbench.model.settings.operations import STEP_TIMEOUT
 from vbench.model.spec.devices import MODULES, DiskSpec, NicSpec, PciDevice
+from vbench.model.spec.leaves import shown
 from vbench.model.spec.limits import CpuLimits
 from vbench.model.spec.options import changed_options
 
@@ -63,6 +64,11 @@ class MemorySpec:
     balloon: bool = True
     # The policy bits, if SEV encrypts it.
     sev: int | None = None
+    # What its balloon leaves it from its start, if that is less than all.
+    current: int | None = None
+    reports_free_pages: bool = False
+    # The most that it may use together with the other guests of its host that have a budget.
+    budget: int | None = None
 
     def node_cpus(self) -> list[range]:
         """The vCPUs of each of the guest's nodes."""
@@ -170,6 +176,4 @@ class GuestSpec:
 
 
 def _phrase(key: str, value: object) -> str:
-    if isinstance(value, bool):
-        return f"{key} = {str(value).lower()}"
-    return f"{key} = {value}" if isinstance(value, str | int) else f"a guest's `{key}`"
+    return f"{key} = {shown(key, value)}" if isinstance(value, str | int) else f"a guest's `{key}`"

@@ -24,7 +24,7 @@ def shown(path: str, value: Any) -> str:
     """A guest's value at one of those paths, for a reader."""
     if path.startswith("pins."):
         return "CPU " + format_cpu_list(value)
-    if path == "memory" or (path.endswith("size") and value):
+    if path == "memory" or (path.endswith(("size", "ram.current", "ram.budget")) and value):
         return format_size(value)
     if limit := re.search(r"(cpu_)?limits\.(\w+)$", path):
         if value and limit[1]:

@@ -45,6 +45,16 @@ class ActionSpec:
 
 
 @dataclass(frozen=True)
+class ScratchNeed:
+    """Space that an action needs on a host, for files that last for one trial."""
+
+    host: str
+    # The site's disk whose `dir` is to hold them. Any other name means vbench's scratch directory.
+    source: str
+    size: int
+
+
+@dataclass(frozen=True)
 class TrialSpec:
     """One variant at one point of the sweep: its guests, settings and windows."""
 
@@ -77,6 +87,8 @@ class TrialSpec:
     actions: Mapping[str, ActionSpec] = field(default_factory=dict)
     # Of each of its disks that is on a back end, or is a storage plugin's.
     backend_caveats: Mapping[Backing, BackendCaveats] = field(default_factory=dict)
+    # Planning refuses a host that doesn't have this free, beside the run's test disks.
+    room: Sequence[ScratchNeed] = ()
 
     def cache_of(self, guest: str, disk: str) -> str:
         """The mode in which the host really caches one of a guest's test disks."""
@@ -103,13 +115,17 @@ class TrialSpec:
         """A copy that has these settings too."""
         return replace(self, settings=(*self.settings, *settings))
 
+    def with_room(self, *room: ScratchNeed) -> "TrialSpec":
+        """A copy that needs this space too."""
+        return replace(self, room=(*self.room, *room))
+
     def with_note(self, note: str) -> "TrialSpec":
         """A copy with one more fact for the reader of the results."""
         return replace(self, notes=(*self.notes, note))
 
     def without_actions(self) -> "TrialSpec":
         """A copy in which nothing is done to the guests."""
-        return replace(self, actions={}, migration=None)
+        return replace(self, actions={}, migration=None, room=())
 
     def arrivals(self) -> list[GuestSpec]:
         """The guests that change host, as they will be on their destination."""

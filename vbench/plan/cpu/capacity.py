@@ -17,7 +17,13 @@ FREE_HUGE_PAGES = Knob.file("/sys/kernel/mm/hugepages/hugepages-*kB/free_hugepag
 
 
 def memory_needed(trial: TrialSpec, host: str) -> int:
-    return sum(g.memory + layout.GUEST_OVERHEAD for g in trial.placed_guests() if g.host == host)
+    """Guests that share a budget need no more than that."""
+    own = (guest for guest in trial.placed_guests() if guest.host == host)
+    needed = 0
+    for budget, guests in grouped(own, lambda guest: guest.ram.budget).items():
+        total = sum(guest.memory + layout.GUEST_OVERHEAD for guest in guests)
+        needed += min(total, budget or total)
+    return needed
 
 
 def _page_size(path: str) -> int:

@@ -1,14 +1,14 @@
 """Looks at where a plan's test disks will be: whether that is storage, and whether it has room."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from vbench.model.errors import InputError
 from vbench.model.facts import Device, HostFacts
 from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.model.spec.devices import DIRECT_CACHES, Backing
-from vbench.model.spec.trial import TrialSpec
+from vbench.model.spec.trial import ScratchNeed, TrialSpec
 from vbench.model.units import format_size
 from vbench.plan.context import Obstacle
 from vbench.plan.storage.uses import disk_uses
@@ -31,6 +31,8 @@ class Places:
     ) -> None:
         self._site, self._facts = site, facts
         self._backings = dict.fromkeys(b for trial in trials for b in trial.backings())
+        self._rooms = {tuple(trial.room) for trial in trials}
+        users = {b.host for b in self._backings} | {r.host for own in self._rooms for r in own}
         hypervisors = {
             guest.host: trial.hosts[guest.host].hypervisor
             for trial in trials
@@ -39,7 +41,7 @@ class Places:
         # For each host with a scratch file, where its hypervisor needs that to be, if anywhere.
         self._required = {
             host: registry.get(Hypervisor, hypervisors[host]).storage(facts[host])
-            for host in {backing.host for backing in self._backings} & hypervisors.keys()
+            for host in users & hypervisors.keys()
         }
         self._causes: dict[tuple[str, str, int], str] = {}
         # By host: the bytes of its test files that take its memory.
@@ -70,7 +72,7 @@ class Places:
                 self.obstacles.append(Obstacle(refusal, spoils_plan=True))
         return replace(trial, in_memory=found) if found else trial
 
-    def _folder(self, backing: Backing) -> tuple[str, str | None]:
+    def _folder(self, backing: Backing | ScratchNeed) -> tuple[str, str | None]:
         """The host that holds its data, and the directory there, unless it is no scratch file."""
         host, disk = self._site.origin_of(backing.host, backing.source)
         granted = self._site.host(host)
@@ -103,22 +105,32 @@ class Places:
         # A plugin's volume can be looked at only once it is there, and is refused then.
         return "the site lets it be read from RAM" if disk and disk.allow_ram else ""
 
+    def _sizes(self, files: Collection[Backing | ScratchNeed]) -> Counter[tuple[str, str | None]]:
+        """Their bytes, by host and directory."""
+        examples = {(one.host, one.source): one for one in files}
+        places = {key: self._folder(one) for key, one in examples.items()}
+        sizes: Counter[tuple[str, str | None]] = Counter()
+        for one in files:
+            sizes[places[one.host, one.source]] += one.size
+        return sizes
+
     def _lacks_of_room(self) -> Iterator[Obstacle]:
-        """Every file lasts for the whole run."""
-        folders = {(b.host, b.source): b for b in self._backings}
-        places = {key: self._folder(backing) for key, backing in folders.items()}
-        needed: Counter[tuple[str, str | None]] = Counter()
-        for backing in self._backings:
-            needed[places[backing.host, backing.source]] += backing.size
-        for (host, folder), size in needed.items():
+        """A test disk lasts for the whole run, and an action's files for one trial."""
+        of_actions: Counter[tuple[str, str | None]] = Counter()
+        for room in self._rooms:
+            of_actions |= self._sizes(room)
+        for (host, folder), size in (self._sizes(self._backings) + of_actions).items():
             if not folder:
                 continue
             filesystem = filesystems.filesystem_at(self._facts[host].probe, folder)
             if filesystem.is_ram:
                 self.in_ram[host] += size
             if filesystem.size and filesystem.free < size:
+                what = "test disks"
+                if extra := of_actions[host, folder]:
+                    what += f", with {format_size(extra)} for the files of an action,"
                 message = (
-                    f"the test disks need {format_size(size)} in {folder} on {host}, which has"
+                    f"the {what} need {format_size(size)} in {folder} on {host}, which has"
                     f" {format_size(filesystem.free)} free"
                 )
                 hint = "Make them smaller, or give the site's disk a `dir` or a `path` with room."

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vbench.model.results.capacity import FAILURE
+from vbench.model.results.capacity import FAILURE, KILLED
 from vbench.model.results.run import WindowRecord
 from vbench.model.units import format_value
 from vbench.scenario.tables.capacity import Number
@@ -48,6 +48,11 @@ class CapacityProgress:
         valid = [one for one in self.tried if not one.judgement.failure]
         judgement, remark = self.together([one for one in valid if one.probe.place == place]), ""
         if (judgement.excess or 0) <= 0:
+            if killed := [one for one in own if any(window.killed for window in one.windows)]:
+                return (
+                    KILLED,
+                    f"in {len(killed)} of {len(own)} trials {killed[-1].judgement.failure}",
+                )
             if failures:
                 return FAILURE, f"{len(failures)} of {len(own)} trials failed: {failures[-1]}"
             with_lighter = self.together([one for one in valid if one.probe.place <= place])

@@ -1,12 +1,14 @@
 """The contract of an action."""
 
 import math
+from functools import partial
 from typing import Any
 from unittest import mock
 
 from vbench.model.plugins.action import Action, ActionContext, ActionOutcome, ActionParams
-from vbench.model.plugins.hypervisor import RunningGuest, stand_in_files
+from vbench.model.plugins.hypervisor import Hypervisor, RunningGuest, stand_in_files
 from vbench.testing.contracts.case import Case, need, need_usable, need_usable_step, planned
+from vbench.testing.planning import registry_with
 
 
 def action(plugin: Action[Any], case: Case) -> None:
@@ -20,16 +22,21 @@ def action(plugin: Action[Any], case: Case) -> None:
     if is_moving:
         return  # preparing that takes two hypervisors
     spec = trial.actions[plugin.name]
-    running = mock.Mock(RunningGuest, pid=1000, helpers=(), channel="", console="", definition="")
+    guest = trial.guests[spec.guests[0]]
+    files = partial(stand_in_files, image="/image", disks="/disks")
+    hypervisor = registry_with(plugin).get(Hypervisor, trial.hosts[guest.host].hypervisor)
+    running = mock.Mock(RunningGuest, pid=1000, helpers=(), channel="", console="")
+    running.definition = hypervisor.render(guest, files(guest), case.host.facts)
     running.command = lambda verb, *arguments: ["virsh", verb, "vm-0", *arguments]
     context = ActionContext(
         trial=trial,
-        guest=trial.guests[spec.guests[0]],
+        guest=guest,
         running=running,
         host=case.host,
         limit=(trial.windows[0].workloads[0].measure or 0.0) - spec.after,
         drivers={},
-        files=lambda guest: stand_in_files(guest, "/image", "/disks"),
+        files=files,
+        folder=lambda source: "/disks",
     )
     step = plugin.prepare(spec.params, context)
     need_usable_step(step.operation, "its step")

@@ -16,9 +16,11 @@ from vbench.api import (
     Value,
 )
 from vbench_plugins.hypervisors.libvirt import definitions, domain, finding, watching
+from vbench_plugins.hypervisors.libvirt.budget import lacking_budget
 from vbench_plugins.hypervisors.libvirt.capabilities import from_capabilities
 from vbench_plugins.hypervisors.libvirt.daemon import (
     SYSTEM_IMAGES,
+    WITHOUT_CGROUPS,
     may_have_cgroups,
     will_use_system,
 )
@@ -44,6 +46,7 @@ class Libvirt(Hypervisor):
             *("pins", "fifo_priority", "cpu.model", "cpu.features", "cpu.cache", "cpu.topology"),
             *("ram.nodes", "ram.bound_to", "ram.page_size", "ram.hugetlbfs"),
             *("ram.locked", "ram.mergeable", "ram.balloon", "ram.sev"),
+            *("ram.current", "ram.reports_free_pages", "ram.budget"),
             *(f"disks.{name}" for name in ("bus", "format", "queues", "iothreads", *XML_OPTIONS)),
             *("cpu_limits", "disks.limits", "nics.limits"),
             *("nics.attach", "nics.port_type", "nics.model"),
@@ -64,8 +67,7 @@ class Libvirt(Hypervisor):
             "rx-batch other than on a bridge": any(
                 nic.rx_frames and nic.attach != "tap" for nic in guest.nics.values()
             ),
-            "a limit on CPU time without the system's libvirt, which takes root, and a site that"
-            " names the host if the scenario has a network": bool(guest.cpu_limits)
+            f"a limit on CPU time {WITHOUT_CGROUPS}": bool(guest.cpu_limits)
             and not may_have_cgroups(facts),
             "options for Proxmox's qm": "proxmox" in guest.native,
         }
@@ -73,6 +75,7 @@ class Libvirt(Hypervisor):
         return [
             *asked,
             *refused_by_qemu(guest, facts),
+            *lacking_budget(guest, facts),
             *too_new(guest, facts),
             *lacking_platform(guest, facts),
         ]

@@ -30,6 +30,10 @@ INSTALL = (
     " libvirt-daemon-driver-qemu libvirt-clients. On a Proxmox VE node, install none of those,"
     ' and use hypervisor = "proxmox".'
 )
+WITHOUT_CGROUPS = (
+    "without the system's libvirt, which takes root, and a site that names the host if the"
+    " scenario has a network"
+)
 QEMU_CONF = 'security_driver = "none"\nstdio_handler = "file"\nnamespaces = []\n'
 # As root, QEMU and libvirt agree on whether /dev/kvm can be opened; else libvirt probes in a loop.
 ROOT_CONF = 'user = "+0"\ngroup = "+0"\ndynamic_ownership = 0\ncgroup_controllers = []\n'

@@ -16,6 +16,7 @@ from vbench.api import (
     kernel_command_line,
 )
 from vbench_plugins.hypervisors.libvirt import fast_boot
+from vbench_plugins.hypervisors.libvirt.budget import BudgetGroup
 from vbench_plugins.hypervisors.libvirt.compute import add_cpu, add_memory, add_sev, needs_x2apic
 from vbench_plugins.hypervisors.libvirt.disks import add_disks, iothread_ids
 from vbench_plugins.hypervisors.libvirt.nics import add_host_device, add_nics
@@ -50,10 +51,12 @@ def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, identity: Iden
     if identity.uuid:
         add(root, "uuid", identity.uuid)
     add(root, "memory", guest.memory >> 10, unit="KiB")
-    add(root, "currentMemory", guest.memory >> 10, unit="KiB")
+    add(root, "currentMemory", (guest.ram.current or guest.memory) >> 10, unit="KiB")
     confined = format_cpu_list(guest.pins.get("all", ())) or None
     add(root, "vcpu", guest.vcpus, placement="static", cpuset=confined)
     _add_threads(root, guest)
+    if guest.ram.budget:
+        add(add(root, "resource"), "partition", BudgetGroup.on(guest.host, facts).partition)
     _add_platform(root, guest, files, facts)
     add_cpu(root, guest, facts)
     add_memory(root, guest)
@@ -69,7 +72,9 @@ def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, identity: Iden
     for device in guest.devices.values():
         add_host_device(devices, device)
     _add_control(devices, identity)
-    add(devices, "memballoon", model="virtio" if guest.ram.balloon else "none")
+    balloon = add(devices, "memballoon", model="virtio" if guest.ram.balloon else "none")
+    if guest.ram.reports_free_pages:
+        balloon.set("freePageReporting", "on")
     if facts.architecture == "x86_64" and needs_x2apic(guest):
         driver = add(add(devices, "iommu", model="intel"), "driver", intremap="on", eim="on")
         # Without this, QEMU refuses to put a device of the host behind the IOMMU.

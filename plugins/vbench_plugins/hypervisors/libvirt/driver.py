@@ -17,6 +17,7 @@ from vbench.api import (
     leftover,
 )
 from vbench_plugins.hypervisors.libvirt import ceph, domain
+from vbench_plugins.hypervisors.libvirt.budget import BudgetGroup
 from vbench_plugins.hypervisors.libvirt.connection import LibvirtRefusal, version_text
 from vbench_plugins.hypervisors.libvirt.daemon import INSTALL, find_or_start, virsh
 from vbench_plugins.hypervisors.libvirt.lifecycle import Lifecycle
@@ -44,6 +45,9 @@ class LibvirtDriver(Driver):
 
     def fall_silent(self) -> None:
         self._lifecycle.stop_watching()
+
+    def killed_for_memory(self) -> int:
+        return BudgetGroup.on(self._host.name, self._host.facts).kills(self._host)
 
     def _claim(self, guest: GuestSpec, name: str, unique: uuid.UUID) -> domain.Identity:
         """Journals the files that the domain will leave on this host."""

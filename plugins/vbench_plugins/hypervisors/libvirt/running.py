@@ -3,9 +3,11 @@
 import contextlib
 import json
 import re
+import time
 from typing import Any
 
 from vbench.api import AGENT_CHANNEL, GuestSpec, Knob, RunningGuest, VbenchError
+from vbench_plugins.hypervisors.libvirt.budget import BudgetGroup
 from vbench_plugins.hypervisors.libvirt.daemon import Daemon, virsh
 from vbench_plugins.hypervisors.libvirt.domain import Identity
 from vbench_plugins.hypervisors.libvirt.lifecycle import Lifecycle
@@ -19,6 +21,7 @@ from vbench_plugins.hypervisors.qemu.threads import KVM_STATISTICS, thread_patte
 
 # QEMU's last words are enough, and a device that keeps complaining can fill gigabytes.
 LOG_END = 1 << 20
+BALLOON_PATIENCE = 10.0
 
 
 class Domain(RunningGuest):
@@ -99,6 +102,12 @@ class Domain(RunningGuest):
                 return level if wanted.issubset(given.split(",")) else given
             case ["version"]:
                 return "{major}.{minor}.{micro}".format(**self._ask_qemu("query-version")["qemu"])
+            case ["memory", "current"]:
+                return f"{self._settled_balloon() >> 20} MiB"
+            case ["memory", "budget"]:
+                return BudgetGroup.on(self._host.name, self._host.facts).limit_of(
+                    self._host, self.pid
+                )
             case ["memory", "sev"]:
                 return "on" if (self._ask_qemu("query-sev") or {}).get("enabled") else "off"
         of_device = answer_from_devices(self._host, self.pid, self.spec, question)
@@ -111,6 +120,17 @@ class Domain(RunningGuest):
         query = json.dumps({"execute": command, "arguments": arguments})
         with self._lifecycle.connection.domain(self.uuid, command) as domain:
             return json.loads(libvirt_qemu.qemuMonitorCommand(domain, query, 0)).get("return")
+
+    def _settled_balloon(self) -> int:
+        """The guest fills its balloon only once it has booted, which takes a large one a while."""
+        size, moved = 0, time.monotonic()
+        while True:
+            now = int((self._ask_qemu("query-balloon") or {}).get("actual", 0))
+            if now != size:
+                size, moved = now, time.monotonic()
+            if size == self.spec.ram.current or time.monotonic() - moved > BALLOON_PATIENCE:
+                return size
+            time.sleep(0.25)
 
     def _count(self, group: str, device: str, *counters: str) -> str:
         """The sum of some of libvirt's statistics, such as `block.1.rd.reqs`."""

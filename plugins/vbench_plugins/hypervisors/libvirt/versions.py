@@ -55,5 +55,7 @@ def _needs(guest: GuestSpec) -> Iterator[tuple[str, Version, Version]]:
             yield "bus = nvme", (8, 2), (4, 2)
         if disk.aio == "io_uring":
             yield "aio = io_uring", (6, 3), (5, 0)
+    if guest.ram.reports_free_pages:
+        yield "free page reporting", (6, 9), (5, 1)
     if any(nic.model == "igb" for nic in guest.nics.values()):
         yield "model = igb", (9, 3), (8, 0)

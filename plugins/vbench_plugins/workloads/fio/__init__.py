@@ -9,6 +9,7 @@ from pydantic import Field
 from vbench.api import (
     BANDWIDTH,
     IOPS,
+    LATENCY_MAX,
     LATENCY_MEAN,
     LATENCY_P50,
     LATENCY_P99,
@@ -33,6 +34,7 @@ from vbench.api import (
     under,
 )
 from vbench_plugins.workloads.fio import jobfile, options, parser, timeline
+from vbench_plugins.workloads.ticks import tick_of
 
 DEFAULTS = {"rw": "read", "bs": "4096", "iodepth": "1", "ioengine": "libaio", "direct": "1"}
 SYNCHRONOUS = ("sync", "psync", "vsync", "pvsync", "pvsync2", "mmap")
@@ -76,6 +78,7 @@ class Fio(Workload[FioParams]):
         LATENCY_P50,
         LATENCY_P99,
         LATENCY_P999,
+        LATENCY_MAX,
         parser.CLAT_MEAN,
         SYNC_LATENCY_MEAN,
         SYNC_LATENCY_P99,
@@ -104,6 +107,8 @@ class Fio(Workload[FioParams]):
         # Percentiles of total latency, like the mean; fio's default is completion alone.
         fixed = {"filename": disk.path, "lat_percentiles": "1", "clat_percentiles": "0"}
         fixed["allow_file_create"] = "0"
+        if context.timeline_step:
+            fixed["iopsavgtime"] = str(round(context.timeline_step * 1000))
 
         def text(seconds: float | None, ramp: float = 0) -> str:
             timed = {"time_based": "1", "runtime": _milliseconds(seconds)} if seconds else {}
@@ -120,7 +125,8 @@ class Fio(Workload[FioParams]):
         buffered = any(map(_is_buffered, sections))
         argv.append("job.fio")
         if context.timeline_step:
-            argv = timeline.printing_logs(argv, context.timeline_step)
+            jobs = sum(section.clones for section in sections)
+            argv = timeline.printing_logs(argv, context.timeline_step, tick_of(context, jobs))
         return Job(
             Command(argv),
             warmup,

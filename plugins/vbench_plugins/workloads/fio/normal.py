@@ -13,6 +13,7 @@ NUMBER = r" *(\d{1,20}(?:\.\d+)?)"
 SIDE = re.compile(r"(read|write|trim|mixed) ?: (?:IOPS|io)=")
 FLUSHES = "fsync/fdatasync"
 MEAN = re.compile(rf"(c?lat|sync) \(([num])sec\):.* avg={NUMBER}(?:,|$)")
+LONGEST = re.compile(rf" max={NUMBER}([kM]?) *,")
 TABLE = re.compile(r"(c?lat|sync) percentiles \(([num])sec\)")
 RANK = re.compile(rf"(?<![\d.]){NUMBER}th=\[{NUMBER}\]")
 ISSUED = re.compile(r"issued rwts?: total=(\d+),(\d+),(\d+)(?:,(\d+))?")
@@ -62,6 +63,9 @@ def jobs(text: str) -> list[dict[str, Any]]:
             side = found[-1]["sync"] = {"lat_ns": {"mean": 0}, "total_ios": 1}
         elif mean := MEAN.match(line):
             _latency(side, mean[1])["mean"] = float(mean[3]) * NANOSECONDS[mean[2]]
+            if longest := LONGEST.search(line):
+                scale = NANOSECONDS[mean[2]] * 1000 ** " kM".index(longest[2] or " ")
+                _latency(side, mean[1])["max"] = float(longest[1]) * scale
         elif "percentiles" in line:
             table = {}
             if title := TABLE.match(line):

@@ -9,6 +9,7 @@ from typing import Any
 from vbench.api import (
     BANDWIDTH,
     IOPS,
+    LATENCY_MAX,
     LATENCY_MEAN,
     LATENCY_P50,
     LATENCY_P99,
@@ -230,11 +231,13 @@ def _one(case: str, side: Json) -> ToolResult:
     count = side.get("total_ios") or side["iops"] * side["runtime"] / 1000
     means = {LATENCY_MEAN: _latency(side, "lat"), CLAT_MEAN: _latency(side, "clat")}
     values = {metric: stats["mean"] / per for metric, (stats, per) in means.items()}
+    total, per_second = means[LATENCY_MEAN]
+    values[LATENCY_MAX] = total.get("max", 0) / per_second
     # With gtod_reduce, fio times nothing and prints zeros.
     timed = {m: Measurement(m, value, case, count) for m, value in values.items() if value}
     rates = {IOPS: side["iops"], BANDWIDTH: side.get("bw_bytes") or side.get("bw", 0) * 1024}
     figures = timed | {metric: Measurement(metric, float(v), case) for metric, v in rates.items()}
-    listed = (LATENCY_MEAN, IOPS, BANDWIDTH, CLAT_MEAN)
+    listed = (LATENCY_MEAN, IOPS, BANDWIDTH, LATENCY_MAX, CLAT_MEAN)
     return ToolResult([figures[m] for m in listed if m in figures], histograms, buckets=BUCKETS)
 
 

@@ -10,6 +10,7 @@ Job = dict[str, Any]
 LINE = re.compile(r"^[ \t]*(?:[345];fio-|2;[^;\n]*;\d+;\d+;).*", re.MULTILINE)
 # Within a direction's fields.
 KIB, BANDWIDTH, IOPS, RUNTIME, CLAT_MEAN, LAT_MEAN, SHARE, SAMPLED = 0, 1, 2, 3, 10, 34, 38, 39
+LAT_MAX = 33
 PERCENTILES = slice(12, 32)
 # The CPU's use, and the distributions of depths and latencies.
 CLOSING_FIELDS = 34
@@ -51,7 +52,10 @@ def _job(line: str) -> Job:
                 "iops": int(block[IOPS]),
                 "runtime": int(block[RUNTIME]),
                 "clat_ns": {"mean": 1000 * float(block[CLAT_MEAN])},
-                "lat_ns": {"mean": 1000 * float(block[LAT_MEAN])},
+                "lat_ns": {
+                    "mean": 1000 * float(block[LAT_MEAN]),
+                    "max": 1000 * int(block[LAT_MAX]),
+                },
                 "share": float(block[SHARE].rstrip("%")) / 100,
                 "sampled": 1024 * float(block[SAMPLED]),
             }

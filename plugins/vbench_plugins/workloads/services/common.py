@@ -23,6 +23,7 @@ from vbench.api import (
 )
 from vbench_plugins.workloads import latencies
 from vbench_plugins.workloads.outputs import last_json
+from vbench_plugins.workloads.ticks import tick_of
 
 METRICS = (TRANSACTIONS, *latencies.METRICS)
 # A process may have 1,024 files open, unless its limit is raised.
@@ -66,6 +67,8 @@ class ServiceLayout:
     measure: int
     # The seconds between the points of its progress.
     step: float
+    # And between the marks by which a stall is found. 0: it needs none.
+    tick: float
 
     @property
     def all_clients(self) -> int:
@@ -90,9 +93,9 @@ def lay_out(
         raise InputError(message, "Make `clients` a multiple of `threads`.", ("threads",))
     warmup, measure = context.whole_seconds()
     step = context.timeline_step or max(LEAST_STEP, measure / MOST_STEPS)
-    data = DataDisk(name, params.filesystem)
+    data, tick = DataDisk(name, params.filesystem), tick_of(context)
     return ServiceLayout(
-        guest, data, size, guest.common.memory, clients, threads, warmup, measure, step
+        guest, data, size, guest.common.memory, clients, threads, warmup, measure, step, tick
     )
 
 
@@ -136,7 +139,8 @@ def own_file(name: str) -> str:
 def client_files(program: str, layout: ServiceLayout, **order: Any) -> dict[str, str]:
     """One of this package's programs, and the order that it reads."""
     timing = {"warmup": layout.warmup, "measure": layout.measure, "step": layout.step}
-    return {program: own_file(program), "order.json": json.dumps({**timing, **order}, indent=1)}
+    whole = {**timing, "tick": layout.tick, **order}
+    return {program: own_file(program), "order.json": json.dumps(whole, indent=1)}
 
 
 def digest_in(output: str) -> dict[str, Any]:
@@ -150,4 +154,6 @@ def timeline_of(digest: Mapping[str, Any]) -> Timeline | None:
         return None
     step = digest["step"]
     points = [(n * step, count / step) for n, count in enumerate(digest["counts"], 1)]
-    return Timeline(TRANSACTIONS, points)
+    tick = digest.get("tick", 0.0)
+    marks = [(number + 0.5) * tick for number in sorted(digest.get("ticks", ()))]
+    return Timeline(TRANSACTIONS, points, marks, tick)

@@ -98,6 +98,7 @@ class Http(Workload[HttpParams]):
         argv = ["wrk", f"--connections={layout.clients}", f"--threads={layout.threads}"]
         argv += [f"--timeout={TIMEOUT}", "--latency", "--script=wrk.lua", url]
         argv += [str(files), str(layout.step), str(layout.clients // layout.threads)]
+        argv.append(str(layout.tick))
         data = {"DATA": layout.data.path, "TLS": "yes" if params.tls else ""}
         data |= {"SIZE": str(params.size), "TOTAL": str(files * params.size)}
         return Job(

@@ -11,7 +11,7 @@ import select
 import subprocess
 import sys
 import time
-from typing import Any, Counter, Dict, List, Optional
+from typing import Any, Counter, Dict, List, Optional, Set
 
 # The columns of the log. A latency is in microseconds.
 LATENCY, END_SECONDS, END_MICROSECONDS = 2, 4, 5
@@ -20,8 +20,10 @@ BITS = 7
 
 
 class LogDigest:
-    def __init__(self, step: float) -> None:
-        self._step = step
+    def __init__(self, step: float, tick: float = 0.0) -> None:
+        self._step, self._tick = step, tick
+        # The ticks in which a transaction ended.
+        self._ticks: Set[int] = set()
         self._began: Optional[float] = None
         self._latencies: Counter[bytes] = collections.Counter()
         self._counts: Counter[int] = collections.Counter()
@@ -48,6 +50,10 @@ class LogDigest:
             self._counts[step(0)] += count
         else:
             self._counts.update(map(step, range(count)))
+        if self._tick:
+            is_brief = end(count - 1) - end(0) < self._tick
+            telling = (0, count - 1) if is_brief else range(count)
+            self._ticks.update(int((end(line) - began) / self._tick) for line in telling)
 
     def result(self, seconds: float) -> Dict[str, Any]:
         # A transaction that failed has a word in the place of its latency.
@@ -66,6 +72,8 @@ class LogDigest:
             "longest": longest,
             "step": self._step,
             "counts": [self._counts[step] for step in steps],
+            "tick": self._tick,
+            "ticks": list(self._ticks),
         }
 
 
@@ -102,7 +110,7 @@ def main() -> int:
     with open("order.json", encoding="utf-8") as file:
         order = json.load(file)
     os.environ["PGPASSWORD"] = os.environ["VBENCH_SECRET"]
-    argv, digest = order["argv"], LogDigest(order["step"])
+    argv, digest = order["argv"], LogDigest(order["step"], order["tick"])
     began = time.monotonic()
     if order["warmup"]:
         status = subprocess.call([*argv, f"--time={order['warmup']}"], stdout=subprocess.DEVNULL)

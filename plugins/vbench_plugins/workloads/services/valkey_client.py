@@ -13,7 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Dict, Iterator, List, Tuple
 
-PROGRESS = re.compile(r"rps=\S+ \(overall: ([\d.]+)\)")
+PROGRESS = re.compile(r"rps=(\S+) \(overall: ([\d.]+)\)")
 RATE = re.compile(r"throughput summary: ([\d.]+)")
 # A run is to take half of the time that is left, and at most this long. The last takes the rest.
 LONGEST_RUN, LAST_RUN = 10.0, 1.0
@@ -53,7 +53,10 @@ class Benchmark:
                 now, overall = time.monotonic(), PROGRESS.search(line)
                 began = began or now
                 if overall:
-                    so_far = min(max(done, float(overall.group(1)) * (now - began)), self._requests)
+                    so_far = min(max(done, float(overall.group(2)) * (now - began)), self._requests)
+                    # The estimate creeps on even in a stall.
+                    if overall.group(1) == "0.0":
+                        so_far = done
                     self.progress.append((before, now, so_far - done))
                     before, done = now, so_far
                 elif line.strip() and "rps=" not in line:

@@ -20,8 +20,9 @@ local files, before, after, opening
 
 function init(arguments)
   files, step, opening = tonumber(arguments[1]), tonumber(arguments[2]), tonumber(arguments[3])
+  tick = tonumber(arguments[4])
   before, after = wrk.format("GET", "/NAME"):match("^(.-)NAME(.*)$")
-  counts = {}
+  counts, ticks = {}, {}
   math.randomseed(number)
 end
 
@@ -31,8 +32,10 @@ function request()
   if opening > 0 then
     opening = opening - 1
   else
-    local place = math.floor((now() - origin) / step) + 1
+    local seconds = now() - origin
+    local place = math.floor(seconds / step) + 1
     counts[place] = (counts[place] or 0) + 1
+    if tick > 0 then ticks[math.floor(seconds / tick)] = true end
   end
   return string.format("%s%07d%s", before, math.random(0, files - 1), after)
 end
@@ -45,6 +48,14 @@ function done(summary, latency)
       if totals[place] then totals[place] = totals[place] + count end
     end
   end
+  -- The ticks in which any thread had an answer.
+  local seen, marks = {}, {}
+  for _, thread in ipairs(threads) do
+    for place in pairs(thread:get("ticks")) do
+      if not seen[place] then table.insert(marks, place) end
+      seen[place] = true
+    end
+  end
   -- In hundredths of a percent, and closer together in the tail.
   local ranks = {}
   for _, range in ipairs({ { 200, 9000, 200 }, { 9050, 9800, 50 }, { 9810, 9990, 10 }, { 9991, 9999, 1 } }) do
@@ -53,6 +64,7 @@ function done(summary, latency)
     end
   end
   print(string.format(
-    '{"mean": %f, "longest": %d, "ranks": [%s], "step": %f, "counts": [%s]}',
-    latency.mean, latency.max, table.concat(ranks, ", "), seconds, table.concat(totals, ", ")))
+    '{"mean": %f, "longest": %d, "ranks": [%s], "step": %f, "counts": [%s], "tick": %f, "ticks": [%s]}',
+    latency.mean, latency.max, table.concat(ranks, ", "), seconds, table.concat(totals, ", "),
+    threads[1]:get("tick"), table.concat(marks, ",")))
 end

@@ -223,9 +223,13 @@ def test_the_exported_script_gives_a_domain_that_stays_its_own_pause_back(tmp_pa
 
 def test_a_rate_over_time_counts_the_steps_without_work():
     log = "".join(f"{at}, 100, 0, 0, 0\n" for at in (499, 1000, 2001, 501, 999, 2000))
-    found = timeline.parse(f"{{}}\n{timeline.MARK} 500 ms\n{log}")
+    found = timeline.parse(f"{{}}\n{timeline.RATES} 500 ms\n{log}")
     assert found == Timeline(IOPS, [(0.5, 200), (1, 200), (1.5, 0), (2, 200)])
     assert (found.mean(0, 1), found.mean(0.75, 1.75), found.mean(3, 4)) == (200, 100, None)
+    fine = timeline.parse(
+        f"{timeline.RATES} 500 ms\n{log}{timeline.COMPLETIONS} 5 ms\n9\n15\n4\n9\n"
+    )
+    assert (fine.points, fine.marks, fine.tick) == (found.points, (0.004, 0.009, 0.015), 0.005)
     params = validate(CommandParams, {"run": "x", "progress": {"pattern": r"(\S+) s, (\S+) tps"}})
     result = AnyCommand().parse("progress: 1.0 s, 80.5 tps\nprogress: 2.0 s, 0.0 tps\n", params)
     assert result.timeline.points == [(1, 80.5), (2, 0)]

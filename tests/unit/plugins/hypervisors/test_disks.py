@@ -125,7 +125,7 @@ def test_the_host_s_versions_and_builds_are_asked(keys, answers, cause):
 def test_a_hypervisor_that_knows_no_such_key_is_not_given_it():
     with pytest.raises(InputError, match="xen on hv can't provide cache = writeback"):
         with_keys("cache=writeback", sets=["hosts.hv.hypervisor=xen"]).refuse_obstacles()
-    with pytest.raises(InputError, match="proxmox on hv can't provide block_size = 4096"):
+    with pytest.raises(InputError, match="proxmox on hv can't provide block_size = 4 KiB"):
         with_keys("block_size=4096", sets=["hosts.hv.hypervisor=proxmox"]).refuse_obstacles()
 
 

@@ -242,7 +242,7 @@ def test_the_digest_of_a_long_log_from_several_threads(tmp_path):
     ends = [start + n * 20 + (500_000 if n >= 50_000 else 0) for n in range(100_000)]
     rows = [[(int(dice.lognormvariate(7, 1)) * (end > start), end) for end in ends] for _ in "abc"]
     write(tmp_path, json.dumps(rows), "rows.json")
-    order = {"argv": [sys.executable, "-c", LOGGER], "threads": 3, "step": 0.5}
+    order = {"argv": [sys.executable, "-c", LOGGER], "threads": 3, "step": 0.5, "tick": 0.01}
     write(tmp_path, json.dumps({**order, "warmup": 0, "measure": 3}), "order.json")
     argv = [sys.executable, "-IS", pgbench_client.__file__]
     digest = json.loads(subprocess.check_output(argv, cwd=tmp_path, env={"VBENCH_SECRET": "s"}))
@@ -251,6 +251,7 @@ def test_the_digest_of_a_long_log_from_several_threads(tmp_path):
     p99 = percentile(dict(digest["latencies"]), 0.99)
     assert p99 == pytest.approx(latencies[297_000 - 1], rel=0.008)
     assert digest["counts"] == pytest.approx([75_000, 75_000, 0, 75_000, 75_000], abs=3)
+    assert 49 <= len(set(range(250)).difference(digest["ticks"])) <= 50
 
 
 def test_a_stretch_of_progress_is_spread_over_its_steps():
