@@ -102,9 +102,13 @@ def test_a_stall_agrees_with_the_pause_in_libvirt_s_events(lab, tmp_path):
 
 
 def test_backups_under_apparmor(lab, tmp_path):
-    sets = [*BACKUPS, "variants.limited.set.'backup.rate'=4MB/s"]
+    sets = [
+        *BACKUPS,
+        "variants.limited.set.'backup.rate'=12MB/s",
+        "guests.vm.disks.test.size=256MiB",
+    ]
     found = run(lab, "backup-under-load", tmp_path, ["limited", "incremental"], sets, "disk")
-    assert found["limited"]["backup_bytes"] == 64 << 20 and found["limited"]["backup_time"] > 8
+    assert found["limited"]["backup_bytes"] == 256 << 20 and found["limited"]["backup_time"] > 12
     assert 0 < found["incremental"]["backup_bytes"] < 64 << 20
 
 
@@ -166,6 +170,29 @@ def test_a_budget_without_machined(lab, tmp_path):
         lab.ssh(f"mv /run/{service.rpartition('/')[2]} {service}; {reload}")
     assert "<partition>/vbench_hv</partition>" in next(tmp_path.glob("raw/*/1/*.xml")).read_text()
     assert found["memory_used"] <= 320 << 20 and found["memory_swapped"] > 50 << 20
+
+
+def test_the_host_s_own_swap(lab, tmp_path):
+    lab.ssh("fallocate -l 600M /own && chmod 600 /own && mkswap /own && swapon /own")
+    try:
+        sets = [*HALF, "guests.vm.count=1", "tune.memory-budget.size=320MiB"]
+        sets.append("variants.swap.tune.swap.existing=true")
+        found = run(lab, "overcommit", tmp_path, ["swap", "no-swap"], sets, "service")
+    finally:
+        lab.ssh("swapoff /own; rm /own")
+    assert found["swap"]["memory_swapped"] > 50 << 20
+    assert [window["variant"] for window in windows(tmp_path) if window["killed"]] == ["no-swap"]
+
+
+def test_a_backup_from_a_back_end_to_another_directory(lab, tmp_path):
+    lab.ssh("mkdir -p /srv/vault")
+    disks = 'disks.test = { path = "/dev/nvme0n1", destroy_data = true }\n'
+    site = lab.site_with(tmp_path, f'tune = true\n{disks}disks.vault.dir = "/srv/vault"')
+    sets = [*BACKUPS, "guests.vm.disks.test.backend=ext4", "backup.to=vault"]
+    given = arguments(lab, "backup-under-load", tmp_path / "out", ["full"], sets)
+    vbench("run", *(site if word == lab.site else word for word in given))
+    assert totals(tmp_path / "out")["backup_bytes"] == 64 << 20
+    assert lab.ssh("ls -A /srv/vault") == ""
 
 
 EACH_DOMAIN = "for d in $(virsh list --name); do {}; done"

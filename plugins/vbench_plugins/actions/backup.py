@@ -68,9 +68,8 @@ class Backup(Action[BackupParams]):
                     f" the measurement ends {context.limit:g} s after it begins"
                 )
                 raise InputError(message, "Raise it, or measure for longer.", ("rate",))
-            trial = trial.with_room(
-                ScratchNeed(guest.host, params.to or "", sum(map(image_room, sizes)))
-            )
+            room = sum(map(image_room, sizes))
+            trial = trial.with_room(ScratchNeed(guest.host, params.to or "", room))
         return trial
 
     def prepare(self, params: BackupParams, context: ActionContext) -> ActionStep:

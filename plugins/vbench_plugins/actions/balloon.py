@@ -1,6 +1,7 @@
 """Takes memory from a running guest, or gives it back."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from vbench.api import (
     Action,
@@ -13,12 +14,13 @@ from vbench.api import (
     InputError,
     Measurement,
     Metric,
+    Resource,
     TrialSpec,
     format_size,
     under,
 )
 from vbench_plugins.hypervisors.libvirt.jobs import DomainJob, libvirt_guests
-from vbench_plugins.tunings.ballooning import BalloonSize, check_balloon
+from vbench_plugins.tunings.ballooning import SIZE_PROOF, BalloonSize, check_balloon
 
 BALLOON_TIME = Metric("balloon_time", "s", "lower", "max")
 
@@ -45,10 +47,17 @@ class MoveBalloon(Action[BalloonParams]):
                 if params.to == (guest.ram.current or guest.memory):
                     message = f"{guest.name} has {format_size(params.to)} already"
                     raise InputError(message, "Give another size.")
-        return trial
+        # A guest's first size won't hold after the window. `prepare` waits for it instead.
+        stale = {(SIZE_PROOF, name) for name in context.guests}
+        return replace(trial, settings=[s for s in trial.settings if (s.name, s.on) not in stale])
 
     def prepare(self, params: BalloonParams, context: ActionContext) -> ActionStep:
-        step = DomainJob(context).step("balloon", kibibytes=params.to >> 10, limit=context.limit)
+        job, guest, host = DomainJob(context), context.guest, context.host
+        if guest.ram.current:
+            first = guest.ram.current >> 10
+            wait = job.step("balloon", kibibytes=first, timeout=guest.start_timeout)
+            host.create(Resource(f"the balloon of {guest.name}", host.name, None, [wait], []))
+        step = job.step("balloon", kibibytes=params.to >> 10, timeout=context.limit)
         return ActionStep(step, _read, f"did not come to {format_size(params.to)}")
 
     def describe(self, trial: TrialSpec) -> Mapping[str, str]:

@@ -25,6 +25,7 @@ LEAST_MEMORY = 64 * MEBIBYTE
 QEMUS_OWN = 64 * MEBIBYTE
 # The sixth of a virtio balloon's feature bits is VIRTIO_BALLOON_F_REPORTING.
 REPORTING = Knob.command(["sh", "-c", "cut -c6 /sys/bus/virtio/drivers/virtio_balloon/*/features"])
+SIZE_PROOF = "memory left by the balloon"
 BalloonSize = Annotated[Size, Field(ge=LEAST_MEMORY), AfterValidator(lambda n: n - n % MEBIBYTE)]
 
 
@@ -70,7 +71,7 @@ class Ballooned(Tuning[BalloonedParams]):
                 check_balloon(guest, size)
             knob, wanted = Knob.hypervisor("memory.current"), f"{size >> 20} MiB"
             trial = trial.with_guests(guest.with_ram(current=size)).with_settings(
-                Observation("memory left by the balloon", guest.name, knob, wanted)
+                Observation(SIZE_PROOF, guest.name, knob, wanted)
             )
         return trial
 

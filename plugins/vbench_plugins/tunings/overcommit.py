@@ -86,7 +86,7 @@ class SwapParams(Params):
     dir: Annotated[str, Field(pattern=r"^/[\w./@+-]*$")] = "/var/tmp"
     """The directory of the swap file that vbench makes, on ext4, XFS or Btrfs."""
     existing: bool = False
-    """Uses the swap that the host has already, such as a partition or zram, and makes no file."""
+    """Uses the swap that the host has already, such as a partition, and makes no file."""
     zswap: bool = False
     """Pages are first compressed into memory, which counts towards the budget."""
     compressor: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
@@ -141,9 +141,7 @@ def _zswap(host: str, params: SwapParams, facts: HostFacts) -> list[Setting]:
 def _swap(host: str, size: int, params: SwapParams, facts: HostFacts) -> list[Setting]:
     group, settings = BudgetGroup.on(host, facts), []
     if params.existing:
-        listed = facts.probe(Knob.command(["cat", "/proc/swaps"], r"^(/\S+)"), None)
-        if listed.known and not listed.value:
-            raise Unavailable(f"{host} has no swap of its own", "Remove `existing`.")
+        _check_own_swap(host, size, facts)
     else:
         settings = _swap_file(host, size, params.dir, facts)
     allow, forbid = [group.allow_swap(size)], [Op.run("true")]
@@ -154,6 +152,18 @@ def _swap(host: str, size: int, params: SwapParams, facts: HostFacts) -> list[Se
         Resource(f"{format_size(size)} of swap for the guests", host, None, allow, forbid),
         Observation("the guests' swap", host, limit, str(size)),
     ]
+
+
+def _check_own_swap(host: str, size: int, facts: HostFacts) -> None:
+    listing = facts.probe(Knob.text("/proc/swaps"), None)
+    areas = re.findall(r"^(/\S+)\s+\w+\s+(\d+)\s+(\d+)", listing.value or "", re.MULTILINE)
+    if any(path.startswith("/dev/zram") for path, _, _ in areas):
+        message = f"{host} swaps into zram, which would take its memory beyond the budget"
+        raise Unavailable(message, "Remove `existing`. To compress pages, set `zswap = true`.")
+    free = sum(int(total) - int(used) for _, total, used in areas) << 10
+    if listing.known and free < size:
+        message = f"{host} has {format_size(free)} of swap free, and not {format_size(size)}"
+        raise Unavailable(message, "Give a smaller `size`, or remove `existing`.")
 
 
 def _swap_file(host: str, size: int, folder: str, facts: HostFacts) -> list[Setting]:

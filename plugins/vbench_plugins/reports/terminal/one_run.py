@@ -21,6 +21,7 @@ from vbench.api import (
     result_rows,
     text_table,
 )
+from vbench_plugins.monitors import memory
 from vbench_plugins.reports import reproduction
 from vbench_plugins.reports.terminal.parts import (
     claim_lines,
@@ -30,6 +31,8 @@ from vbench_plugins.reports.terminal.parts import (
 )
 from vbench_plugins.reports.wording import ANSWER_COLUMNS, own_tunings
 
+# A run has these only if it is about memory.
+OF_MEMORY = {metric.name for metric in (memory.USED, memory.SWAPPED, memory.PRESSURE)}
 MOST_CAUSES, MOST_NOTES = 10, 20
 
 
@@ -84,13 +87,13 @@ def of_run(run: Run, summary: Summary) -> str:
 def _tables(run: Run, summary: Summary) -> Iterator[str]:
     changes = grouped(summary.comparisons, lambda c: c.title)
     steps = {(c.title, c.variant, describe_point(c.params)): c for c in summary.steps}
-    of_actions = {name for names in run.actions().values() for name in names}
+    asked = {name for names in run.actions().values() for name in names} | OF_MEMORY
     for title, estimates in grouped(summary.estimates, lambda e: e.title).items():
         first, compared = estimates[0], changes.get(title, [])
         if first.machine != AGGREGATE and not compared:
             continue
         is_headline = first.metric == summary.headlines[first.workload]
-        is_shown = is_headline or first.metric in of_actions or (compared and is_cost(first.unit))
+        is_shown = is_headline or first.metric in asked or (compared and is_cost(first.unit))
         if run.windows and not is_shown:
             continue
         rows = [["", "variant", "value", "n", "change", "95% interval", ""]]

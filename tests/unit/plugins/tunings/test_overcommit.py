@@ -14,6 +14,7 @@ memory = "4GiB"
 [tune.memory-budget]
 share = "50%"
 """
+SWAPS = "Filename Type Size Used Priority\n/dev/{}   partition\t33554428\t\t0\t\t-2"
 HOST = {
     "ls /run/libvirt": "socket",
     "cgroup.subtree_control": "cpu memory pids",
@@ -83,7 +84,7 @@ def test_a_swap_file_on_btrfs_is_never_copied_on_write():
 
 
 def test_the_host_s_own_swap_takes_no_file():
-    made = planned("[tune.swap]\nexisting = true", **{"/proc/swaps": "/dev/zram0"})
+    made = planned("[tune.swap]\nexisting = true", **{"/proc/swaps": SWAPS.format("sda2")})
     assert not any("swapon" in command for command in commands(made))
 
 
@@ -107,7 +108,8 @@ def test_balloons_share_the_budget_and_may_report_free_pages():
         ),
         ("[tune.swap]", {"stat -f": "2fc12fc1 131072 819200 zfs\n/v"}, "on zfs, which takes no"),
         ("[tune.swap]", {"stat -f": "ef53 4096 4194304 ext2/ext3\n/v"}, "has 16 GiB free"),
-        ("[tune.swap]\nexisting = true", {"/proc/swaps": ""}, "no swap of its own"),
+        ("[tune.swap]\nexisting = true", {"/proc/swaps": "Filename"}, "has 0 B of swap free"),
+        ("[tune.swap]\nexisting = true", {"/proc/swaps": SWAPS.format("zram0")}, "into zram"),
         ("[tune.swap]\nzswap = true", {"zswap": ""}, "no zswap that counts"),
         ("enabled = false\n[tune.swap]", {}, "without a budget"),
         ("enabled = false\n[tune.balloon]", {}, "no budget to fit into"),

@@ -233,8 +233,8 @@ def backup(key: str, options: Sequence[str], rates: Mapping[str, int], limit: fl
     return {"seconds": ended - began, "bytes": copied, "unlimited": unlimited}
 
 
-def balloon(key: str, kibibytes: int, limit: float) -> float:
-    domain, began, _ = _begin(key, limit)
+def balloon(key: str, kibibytes: int, timeout: float) -> float:
+    domain, began, _ = _begin(key, timeout)
     size, moved = None, began
     try:
         domain.command("setmem", f"{kibibytes}KiB", "--live")
@@ -249,7 +249,7 @@ def balloon(key: str, kibibytes: int, limit: float) -> float:
             time.sleep(BALLOON_STEP)
     except Overdue:
         if size is None or time.monotonic() - moved < BALLOON_PATIENCE / 5:
-            raise _too_late("the balloon's move", limit) from None
+            raise _too_late("the balloon's move", timeout) from None
     raise AgentError(
         f"its memory stays at {(size or 0) >> 10} MiB. It has no more to spare, or no driver for"
         " its balloon"
