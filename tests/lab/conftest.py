@@ -68,10 +68,10 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: "lab" in item.fixturenames and not hasattr(item.module, "lab"))
 
 
-def steadied(lab):
+def steadied(lab, hosts=("hv", "storage")):
     """irqbalance would itself move IRQs between two dumps, so it is told to wait."""
     slow = "IRQBALANCE_ARGS=--interval=99999"
-    for host in ("hv", "storage"):
+    for host in hosts:
         lab.ssh(
             f"grep -q {slow} /etc/default/irqbalance || {{ echo {slow} >>/etc/default/irqbalance; systemctl restart irqbalance; }}",
             host,

@@ -9,7 +9,7 @@ import pytest
 
 from tests.guest.test_migration import totals
 from tests.helpers import start_vbench, vbench, wait_until, windows, write
-from tests.lab.conftest import running_lab
+from tests.lab.conftest import running_lab, steadied
 
 pytestmark = pytest.mark.full
 SLOW = ["run.min_overlap=0", "guests.vm.boot_timeout=8min"]
@@ -49,7 +49,7 @@ print("faults", faults() - before, "swapped", swapped, flush=True)
 @pytest.fixture(scope="module")
 def lab():
     with running_lab("overcommit") as running:
-        yield running
+        yield steadied(running, ["hv"])
 
 
 @pytest.fixture(autouse=True)
