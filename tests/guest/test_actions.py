@@ -26,9 +26,10 @@ def test_a_client_outside_the_guest_sees_a_pause_of_two_seconds(tmp_path, run_pa
     start, end = window["timing"]["pause_start"], window["timing"]["pause_end"]
     assert start == pytest.approx(3, abs=0.2) and 2 <= found["pause_time"] < end - start < 3
     assert found["dip"] * (end - start) == pytest.approx(2, abs=0.5)
+    assert found["stall"] == pytest.approx(found["pause_time"], abs=0.5)
     (series,) = window["series"]
     silent = [at for at, rate in series["points"] if rate == 0]
-    # The client reports every half second, so two seconds hold at least three whole reports.
+    # Its steps are of half a second, so two seconds hold at least three whole ones.
     assert len(silent) >= 3 and start < silent[0] and silent[-1] < end + 0.5
     assert "iperf3 dip" in done.stdout and "iperf3 pause_time" in done.stdout
     # The report needs no plugin.

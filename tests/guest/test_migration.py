@@ -28,6 +28,7 @@ def test_a_guest_moves_while_it_serves(tmp_path):
     # The guest waits for its pages far longer than it pauses, and it serves for most of the rest.
     stalled = found["dip"] * found["migration_time"]
     assert max(0.1, found["post_copy_pause"]) < stalled < 0.6 * found["migration_time"]
+    assert found["post_copy_pause"] - 0.1 < found["stall"] < found["migration_time"]
     assert 0 < found["boot_time"] < 120
     # Without the limit it would go several times as fast.
     assert 8 * found["migration_bytes"] / found["migration_time"] < 550e6

@@ -171,3 +171,40 @@ def test_a_kill_in_the_midst_leaves_nothing(tmp_path, private_state, variant, se
         process.communicate(timeout=30)
     wait_until(lambda: traces() <= before and not list(private_state.glob("journal-*")), 30)
     assert windows(tmp_path) == []
+
+
+SERVICE = """
+[run]
+iterations = 1
+warmup = "2s"
+measure = "10s"
+
+[networks.lan]
+
+[guests.vm]
+memory = "512MiB"
+disks.test = { size = "1GiB" }
+nics.data.network = "lan"
+
+[workloads.app]
+on = "hv"
+server = "vm"
+
+[snapshot]
+after = "3s"
+memory = true
+"""
+
+
+@pytest.mark.full
+@pytest.mark.skipif(os.geteuid() != 0, reason="networks need root")
+@pytest.mark.parametrize(
+    ("tool", "size", "error"),
+    [("postgres", "scale=1", 0.3), ("http", "files=10", 0.3), ("valkey", "keys=1000", 1.0)],
+)
+def test_a_client_on_the_host_sees_the_pause(tmp_path, tool, size, error):
+    sets = ["--set", f"workloads.app.use={tool}", "--set", f"workloads.app.{size}"]
+    vbench("run", write(tmp_path, SERVICE), *sets, "--out", tmp_path / "out")
+    found = totals(tmp_path / "out")
+    print(found)
+    assert found["stall"] == pytest.approx(found["snapshot_pause"], abs=error)

@@ -11,7 +11,7 @@ from vbench.model.results.samples import AGGREGATE, STALL, Measurement, Timeline
 from vbench.model.units import format_value
 
 # A tool whose steps are longer than this can hide a stall that its user would notice.
-COARSE = 0.1
+COARSE = 0.05
 
 
 def with_marks(timeline: Timeline) -> Timeline:

@@ -1,6 +1,7 @@
 """iperf3: TCP throughput, and UDP jitter and loss."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -18,11 +19,15 @@ from vbench.api import (
     JobContext,
     Params,
     Size,
+    Timeline,
     ToolResult,
     ToolRun,
     Workload,
 )
 from vbench_plugins.workloads.iperf3 import parser
+
+# iperf3's shortest interval, and how many of them make a step of the rate over time.
+TICK, TICKS_IN_A_STEP = 0.1, 5
 
 
 class Iperf3Params(Params):
@@ -55,7 +60,7 @@ class Iperf3(Workload[Iperf3Params]):
             raise InputError("without a rate, UDP would send only 1 Mbit/s", hint, ("rate",))
         port = ["--port", str(server.port)]
         argv = ["iperf3", "--json", "--client", server.address, *port]
-        argv += ["--interval", f"{context.timeline_step or 0:g}"]
+        argv += ["--interval", str(TICK if context.timeline_step else 0)]
         argv += ["--parallel", str(params.streams)]
         if params.reverse:
             argv.append("--reverse")
@@ -69,7 +74,10 @@ class Iperf3(Workload[Iperf3Params]):
         return Job(Command([*argv, "--time", str(measure)]), first, diskless=True, server=listen)
 
     def parse(self, output: str, params: Iperf3Params | None) -> ToolResult:
-        return parser.parse(output)
+        result = parser.parse(output)
+        if params and result.timeline:
+            return replace(result, timeline=_in_longer_steps(result.timeline))
+        return result
 
     def runs(self, output: str) -> Sequence[ToolRun]:
         return parser.runs(output)
@@ -82,3 +90,15 @@ class Iperf3(Workload[Iperf3Params]):
                 "network": nic,
                 "streams": min(draft.vm.vcpus, 8),
             }
+
+
+def _in_longer_steps(fine: Timeline) -> Timeline:
+    """Its own intervals show a stall, but hold too few blocks for a steady rate."""
+    marks = [ended - TICK / 2 for ended, rate in fine.points if rate > 0]
+    points, began = [], 0.0
+    for first in range(0, len(fine.points), TICKS_IN_A_STEP):
+        own = fine.points[first : first + TICKS_IN_A_STEP]
+        ended = own[-1][0]
+        points.append((ended, Timeline(fine.metric, own).mean(began, ended) or 0.0))
+        began = ended
+    return Timeline(fine.metric, points, marks, TICK)

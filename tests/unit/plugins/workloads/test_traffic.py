@@ -7,8 +7,10 @@ import pytest
 from lxml import etree
 
 from tests.helpers import FIXTURES, plan, write
+from vbench.api import THROUGHPUT, Timeline
 from vbench.model.errors import InputError, ToolError
 from vbench.scenario.site import Site
+from vbench_plugins.workloads import iperf3
 from vbench_plugins.workloads.netperf import Netperf
 from vbench_plugins.workloads.shapes import TrafficShape
 from vbench_plugins.workloads.transfer import Transfer, copier
@@ -166,3 +168,11 @@ def test_a_rate_is_not_taken_for_a_latency(supplied, tmp_path):
     for text in (printed("theirs", "90.00us"), printed(ours, "8.00ms")):
         assert figures(Uperf(), text) == {"transactions": 100, "throughput": 632e3}
         assert "paused" in Uperf().parse(text, None).notes[0]
+
+
+def test_iperf3_s_short_intervals_give_the_marks_and_longer_steps():
+    rates = [100] * 5 + [100, 0, 0, 0, 150] + [80]
+    fine = Timeline(THROUGHPUT, [(n / 10, rate) for n, rate in enumerate(rates, 1)])
+    found = iperf3._in_longer_steps(fine)
+    assert [rate for _, rate in found.points] == pytest.approx([100, 50, 80])
+    assert found.marks[5:7] == pytest.approx([0.55, 0.95]) and found.tick == 0.1
