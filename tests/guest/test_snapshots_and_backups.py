@@ -145,10 +145,11 @@ def test_a_guest_that_can_t_spare_the_memory_is_named(tmp_path):
 
 @pytest.mark.full
 def test_a_backup_that_outlasts_the_window_is_ended(tmp_path):
-    sets = ["backup.incremental=true", "backup.rate=100kB/s", "run.measure=7s"]
+    sets = ["backup.incremental=true", "backup.rate=100kB/s", "run.measure=5s"]
+    sets += ["run.warmup=15s", "workloads.disk.options.rate_iops=10,300"]
     options = [word for one in sets for word in ("--set", one)]
     vbench("run", "backup-under-load", "--only", "full", *options, "--out", tmp_path, status=1)
-    assert "had not ended when the window did, after 4 s" in windows(tmp_path)[0]["reason"]
+    assert "had not ended when the window did, after 2 s" in windows(tmp_path)[0]["reason"]
 
 
 @pytest.mark.full
@@ -156,7 +157,7 @@ def test_a_backup_that_outlasts_the_window_is_ended(tmp_path):
     ("variant", "sets", "sign"),
     [
         ("full", ["backup.rate=5MB/s"], "backup-*.qcow2"),
-        ("incremental", ["backup.rate=1MB/s"], "backup-*.qcow2"),
+        ("incremental", ["variants.incremental.set.'backup.rate'=1MB/s"], "backup-*.qcow2"),
         ("snapshot", ["snapshot.remove_after=50s"], "vdb.qcow2"),
         ("snapshot-memory", [], "memory.img"),
     ],

@@ -16,6 +16,8 @@ SLOW = ["run.min_overlap=0", "guests.vm.boot_timeout=8min"]
 BACKUPS = [*SLOW, "run.warmup=8s", "run.measure=40s", "backup.after=8s", "snapshot.after=8s"]
 BACKUPS += ["guests.vm.disks.test.size=64MiB", "workloads.disk.options.rate_iops=70,30"]
 BACKUPS += ["workloads.memory.enabled=false"]
+# QEMU has the first 64 MiB under way before libvirt can limit a backup.
+LARGE = [*BACKUPS, "guests.vm.disks.test.size=256MiB"]
 HALF = [*SLOW, "tune.memory-budget.size=512MiB"]
 BALLOON = """
 [run]
@@ -58,7 +60,7 @@ def leaves_the_host_as_it_was(lab):
     yield
     with contextlib.suppress(AssertionError):
         wait_until(lambda: lab.dump() == before, 180)
-    assert lab.dump() == before
+    assert lab.dump().splitlines() == before.splitlines()
 
 
 def arguments(lab, scenario, out, variants=(), sets=()):
@@ -102,11 +104,7 @@ def test_a_stall_agrees_with_the_pause_in_libvirt_s_events(lab, tmp_path):
 
 
 def test_backups_under_apparmor(lab, tmp_path):
-    sets = [
-        *BACKUPS,
-        "variants.limited.set.'backup.rate'=12MB/s",
-        "guests.vm.disks.test.size=256MiB",
-    ]
+    sets = [*LARGE, "variants.limited.set.'backup.rate'=12MB/s"]
     found = run(lab, "backup-under-load", tmp_path, ["limited", "incremental"], sets, "disk")
     assert found["limited"]["backup_bytes"] == 256 << 20 and found["limited"]["backup_time"] > 12
     assert 0 < found["incremental"]["backup_bytes"] < 64 << 20
@@ -198,7 +196,7 @@ def test_a_backup_from_a_back_end_to_another_directory(lab, tmp_path):
 EACH_DOMAIN = "for d in $(virsh list --name); do {}; done"
 MIDST = {
     "backup": (
-        ("backup-under-load", ["incremental"], [*BACKUPS, "backup.rate=50kB/s"]),
+        ("backup-under-load", ["full"], [*LARGE, "backup.rate=2MB/s", "run.measure=200s"]),
         EACH_DOMAIN.format("virsh domjobinfo $d | grep Backup"),
     ),
     "snapshot": (
