@@ -50,7 +50,7 @@ print("faults", faults() - before, "swapped", swapped, flush=True)
 
 @pytest.fixture(scope="module")
 def lab():
-    with running_lab("overcommit") as running:
+    with running_lab("overcommit", "--set", 'hosts.hv.lab_packages=["e2fsprogs"]') as running:
         yield steadied(running, ["hv"])
 
 

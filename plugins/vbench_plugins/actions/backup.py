@@ -141,8 +141,8 @@ def _read(params: BackupParams, outcome: ActionOutcome) -> ActionResult:
     seconds, copied = outcome.value["seconds"], outcome.value["bytes"]
     figures = [Measurement(BACKUP_TIME, seconds), Measurement(BACKUP_BYTES, copied)]
     problems = [
-        f"its rate could not be limited, as when it ends at once ({cause})"
-        for cause in outcome.value["unlimited"]
+        f"{disk} was copied before its rate could be limited. It is too small for `rate`"
+        for disk in outcome.value["unlimited"]
     ]
     notes = []
     if params.rate and copied > OVER_LIMIT * params.rate * seconds:

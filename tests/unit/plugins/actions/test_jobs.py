@@ -145,7 +145,7 @@ def test_a_limit_that_did_not_hold_is_told():
 
     assert (read(9).notes, read(9).problems) == ([], [])
     assert "faster than its `rate`" in read(5).notes[0]
-    assert "could not be limited" in read(0.1, ["no active block job"]).problems[0]
+    assert "before its rate could be limited" in read(0.1, ["sda"]).problems[0]
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ events. So no time of an action is that of a program's start, and only a balloon
 """
 
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -105,6 +106,12 @@ class DomainControl:
         if errors:
             raise AgentError(": ".join(errors))
         return said
+
+    def ask_qemu(self, command: str, **arguments: object) -> Message:
+        question = json.dumps({"execute": command, "arguments": arguments})
+        said = self.command("qemu-monitor-command", question)
+        answer: Message = json.loads(re.findall(r'{"(?:return|error|id)".*', said)[-1])
+        return answer
 
     @contextlib.contextmanager
     def within(self, path: str, size: int) -> Iterator[None]:
@@ -209,18 +216,10 @@ def _remove_snapshot(domain: DomainControl, disks: Sequence[str], files: Sequenc
 
 
 def backup(key: str, options: Sequence[str], rates: Mapping[str, int], limit: float) -> Message:
-    """libvirt can limit a backup only once that has begun."""
     domain, began, first = _begin(key, limit)
-    unlimited = []
     try:
         domain.command("backup-begin", *options)
-        for disk, rate in rates.items():
-            try:
-                domain.command("blockjob", disk, "--bandwidth", str(rate), "--bytes")
-            except Overdue:
-                raise
-            except AgentError as error:
-                unlimited.append(str(error))
+        unlimited = _limit_backup(domain, rates)
         ended = domain.event("'job-completed'", first)[0]
     except Overdue:
         raise _too_late("the backup", limit) from None
@@ -231,6 +230,23 @@ def backup(key: str, options: Sequence[str], rates: Mapping[str, int], limit: fl
         raise AgentError(figures.get("errmsg") or "libvirt says that the job failed")
     copied = int(figures.get("disk_processed", 0))
     return {"seconds": ended - began, "bytes": copied, "unlimited": unlimited}
+
+
+def _limit_backup(domain: DomainControl, rates: Mapping[str, int]) -> List[str]:
+    """Returns the disks whose jobs had ended already.
+
+    libvirt begins a backup without a limit. In some versions, such as 11.3, its own call for
+    setting one then waits until the backup is over. So QEMU is told directly.
+    """
+    if not rates:
+        return []
+    jobs = [job["device"] for job in domain.ask_qemu("query-block-jobs").get("return", ())]
+    unlimited = []
+    for disk, rate in rates.items():
+        job = next((name for name in jobs if name.startswith(f"backup-{disk}-")), "")
+        if "error" in domain.ask_qemu("block-job-set-speed", device=job, speed=rate):
+            unlimited.append(disk)
+    return unlimited
 
 
 def balloon(key: str, kibibytes: int, timeout: float) -> float:
