@@ -62,6 +62,7 @@ def another_user(home):
     return options
 
 
+@pytest.mark.full
 def test_a_changed_default_contradicts_the_packed_finding_and_is_named(tmp_path, home):
     vendor = tmp_path / "vendor"
     install(plugin(vendor), vendor / "packages")

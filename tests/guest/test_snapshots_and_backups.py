@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 import subprocess
 from pathlib import Path
@@ -16,11 +17,11 @@ WRITER = """
 [run]
 iterations = 1
 warmup = 0
-measure = "10s"
+measure = "20s"
 
 [guests.vm]
 memory = "256MiB"
-disks.test = { size = "16MiB", format = "qcow2" }
+disks.test = { size = "160MiB", format = "qcow2" }
 
 [workloads.writer]
 use = "command"
@@ -29,8 +30,8 @@ files = ["numbered_writes.py"]
 metrics.writes = { pattern = 'writes (\\d+)', better = "higher" }
 
 [backup]
-after = "4s"
-rate = "4MB/s"
+after = "10s"
+rate = "20MB/s"
 """
 BALLOON = """
 [run]
@@ -64,7 +65,7 @@ def run(out, *variants, sets=()):
 
 
 def test_a_stall_includes_the_time_for_which_the_guest_s_clock_stood_still(tmp_path):
-    sets = ["run.measure=7s", "run.warmup=1s"]
+    sets = ["run.measure=6s", "run.warmup=1s", "snapshot.after=2s"]
     found = run(tmp_path, "snapshot-memory", sets=sets)["snapshot-memory"]
     assert 0.05 < found["snapshot_pause"] <= found["snapshot_time"]
     assert -0.05 < found["stall"] - found["snapshot_pause"] < 0.3
@@ -97,6 +98,8 @@ def test_a_backup_has_the_disk_as_it_was_at_its_start(tmp_path, incremental):
         (backup,) = wait_until(lambda: list(Path("/var/tmp").glob("vbench-*/*/backup-*.qcow2")))
         os.link(backup, kept)
         said = process.communicate(timeout=120)
+    # An incremental backup names the disk as its backing file. Here it has all blocks itself.
+    subprocess.run(["qemu-img", "rebase", "-u", "-b", "", kept])
     converted = subprocess.run(["qemu-img", "convert", "-O", "raw", kept, tmp_path / "raw"])
     kept.unlink()
     assert process.returncode == converted.returncode == 0, said
@@ -136,16 +139,26 @@ def test_a_balloon_gives_the_host_its_memory_back(tmp_path):
 
 
 @pytest.mark.full
-def test_a_guest_that_can_t_spare_the_memory_is_named(tmp_path):
-    sets = ["--set", "workloads.service.size=300MiB", "--set", "run.measure=20s"]
-    vbench("run", write(tmp_path, BALLOON), *sets, "--out", tmp_path / "out", status=1)
-    reason = windows(tmp_path / "out")[0]["reason"]
-    assert "vm-0 did not come to 256 MiB: its memory stays at" in reason
+@pytest.mark.parametrize(
+    ("workload", "words"),
+    [
+        ('use = "working-set"\nsize = "300MiB"', "as when its guest's kernel kills it"),
+        (
+            'use = "command"\nsetup = "rmmod virtio_balloon"\nrun = "sleep $VBENCH_SECONDS"\n'
+            'metrics.n = { pattern = "(.)", better = "higher" }',
+            "vm-0 did not come to 256 MiB: its memory stays at 512 MiB",
+        ),
+    ],
+)
+def test_a_guest_that_can_t_follow_its_balloon_is_named(tmp_path, workload, words):
+    text = re.sub(r'(?s)use = "working-set".*rate = 200', workload, BALLOON)
+    vbench("run", write(tmp_path, text), "--out", tmp_path / "out", status=1)
+    assert words in windows(tmp_path / "out")[0]["reason"]
 
 
 @pytest.mark.full
 def test_a_backup_that_outlasts_the_window_is_ended(tmp_path):
-    sets = ["backup.incremental=true", "backup.rate=100kB/s", "run.measure=5s"]
+    sets = ["backup.incremental=true", "backup.rate=100kB/s", "run.measure=6s"]
     sets += ["run.warmup=15s", "workloads.disk.options.rate_iops=10,300"]
     options = [word for one in sets for word in ("--set", one)]
     vbench("run", "backup-under-load", "--only", "full", *options, "--out", tmp_path, status=1)

@@ -34,8 +34,14 @@ BACKUP_TIME = Metric("backup_time", "s", "lower", "max")
 BACKUP_BYTES = Metric("backup_bytes", "B", "lower", "sum")
 # Of libvirt and QEMU, in which backups need no experimental switch.
 FIRST_VERSIONS = ((7, 6), (6, 1))
+# QEMU has up to this much of a disk under way before a limit can be set.
+FIRST_BURST = 64 << 20
 # A backup that was this many times as fast as its limit gets a note.
 OVER_LIMIT = 1.25
+TOO_FAST = (
+    "A backup was faster than its `rate`. The limit leaves out the first moments, and the blocks"
+    " that are copied because the guest is about to overwrite them."
+)
 
 
 class BackupParams(ActionParams):
@@ -67,7 +73,7 @@ class Backup(Action[BackupParams]):
                     f"at {format_rate(params.rate)} it takes {sum(sizes) / params.rate:.0f} s, and"
                     f" the measurement ends {context.limit:g} s after it begins"
                 )
-                raise InputError(message, "Raise it, or measure for longer.", ("rate",))
+                raise Unavailable(message, "Raise `backup.rate`, or measure for longer.")
             room = sum(map(image_room, sizes))
             trial = trial.with_room(ScratchNeed(guest.host, params.to or "", room))
         return trial
@@ -140,14 +146,8 @@ def _checkpoint(job: DomainJob, targets: list[str], context: ActionContext) -> s
 def _read(params: BackupParams, outcome: ActionOutcome) -> ActionResult:
     seconds, copied = outcome.value["seconds"], outcome.value["bytes"]
     figures = [Measurement(BACKUP_TIME, seconds), Measurement(BACKUP_BYTES, copied)]
-    problems = [
-        f"{disk} was copied before its rate could be limited. It is too small for `rate`"
-        for disk in outcome.value["unlimited"]
-    ]
-    notes = []
-    if params.rate and copied > OVER_LIMIT * params.rate * seconds:
-        notes.append(
-            "A backup was faster than its `rate`. The limit leaves out the first moments, and the"
-            " blocks that are copied because the guest is about to overwrite them."
-        )
-    return ActionResult(figures, notes, problems)
+    is_too_fast = params.rate and copied > OVER_LIMIT * params.rate * seconds
+    if outcome.value["unlimited"] or (is_too_fast and copied <= FIRST_BURST):
+        problem = "a disk was copied before its rate could be limited. It is too small for `rate`"
+        return ActionResult(figures, problems=[problem])
+    return ActionResult(figures, [TOO_FAST] if is_too_fast else [])

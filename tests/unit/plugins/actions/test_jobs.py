@@ -139,13 +139,14 @@ def test_a_backup_s_rate_is_shared_by_the_disks_and_its_checkpoint_is_undone():
 def test_a_limit_that_did_not_hold_is_told():
     step, _, _ = prepared("backup", "[backup]\nrate = '100MB/s'")
 
-    def read(seconds, unlimited=()):
-        value = {"seconds": seconds, "bytes": 10**9, "unlimited": unlimited}
+    def read(seconds, unlimited=(), copied=10**9):
+        value = {"seconds": seconds, "bytes": copied, "unlimited": unlimited}
         return step.read(ActionOutcome(seconds, value))
 
     assert (read(9).notes, read(9).problems) == ([], [])
     assert "faster than its `rate`" in read(5).notes[0]
     assert "before its rate could be limited" in read(0.1, ["sda"]).problems[0]
+    assert read(0.1, copied=50e6).problems
 
 
 @pytest.fixture
