@@ -143,7 +143,7 @@ def test_a_limit_that_did_not_hold_is_told():
         value = {"seconds": seconds, "bytes": copied, "unlimited": unlimited}
         return step.read(ActionOutcome(seconds, value))
 
-    assert (read(9).notes, read(9).problems) == ([], [])
+    assert not read(9).notes and not read(9).problems
     assert "faster than its `rate`" in read(5).notes[0]
     assert "before its rate could be limited" in read(0.1, ["sda"]).problems[0]
     assert read(0.1, copied=50e6).problems
