@@ -13,8 +13,7 @@ import re
 import signal
 import sys
 import time
-from collections import Counter
-from typing import Any
+from typing import Any, Counter, Dict, Set
 
 PAGE = mmap.PAGESIZE
 WORDS = PAGE // 8
@@ -30,7 +29,7 @@ def anonymous(size: int) -> mmap.mmap:
 class HeldMemory:
     """Its first pages are the same in every guest, and are only read. The others are its own."""
 
-    def __init__(self, order: dict[str, Any]) -> None:
+    def __init__(self, order: Dict[str, Any]) -> None:
         self._order = order
         self._pages = order["size"] // PAGE
         self._identical = int(self._pages * order["identical"])
@@ -61,12 +60,12 @@ class HeldMemory:
             else:
                 words[(identical + int((place - identical) * reach)) * WORDS + 2] ^= 1
 
-    def work(self, seconds: float) -> dict[str, Any]:
+    def work(self, seconds: float) -> Dict[str, Any]:
         """At a fixed rate, a latency counts from when its request was due."""
         rate, step, tick = (self._order[key] for key in ("rate", "step", "tick"))
         latencies: Counter[int] = collections.Counter()
         counts: Counter[int] = collections.Counter()
-        ticks: set[int] = set()
+        ticks: Set[int] = set()
         began, now, done, longest = time.monotonic(), 0.0, 0, 0
         while now < seconds:
             due = done / rate if rate else now
