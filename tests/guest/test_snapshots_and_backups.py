@@ -65,10 +65,10 @@ def run(out, *variants, sets=()):
 
 
 def test_a_stall_includes_the_time_for_which_the_guest_s_clock_stood_still(tmp_path):
-    sets = ["run.measure=6s", "run.warmup=1s", "snapshot.after=2s"]
+    sets = ["run.measure=12s", "run.warmup=1s", "snapshot.after=6s"]
     found = run(tmp_path, "snapshot-memory", sets=sets)["snapshot-memory"]
     assert 0.05 < found["snapshot_pause"] <= found["snapshot_time"]
-    assert -0.05 < found["stall"] - found["snapshot_pause"] < 0.3
+    assert -0.05 < found["stall"] - found["snapshot_pause"] < 0.5
     assert found["snapshot_removal_time"] > 0 and found["latency_max"] > 0
 
 

@@ -21,7 +21,7 @@ def marked(*silences):
     return Timeline(IOPS, STEADY, marks, 0.01)
 
 
-def figures(*timelines):
+def figures(*timelines, ended=1010):
     """Of an action from 3 s to 7 s into the window."""
     found, attempts = Collected(), []
     for name, timeline in enumerate(timelines):
@@ -30,7 +30,7 @@ def figures(*timelines):
             "workload": SimpleNamespace(name="io", measure=10),
             "task": SimpleNamespace(machine=name),
         }
-        output = Output(0, False, 1000, 1010, "", "")
+        output = Output(0, False, 1000, ended, "", "")
         attempts.append(SimpleNamespace(outputs=[output], own_warmup=0, due=1000, **where))
     add_dip(found, attempts, "pause", 1003, 1007)
     add_stall(found, attempts, 1003, 1007)
@@ -57,6 +57,11 @@ def test_the_stall_is_the_longest_gap_of_any_machine(machines, stall):
 def test_a_tool_without_marks_gives_whole_steps_and_says_so():
     found, notes = figures(Timeline(IOPS, list(enumerate([100] * 4 + [0, 0] + [100] * 4, 1))))
     assert found["stall"] == 3 and "every 1 s, so its stall may be wrong" in notes[0]
+
+
+def test_a_tool_that_may_have_missed_the_action_s_start_has_no_stall():
+    found, notes = figures(marked(), ended=1014)
+    assert found == {} and "started too late to have a stall" in notes[-1]
 
 
 def test_a_stopped_clock_counts_in_the_stall_the_dip_and_the_chart():

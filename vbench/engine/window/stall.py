@@ -26,7 +26,7 @@ def with_marks(timeline: Timeline) -> Timeline:
 
 def longest_gap(marks: Sequence[float], start: float, end: float) -> tuple[float, float]:
     """The start and the end of the longest stretch without a mark that touches those seconds."""
-    edges = [min(0.0, start), *marks]
+    edges = [0.0, *marks]
     if edges[-1] < end:
         edges.append(end)
     gaps = (gap for gap in itertools.pairwise(edges) if gap[0] <= end and gap[1] >= start)
@@ -56,6 +56,9 @@ def add_stall(found: Collected, attempts: Sequence[Attempt], start: float, end: 
             return
         timeline = with_marks(given)
         earliest, latest = start_of(attempt)
+        if start < latest:
+            found.notes.append(f"`{name}` started too late to have a stall. Raise `after`.")
+            return
         began, ended = longest_gap(timeline.marks, start - latest, end - earliest)
         stalls.append(
             Measurement(STALL, max(ended - began, timeline.tick), resolution=timeline.tick)
