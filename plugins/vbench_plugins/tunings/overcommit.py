@@ -103,20 +103,17 @@ class Swap(Tuning[SwapParams]):
     def apply(self, trial: TrialSpec, params: SwapParams, context: TuningContext) -> TrialSpec:
         if params.compressor and not params.zswap:
             raise InputError("only zswap compresses", "Set `zswap = true`.", ("compressor",))
-        confined = [guest for guest in trial.guests.values() if guest.ram.budget]
-        for host in context.hosts:
-            guests = [guest for guest in confined if guest.host == host]
-            if not guests:
-                continue
+        confined = [g for g in trial.guests.values() if g.ram.budget and g.host in context.hosts]
+        if not confined:
+            hint = "Add the tuning `memory-budget`."
+            raise Unavailable("without a budget, nothing makes the host swap its guests out", hint)
+        for host, guests in grouped(confined, lambda guest: guest.host).items():
             size = params.size or sum(guest.memory for guest in guests)
             size -= size % MEBIBYTE
             facts = context.facts[host]
             trial = trial.with_settings(
                 *_zswap(host, params, facts), *_swap(host, size, params, facts)
             )
-        if not any(guest.host in context.hosts for guest in confined):
-            hint = "Add the tuning `memory-budget`."
-            raise Unavailable("without a budget, nothing makes the host swap its guests out", hint)
         return trial
 
 
