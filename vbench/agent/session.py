@@ -33,6 +33,8 @@ class Session:
         self.closing = threading.Event()
         self.channels: Dict[int, Any] = {}
         self.jobs: Dict[str, Any] = {}
+        # For each series of readings within a window, what ends it.
+        self.followed: Dict[str, threading.Event] = {}
         self._restoring = threading.Lock()
         self._changes = 0
         self._idle = threading.Condition()

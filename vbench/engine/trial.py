@@ -227,7 +227,7 @@ class Trial:
             add_progress(found, execution.attempts)
             execution.actions.add_to(found, execution.attempts)
             own = len(found.samples)
-            monitoring.add_to(found, execution.readings, execution.early)
+            monitoring.add_to(found, execution.readings, execution.early, execution.between)
             if LATE in found.notes and not is_rehearsal(self._bench.flags, self._spec):
                 found.samples[own:] = [s for s in found.samples[own:] if not is_cost(s["unit"])]
         return found

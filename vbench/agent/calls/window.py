@@ -1,13 +1,14 @@
 """Calls that run a workload's commands, on time and without a word to the controller."""
 
 import functools
+import math
 import os
 import re
 import signal
 import subprocess
 import threading
 import time
-from typing import IO, List, Mapping, Optional, Sequence
+from typing import IO, List, Mapping, Optional, Sequence, Union
 
 from vbench.agent import modules
 from vbench.agent.calls import files
@@ -21,6 +22,8 @@ from vbench.agent.undo import operations
 DISKS = "/run/vbench/disks"
 WORK = "/run/vbench/work"
 OUTPUT_LIMIT = 64 << 20
+# The fewest seconds between two readings of a source within a window.
+SHORTEST_INTERVAL = 0.01
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -226,20 +229,62 @@ def watch(
     snapshots = []
     for moment in times:
         session.closing.wait(moment - time.monotonic())
-        now, texts, failures = time.monotonic(), {}, {}
-        for pattern in patterns:
-            try:
-                texts.update(files.read(session, [pattern]))
-            except AgentError as error:
-                failures[pattern] = explain(error)
-        for name, probe in probes.items():
-            try:
-                texts[name] = _read_probe(probe)
-            except Exception as error:  # one monitor's fault must not cost the others' counters
-                failures[name] = explain(error)
-        snapshots.append({"time": now, "files": texts, "failures": failures})
+        snapshots.append(_snapshot(session, patterns, probes))
     session.closing.wait(quiet_until - time.monotonic())
     return snapshots
+
+
+def follow(
+    session: Session,
+    token: str,
+    name: str,
+    probe: Spec,
+    every: Union[float, Spec],
+    start: float,
+    until: float,
+) -> List[Message]:
+    """Reads one source at intervals after `start`, and answers only after `stop_following`.
+
+    `every` is the interval, or a module's call that gives it. That may give None, for never.
+    """
+    stopped = session.followed.setdefault(token, threading.Event())
+    snapshots = []
+    try:
+        seconds = every if isinstance(every, (int, float)) else modules.call(every, "op")
+        interval = max(SHORTEST_INTERVAL, seconds) if seconds else until - start
+    except Exception as error:
+        snapshots.append({"time": start, "files": {}, "failures": {name: explain(error)}})
+        interval = until - start
+    moment = start + interval
+    while moment < until - SHORTEST_INTERVAL / 2 and not stopped.wait(moment - time.monotonic()):
+        if session.closing.is_set():
+            break
+        snapshots.append(_snapshot(session, (), {name: probe}))
+        # A source that is slower than its interval misses turns, and is not read without a rest.
+        moment += interval * max(1, math.ceil((time.monotonic() - moment) / interval))
+    stopped.wait()
+    del session.followed[token]
+    return snapshots
+
+
+def stop_following(session: Session, token: str) -> None:
+    session.followed.setdefault(token, threading.Event()).set()
+
+
+def _snapshot(session: Session, patterns: Sequence[str], probes: Mapping[str, Spec]) -> Message:
+    now, texts, failures = time.monotonic(), {}, {}
+    for pattern in patterns:
+        try:
+            texts.update(files.read(session, [pattern]))
+        except AgentError as error:
+            failures[pattern] = explain(error)
+    # Commands go last, since starting them would make the others late.
+    for name in sorted(probes, key=lambda name: "module" not in probes[name]):
+        try:
+            texts[name] = _read_probe(probes[name])
+        except Exception as error:  # one monitor's fault must not cost the others' counters
+            failures[name] = explain(error)
+    return {"time": now, "files": texts, "failures": failures}
 
 
 def _read_probe(probe: Spec) -> str:

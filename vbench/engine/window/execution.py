@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
@@ -39,6 +39,7 @@ class WindowRun:
         # For each machine, its readings in order: each a `time`, `files` and `failures`.
         self.readings: dict[str, list[dict[str, Any]]] = {}
         self.early: dict[str, list[dict[str, Any]]] = {}
+        self.between: dict[str, list[dict[str, Any]]] = {}
         # The machines that stood still, and for how long.
         self.pauses: list[str] = []
         self.disturbances = Disturbances()
@@ -95,6 +96,8 @@ class WindowRun:
             watches = self._watch(self._monitoring.counters, self._moments(begin, end), end)
             wanted = self._monitoring.early_counters if end - begin >= EARLY_FROM - 1e-6 else {}
             early = self._watch(wanted, [begin + (end - begin) / 5], end)
+            until = end if end > begin else first + limit
+            followed = silence.enter_context(self._following(begin, until))
             nothing = {name: Watched() for name in self._clocks}
             timers = self._watch(nothing, [end], end) if end > begin else {}
             if self._profiler:
@@ -110,6 +113,8 @@ class WindowRun:
                 self._gather(
                     self._watch(self._monitoring.counters, [time.monotonic()], 0), self.readings
                 )
+            for name, future in followed:
+                self._gather({name: future}, self.between)
             self._find_pauses(timers, begin, end)
         return succeeded
 
@@ -182,6 +187,33 @@ class WindowRun:
             )
             for name, watched in counters.items()
         }
+
+    @contextlib.contextmanager
+    def _following(self, begin: float, until: float) -> Iterator[list[tuple[str, Future[Any]]]]:
+        """Meanwhile, agents read the sources that have an interval. They answer afterwards."""
+        orders = [
+            (name, secrets.token_hex(6), key, watched)
+            for name, watched in self._monitoring.counters.items()
+            for key in watched.intervals
+        ]
+        followed = []
+        try:
+            for name, token, key, watched in orders:
+                offset = self._clocks[name].offset
+                future = self._machines.agent(name).submit(
+                    calls.window.follow,
+                    token=token,
+                    name=key,
+                    probe=watched.sources[key],
+                    every=watched.intervals[key],
+                    start=begin + offset,
+                    until=until + offset,
+                )
+                followed.append((name, future))
+            yield followed
+        finally:
+            for name, token, *_ in orders:
+                self._machines.agent(name).submit(calls.window.stop_following, token=token)
 
     def _gather(self, watches: Mapping[str, Future[Any]], into: dict[str, list[Any]]) -> None:
         for name, future in watches.items():

@@ -19,6 +19,7 @@ from vbench.model.plugins.monitor import (
     Span,
 )
 from vbench.model.results.samples import Measurement
+from vbench.model.settings.operations import Operation
 from vbench.registry import Registry
 
 Readings = Mapping[str, Sequence[Mapping[str, Any]]]
@@ -32,11 +33,15 @@ class Watched:
     patterns: list[str] = field(default_factory=list)
     # By `MONITOR NAME`, since two monitors may give their sources one name.
     sources: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+    # The `every` of those sources that are also read between the edges.
+    intervals: dict[str, float | Operation] = field(default_factory=dict)
 
     def add(self, monitor: str, counters: Iterable[str | CounterSource]) -> None:
         for counter in counters:
             if isinstance(counter, CounterSource):
                 self.sources[f"{monitor} {counter.name}"] = counter.spec
+                if counter.every:
+                    self.intervals[f"{monitor} {counter.name}"] = counter.every
             else:
                 self.patterns.append(counter)
 
@@ -66,7 +71,8 @@ class ActiveMonitor:
         early = None
         if span.early and self.plugin.looks_early:
             early = span.early[0], renamed(span.early[1])
-        return Span(span.seconds, renamed(span.before), renamed(span.after), early)
+        between = {names[key]: texts for key, texts in span.between.items()}
+        return Span(span.seconds, renamed(span.before), renamed(span.after), early, between)
 
     def failure_in(self, readings: Readings) -> str:
         for machine, counters in self.counters.items():
@@ -87,6 +93,7 @@ class Monitoring:
         self.counters: dict[str, Watched] = {}
         self.early_counters: dict[str, Watched] = {}
         self._early: Readings = {}
+        self._between: Readings = {}
         self._failures: list[str] = []
         for number, spec in enumerate(context.trial.monitors):
             plugin: Monitor[Any] = registry.get(Monitor, spec.plugin)
@@ -113,15 +120,18 @@ class Monitoring:
             cause = error.message if isinstance(error, VbenchError) else explain(error)
             self._failures.append(f"The monitor {plugin.name} gave no {lost}: {cause}")
 
-    def add_to(self, found: Collected, readings: Readings, early: Readings) -> None:
-        self._early = early
+    def add_to(
+        self, found: Collected, readings: Readings, early: Readings, between: Readings | None = None
+    ) -> None:
+        self._early, self._between = early, between or {}
         # A monitor may need no counters at all.
         count = min((len(readings.get(machine, ())) for machine in self.counters), default=2)
         if count < 2:
             return
+        every_reading = readings, early, self._between
         for monitor in self._monitors:
             with self._guarding(monitor.plugin):
-                if failure := monitor.failure_in(readings) or monitor.failure_in(early):
+                for failure in filter(None, map(monitor.failure_in, every_reading)):
                     raise VbenchError(failure)
                 left_out = self._add_results(monitor, found, readings, count)
                 if count > 2:
@@ -172,12 +182,26 @@ class Monitoring:
         spans = {}
         for machine in monitor.counters:
             first, last = readings[machine][start], readings[machine][end]
-            span = Span(last["time"] - first["time"], first["files"], last["files"])
+            between = self._read_between(monitor, machine, first["time"], last["time"])
+            span = Span(last["time"] - first["time"], first["files"], last["files"], None, between)
             if totals and machine in self._early:
                 (early,) = self._early[machine]
                 span = replace(span, early=(early["time"] - first["time"], early["files"]))
             spans[machine] = monitor.own_view(machine, span)
         return list(monitor.plugin.derive(monitor.params, self._context, spans, totals))
+
+    def _read_between(
+        self, monitor: ActiveMonitor, machine: str, start: float, end: float
+    ) -> dict[str, list[tuple[float, str]]]:
+        return {
+            key: [
+                (reading["time"] - start, reading["files"][key])
+                for reading in self._between.get(machine, ())
+                if start < reading["time"] < end and key in reading["files"]
+            ]
+            for key in monitor.sources_on(machine)
+            if key in self.counters[machine].intervals
+        }
 
 
 def _figures(results: Iterable[Figure | Remark]) -> list[Figure]:

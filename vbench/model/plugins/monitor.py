@@ -40,6 +40,9 @@ class CounterSource:
 
     name: str
     spec: Mapping[str, Any]
+    # The seconds between further readings, for a counter that wraps or a level that varies. A call
+    # of an `AgentModule` may return them instead, or None where its machine needs none.
+    every: float | Operation | None = None
 
     @classmethod
     def command(cls, name: str, *argv: str, timeout: float = 5.0) -> "CounterSource":
@@ -47,9 +50,11 @@ class CounterSource:
         return cls(name, {"argv": list(argv), "timeout": timeout})
 
     @classmethod
-    def call(cls, name: str, call: Operation) -> "CounterSource":
+    def call(
+        cls, name: str, call: Operation, every: float | Operation | None = None
+    ) -> "CounterSource":
         """What a function of an `AgentModule` returns, as text."""
-        return cls(name, call)
+        return cls(name, call, every)
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class Span:
     after: Mapping[str, str]
     # For a monitor that `looks_early`: the seconds until a reading in between, and that reading.
     early: tuple[float, Mapping[str, str]] | None = None
+    # For each source that has an `every`: the seconds until each reading in between, and its text.
+    between: Mapping[str, Sequence[tuple[float, str]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

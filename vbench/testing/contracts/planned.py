@@ -3,7 +3,7 @@
 import contextlib
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from vbench.model.errors import ToolError
@@ -106,6 +106,8 @@ def _read(counters: Iterable[str | CounterSource], case: Case) -> dict[str, str]
             texts |= case.host.read_files(counter)
         elif "module" in counter.spec:
             need_usable_module(counter.spec, counter.spec["op"])
+            if isinstance(counter.every, Mapping):
+                need_usable_module(counter.every, counter.every["op"])
             texts[counter.name] = str(case.host.ask(counter.spec))
         else:
             done = case.host.run(*counter.spec["argv"], check=False)
