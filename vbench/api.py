@@ -164,6 +164,7 @@ from vbench.model.results.samples import SYNC_LATENCY_MEAN as SYNC_LATENCY_MEAN
 from vbench.model.results.samples import SYNC_LATENCY_P99 as SYNC_LATENCY_P99
 from vbench.model.results.samples import THROUGHPUT as THROUGHPUT
 from vbench.model.results.samples import TRANSACTIONS as TRANSACTIONS
+from vbench.model.results.samples import WATTS as WATTS
 from vbench.model.results.samples import Buckets as Buckets
 from vbench.model.results.samples import Histogram as Histogram
 from vbench.model.results.samples import Measurement as Measurement
@@ -174,6 +175,7 @@ from vbench.model.results.samples import ToolResult as ToolResult
 from vbench.model.results.samples import ToolRun as ToolRun
 from vbench.model.results.samples import combine as combine
 from vbench.model.results.samples import is_cost as is_cost
+from vbench.model.results.samples import is_energy as is_energy
 from vbench.model.results.samples import merge_histograms as merge_histograms
 from vbench.model.results.samples import percentile as percentile
 from vbench.model.results.summary import Answer as Answer

@@ -19,8 +19,8 @@ from vbench.analysis.statistics.resolution import EXACT
 from vbench.analysis.table import STATISTICS, Column, SampleTable, point_key
 from vbench.model.grouping import grouped
 from vbench.model.results.claims import Selector
-from vbench.model.results.run import Run
-from vbench.model.results.samples import AGGREGATE
+from vbench.model.results.run import Run, RunInfo
+from vbench.model.results.samples import AGGREGATE, WATTS
 from vbench.model.results.summary import Best, Comparison, Estimate, Normalisation, Spread, Summary
 from vbench.model.units import MAX_VALUE
 
@@ -56,7 +56,7 @@ def summarise(
     compared = given
     if compared is None:
         compared = [] if info.seeks_capacity else comparer.all()
-    by_guest = table.by_guest()
+    by_guest = [members for members in table.by_guest() if not _is_hosts_power(members[0], info)]
     # Single guests' results are in the spreads, and hosts' counters here.
     guests = {id(column) for members in by_guest for column in members}
     report = table.recorded.report
@@ -122,6 +122,10 @@ def _estimate(column: Column) -> Estimate:
     level = levels.level(column)
     n = len(column.values)
     return Estimate(*column.series(), column.variant, level.centre, n, level.low, level.high)
+
+
+def _is_hosts_power(column: Column, info: RunInfo) -> bool:
+    return column.unit == WATTS and column.quantity.machine in info.hosts
 
 
 def _spread(members: Sequence[Column]) -> Spread:

@@ -25,7 +25,7 @@ from vbench.model.facts import HostFacts
 from vbench.model.plugins.hypervisor import Hypervisor
 from vbench.model.plugins.monitor import MonitorContext
 from vbench.model.results.run import WindowRecord
-from vbench.model.results.samples import is_cost
+from vbench.model.results.samples import is_for_work
 from vbench.model.spec.guest import GuestSpec
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import Point, WindowSpec, describe_point
@@ -229,7 +229,8 @@ class Trial:
             own = len(found.samples)
             monitoring.add_to(found, execution.readings, execution.early, execution.between)
             if LATE in found.notes and not is_rehearsal(self._bench.flags, self._spec):
-                found.samples[own:] = [s for s in found.samples[own:] if not is_cost(s["unit"])]
+                kept = (s for s in found.samples[own:] if not is_for_work(s["unit"]))
+                found.samples[own:] = list(kept)
         return found
 
     def _judge(self, seen: Disturbances, found: Collected) -> None:

@@ -127,7 +127,7 @@ def conversion_factor(unit: str, wanted: str) -> float | None:
 
 def display_scale(value: float, unit: str) -> tuple[float, str]:
     """The divisor and the unit in which a value in base units reads well."""
-    if unit.partition("/")[0] == "s":
+    if unit.partition("/")[0] in ("s", "J"):
         steps = [(1.0, ""), (1e-3, "m"), (1e-6, "µ"), (1e-9, "n")]
     elif unit in ("B", "B/s", "bit/s", "Hz"):
         steps = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")]

@@ -35,11 +35,14 @@ def _blocks(one: Answer) -> Iterator[Block]:
         yield Items(one.lines)
         return
     rows: list[list[str | TableCell]] = [
-        [r.point, r.variant, TableCell(r.verdict, tone(r.verdict)), r.change, r.interval, r.cost]
+        [
+            *(r.point, r.variant, TableCell(r.verdict, tone(r.verdict))),
+            *(r.change, r.interval, r.cost, r.energy),
+        ]
         for r in one.rows
     ]
     yield Lead(one.lines[0])
-    yield Table(ANSWER_COLUMNS, rows, (3, 4, 5), has_headings=True)
+    yield Table(ANSWER_COLUMNS, rows, (3, 4, 5, 6), has_headings=True)
     if one.lines[1:]:
         yield Items(one.lines[1:])
 

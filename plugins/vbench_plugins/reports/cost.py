@@ -19,7 +19,7 @@ from vbench_plugins.reports.findings import (
     compared,
     comparison_table,
 )
-from vbench_plugins.reports.wording import in_words
+from vbench_plugins.reports.wording import in_words, is_of_power
 
 
 def cost(run: Run, summary: Summary) -> Iterator[Block]:
@@ -35,6 +35,11 @@ def cost(run: Run, summary: Summary) -> Iterator[Block]:
             for page in charts.in_pages({point: list(own) for point, own in points.items()}, 3):
                 yield Chart(name, partial(charts.costs, page, points, first.unit))
         yield comparison_table(estimates, changes, summary.baseline)
+    for estimates, changes in shown.values():
+        first = estimates[0]
+        if is_of_power(first.unit) and first.metric != summary.headlines[first.workload]:
+            yield Heading(in_words(first, summary))
+            yield comparison_table(estimates, changes, summary.baseline)
     yield from _counters(run, summary, shown)
 
 

@@ -33,7 +33,7 @@ from vbench_plugins.reports.blocks import (
     Text,
     matrix,
 )
-from vbench_plugins.reports.wording import TONES, in_words, quantity
+from vbench_plugins.reports.wording import TONES, in_words, is_of_power, quantity
 
 # Beyond this many panels or rows, a chart says less than its table.
 MAX_PANELS, MAX_CHART_ROWS = 12, 150
@@ -156,7 +156,7 @@ def results(run: Run, summary: Summary) -> Iterator[Block]:
         first = estimates[0]
         heading = in_words(first, summary)
         if first.metric != summary.headlines[first.workload]:
-            if not is_cost(first.unit):
+            if not is_cost(first.unit) and not is_of_power(first.unit):
                 folded += [Heading(heading), comparison_table(estimates, changes, summary.baseline)]
             continue
         yield Heading(heading)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from vbench.api import (
     AGGREGATE,
+    WATTS,
     ClaimResult,
     Evidence,
     Run,
@@ -14,10 +15,11 @@ from vbench.api import (
     describe_point,
     format_change,
     format_value,
+    is_energy,
 )
 
 TONES = {"better": "good", "reproduced": "good", "worse": "bad", "contradicted": "bad"}
-ANSWER_COLUMNS = ["", "variant", "verdict", "change", "95% interval", "CPU cost"]
+ANSWER_COLUMNS = ["", "variant", "verdict", "change", "95% interval", "CPU cost", "energy"]
 # A key or a command, as vbench's own sentences quote one.
 QUOTED = re.compile(r"`([^`\n]+)`")
 # In each, `{}` is where the tool's case goes, such as "read".
@@ -54,6 +56,10 @@ METRICS = {
     "cpu_per_transaction": "{} CPU time for each transaction",
     "cpu_per_gigabit": "{} CPU time for each gigabit",
     "cpu_busy": "busy CPUs",
+    "power": "{} power",
+    "energy_per_io": "{} energy for each I/O",
+    "energy_per_transaction": "{} energy for each transaction",
+    "energy_per_gigabit": "{} energy for each gigabit",
     "kvm_exits": "exits",
     "kvm_irq_injections": "injected interrupts",
     "vcpu_wait": "vCPUs' wait for a CPU",
@@ -67,6 +73,10 @@ def tone(verdict: str) -> str:
     """Also of a verdict on several points, such as "better at 5, the same at 2"."""
     tones = {TONES[word] for word in verdict.split() if word in TONES}
     return tones.pop() if len(tones) == 1 else "plain"
+
+
+def is_of_power(unit: str) -> bool:
+    return unit == WATTS or is_energy(unit)
 
 
 def own_tunings(info: RunInfo) -> Iterator[str]:

@@ -1,21 +1,21 @@
-"""The small table of an answer: each variant's verdict, its change and its cost."""
+"""The small table of an answer: each variant's verdict, its change, its cost and its energy."""
 
 import math
 import statistics
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from vbench.analysis.answers.drawbacks import gain
 from vbench.analysis.table import PointKey, point_key
 from vbench.model.grouping import grouped
-from vbench.model.results.samples import is_cost
+from vbench.model.results.samples import is_cost, is_energy
 from vbench.model.results.summary import AnswerRow, Comparison
 from vbench.model.spec.window import describe_point
 from vbench.model.units import format_change, format_interval, format_value
 
 MOST_ROWS = 12
 SAME = "the same"
-# For a workload, a variant and a point: its host CPU for a unit of work, against the baseline's.
-Costs = Mapping[tuple[str, str, PointKey], Comparison]
+# For a workload, a variant and a point: what a unit of work takes, against the baseline's.
+Costs = Mapping[tuple[str, str, PointKey], Sequence[Comparison]]
 
 
 def rows_of(
@@ -38,8 +38,8 @@ def _at_one_point(c: Comparison, costs: Costs) -> AnswerRow:
         change = f"{format_value(c.value, c.unit)} against {format_value(c.baseline_value, c.unit)}"
     else:
         change = format_change(c.change)
-    interval, cost = format_interval(c.low, c.high), _cost([c], costs)
-    return AnswerRow(c.variant, describe_point(c.params), c.conclusion, change, interval, cost)
+    interval, spent = format_interval(c.low, c.high), _spent([c], costs)
+    return AnswerRow(c.variant, describe_point(c.params), c.conclusion, change, interval, *spent)
 
 
 def _across_points(own: Sequence[Comparison], costs: Costs) -> AnswerRow:
@@ -50,7 +50,7 @@ def _across_points(own: Sequence[Comparison], costs: Costs) -> AnswerRow:
     if len(kinds) == 1:
         verdict = f"{next(iter(kinds))} at each"
     point = f"the mean of {len(own)} points"
-    return AnswerRow(own[0].variant, point, verdict, _mean_change(own), "", _cost(own, costs))
+    return AnswerRow(own[0].variant, point, verdict, _mean_change(own), "", *_spent(own, costs))
 
 
 def _mean_change(some: Sequence[Comparison]) -> str:
@@ -63,9 +63,15 @@ def _mean_change(some: Sequence[Comparison]) -> str:
     return format_change(math.expm1(statistics.fmean(map(math.log, ratios))))
 
 
-def _cost(some: Sequence[Comparison], costs: Costs) -> str:
-    keys = ((c.workload, c.variant, point_key(c.params)) for c in some if not is_cost(c.unit))
-    spent = [costs[key] for key in keys if key in costs]
+def _spent(some: Sequence[Comparison], costs: Costs) -> tuple[str, str]:
+    return _cost(some, costs, is_cost), _cost(some, costs, is_energy)
+
+
+def _cost(some: Sequence[Comparison], costs: Costs, is_wanted: Callable[[str], bool]) -> str:
+    spent = []
+    for c in (c for c in some if not is_wanted(c.unit)):
+        beside = costs.get((c.workload, c.variant, point_key(c.params)), ())
+        spent += [one for one in beside if is_wanted(one.unit)][:1]
     if not spent:
         return ""
     if all(c.same_within is not None for c in spent):

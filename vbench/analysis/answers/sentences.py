@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from vbench.analysis.answers.drawbacks import Drawbacks, gain
-from vbench.analysis.answers.glance import MOST_ROWS, rows_of
+from vbench.analysis.answers.glance import MOST_ROWS, Costs, rows_of
 from vbench.analysis.table import PointKey, point_key
 from vbench.model.grouping import grouped
-from vbench.model.results.samples import AGGREGATE, is_cost
+from vbench.model.results.samples import AGGREGATE, WATTS, is_energy
 from vbench.model.results.summary import (
     TOO_FEW,
     WITHHELD,
@@ -29,10 +29,7 @@ def answers(
     summary: Summary, wanted_headlines: Mapping[str, str], drawbacks: Drawbacks
 ) -> list[Answer]:
     """One for each headline quantity."""
-    costs: dict[tuple[str, str, PointKey], Comparison] = {}
-    for c in summary.comparisons:
-        if is_cost(c.unit):
-            costs.setdefault((c.workload, c.variant, point_key(c.params)), c)
+    costs = grouped(summary.comparisons, lambda c: (c.workload, c.variant, point_key(c.params)))
     leaders = {(best.title, point_key(best.params)): best for best in summary.best}
     compared = grouped(
         (c for c in summary.comparisons if c.family == "headline"), lambda c: c.title
@@ -54,6 +51,7 @@ def answers(
                 _sentence(own, winners, drawbacks),
                 *_rival_lines(winners, leaders),
                 *_drawback_lines(clauses),
+                *_power_lines(winners, costs),
                 *_unlisted(own),
                 *_outlier_lines(own),
                 *_open_lines(own),
@@ -185,6 +183,24 @@ def _rival_lines(
                 rivals[MOST_LISTED:] = [f"and {len(rivals) - MOST_LISTED} others"]
             where = _where(contested, len(wins)) if len(contested) < len(wins) else ""
             yield f"{variant} is not clearly ahead of {', '.join(rivals)}{where}."
+
+
+def _power_lines(winners: Mapping[str, Sequence[Comparison]], costs: Costs) -> Iterator[str]:
+    """What the best variants draw, at the point where that differs most, if it is shown to."""
+    for variant, wins in list(winners.items())[:MOST_LISTED]:
+        beside = [one for c in wins for one in costs[c.workload, variant, point_key(c.params)]]
+        draws = (c for c in beside if c.unit == WATTS and c.family != "headline" and c.significant)
+        power = max(draws, key=lambda c: abs(gain(c)), default=None)
+        if power is None:
+            continue
+        watts, theirs = (format_value(v, WATTS) for v in (power.value, power.baseline_value))
+        name = f"{power.case} {power.metric}".strip()
+        text = f"With {variant}{_where([power], 0)}, {name} is {watts}"
+        text += f" where {power.baseline} has {theirs}"
+        for c in [c for c in beside if is_energy(c.unit) and c.params == power.params][:1]:
+            joules, theirs = (format_value(v, c.unit) for v in (c.value, c.baseline_value))
+            text += f", which makes {joules} against {theirs}"
+        yield f"{text}."
 
 
 def _drawbacks_of(

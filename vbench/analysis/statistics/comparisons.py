@@ -15,7 +15,7 @@ from vbench.analysis.statistics.noise import PairedChanges
 from vbench.analysis.table import Column, SampleTable
 from vbench.model.grouping import grouped
 from vbench.model.results.run import RunInfo
-from vbench.model.results.samples import is_cost
+from vbench.model.results.samples import is_for_work
 from vbench.model.results.summary import NO_DIFFERENCE, TOO_FEW, WITHHELD, Comparison, Outlier
 
 # Each family's share of the run's chance of a false finding. Within one, all share alike.
@@ -56,7 +56,7 @@ def shares(families: Iterable[str]) -> dict[str, float]:
 def family_of(column: Column, headlines: Mapping[str, str]) -> str:
     if column.quantity.metric == headlines[column.quantity.workload]:
         return "headline"
-    return "cost" if is_cost(column.unit) else "other"
+    return "cost" if is_for_work(column.unit) else "other"
 
 
 @dataclass(frozen=True)

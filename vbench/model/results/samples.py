@@ -15,6 +15,8 @@ Better = Literal["higher", "lower"]
 Average = Literal["geometric", "mean", "max"]
 AGGREGATE = "all"
 """The `machine` of a sample that covers all the machines of a workload."""
+WATTS = "W"
+"""The unit of power. The answer says so if its best variant draws more or less of it."""
 SAMPLE_COLUMNS = (
     *("variant", "iteration", "workload", "case", "machine", "metric"),
     *("value", "unit", "better", "valid", "flags"),
@@ -195,6 +197,16 @@ def is_cost(unit: str) -> bool:
     return unit.startswith("s/")
 
 
+def is_energy(unit: str) -> bool:
+    """Joules for a unit of work."""
+    return unit.startswith("J/") and unit != "J/s"
+
+
+def is_for_work(unit: str) -> bool:
+    """What a unit of work takes, in CPU time or in energy."""
+    return is_cost(unit) or is_energy(unit)
+
+
 def _words(metric: str) -> list[str]:
     return re.split(r"[\W_]+", metric.lower())
 
@@ -206,7 +218,7 @@ def usual_average(metric: str, unit: str, better: str) -> Average:
         return "max"
     if conversion_factor(unit, "fraction"):
         return "mean"
-    is_time = conversion_factor(unit, "s") or is_cost(unit) or "latency" in words
+    is_time = conversion_factor(unit, "s") or is_for_work(unit) or "latency" in words
     # Times and rates of work vary by factors. Anything else may be a count that is often zero.
     return "geometric" if is_time or better == "higher" else "mean"
 

@@ -215,6 +215,8 @@ class AnswerRow:
     interval: str
     # The change in the host's CPU time for the same work.
     cost: str = ""
+    # The change in the host's energy for the same work.
+    energy: str = ""
 
 
 @dataclass(frozen=True)

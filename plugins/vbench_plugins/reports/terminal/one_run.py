@@ -29,7 +29,7 @@ from vbench_plugins.reports.terminal.parts import (
     narrow_table,
     outlier_lines,
 )
-from vbench_plugins.reports.wording import ANSWER_COLUMNS, own_tunings
+from vbench_plugins.reports.wording import ANSWER_COLUMNS, is_of_power, own_tunings
 
 # A run has these only if it is about memory.
 OF_MEMORY = {metric.name for metric in (memory.USED, memory.SWAPPED, memory.PRESSURE)}
@@ -93,7 +93,8 @@ def _tables(run: Run, summary: Summary) -> Iterator[str]:
         if first.machine != AGGREGATE and not compared:
             continue
         is_headline = first.metric == summary.headlines[first.workload]
-        is_shown = is_headline or first.metric in asked or (compared and is_cost(first.unit))
+        is_spent = is_cost(first.unit) or is_of_power(first.unit)
+        is_shown = is_headline or first.metric in asked or (compared and is_spent)
         if run.windows and not is_shown:
             continue
         rows = [["", "variant", "value", "n", "change", "95% interval", ""]]
@@ -150,9 +151,10 @@ def _answers(summary: Summary) -> Iterator[str]:
         lines = [paragraph(line, "  ") for line in answer.lines]
         if answer.rows:
             rows = [
-                [r.point, r.variant, r.verdict, r.change, r.interval, r.cost] for r in answer.rows
+                [r.point, r.variant, r.verdict, r.change, r.interval, r.cost, r.energy]
+                for r in answer.rows
             ]
-            lines.insert(1, _small_table(ANSWER_COLUMNS, rows, right=(3, 5)))
+            lines.insert(1, _small_table(ANSWER_COLUMNS, rows, right=(3, 5, 6)))
         yield from lines
 
 
