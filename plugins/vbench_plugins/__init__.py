@@ -44,6 +44,7 @@ from vbench_plugins.monitors.counters import HostState
 from vbench_plugins.monitors.forwarding import Forwarding
 from vbench_plugins.monitors.kvm import Kvm
 from vbench_plugins.monitors.memory import MemoryUse
+from vbench_plugins.monitors.power import PowerDraw
 from vbench_plugins.monitors.scheduling import Scheduling
 from vbench_plugins.monitors.warmup import WarmUp
 from vbench_plugins.networks.bridges import Bridge, Vxlan
@@ -215,6 +216,7 @@ def vbench_topologies() -> list[Topology[Any]]:
 def vbench_monitors() -> list[Monitor[Any]]:
     return [
         Cost(),
+        PowerDraw(),
         Kvm(),
         Scheduling(),
         HostState(),

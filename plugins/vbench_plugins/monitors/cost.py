@@ -41,16 +41,35 @@ class CostParams(Params):
     """Counts only these hosts' CPUs. By default, all."""
 
 
-def _machines(params: CostParams, context: MonitorContext) -> dict[str, list[str]]:
+def machines(hosts: Sequence[str], context: MonitorContext) -> dict[str, list[str]]:
     """The roles that share each kernel, by the first of them. Their CPUs count once."""
     roles: dict[str, list[str]] = {}
     for role in context.trial.hosts:
         roles.setdefault(context.facts[role].machine or role, []).append(role)
-    counted = set(params.hosts or context.trial.hosts)
+    counted = set(hosts or context.trial.hosts)
     # A total that lacked a Xen host's guests would look like a saving.
     if not all(context.facts[role].guests_are_processes for role in counted & context.facts.keys()):
         return {}
     return {sharing[0]: sharing for sharing in roles.values() if counted.intersection(sharing)}
+
+
+def has_other_work(host: str, busy: float, params: CostParams, context: MonitorContext) -> bool:
+    """Whether others' programs are too large a share of the `busy` CPUs of a host."""
+    return context.other_work.get(host, 0) > max(params.busy, MOST_OTHER_WORK * busy)
+
+
+def has_phases(context: MonitorContext) -> bool:
+    """Whether a tool runs its parts one after another. Counters cover only the first."""
+    return any(task.job.phases > 1 for task in context.window.tasks())
+
+
+def work_rates(totals: Sequence[Measurement]) -> dict[str, float]:
+    """The units of work in a second, by the name of each metric that counted some."""
+    rates = {
+        name: sum(one.value for one in totals if one.metric.name == name) / unit
+        for name, (_, unit) in COSTS.items()
+    }
+    return {name: rate for name, rate in rates.items() if rate}
 
 
 def _guests(roles: Sequence[str], context: MonitorContext) -> list[RunningGuest]:
@@ -117,7 +136,7 @@ class Cost(Monitor[CostParams]):
                     for pid in (g.pid, *g.helpers)
                 ),
             ]
-            for host, roles in _machines(params, context).items()
+            for host, roles in machines(params.hosts, context).items()
         }
 
     def derive(
@@ -131,7 +150,7 @@ class Cost(Monitor[CostParams]):
         has_parts = not context.trial.migration
         busy: dict[str, dict[str, float]] = {}
         has_total = True
-        for host, roles in _machines(params, context).items():
+        for host, roles in machines(params.hosts, context).items():
             span = spans[host]
             busy[host] = {
                 p: s / span.seconds for p, s in split(span, _guests(roles, context)).items()
@@ -142,27 +161,24 @@ class Cost(Monitor[CostParams]):
                     f"No vhost thread was found for a guest on {host}, so the cost's `vhost` part"
                     " lacks it. Either QEMU serves its NICs, or their time is under `other`."
                 )
-            tolerated = max(params.busy, MOST_OTHER_WORK * sum(busy[host].values()))
-            if context.other_work.get(host, 0) > tolerated:
+            if has_other_work(host, sum(busy[host].values()), params, context):
                 has_total = False
                 busy[host] = {part: busy[host][part] for part in GUEST_PARTS}
                 yield Remark(
                     f"Other programs ran on CPUs of {host} that the trial didn't need. The cost"
                     " would include them, so only the parts of the guests' own threads are given."
                 )
-        # A tool that runs its parts one after another is read during only the first.
-        if any(task.job.phases > 1 for task in context.window.tasks()):
+        if has_phases(context) or not busy:
             return
-        for name, (metric, unit) in COSTS.items():
-            work = sum(one.value for one in totals if one.metric.name == name) / unit
-            if work and busy:
-                if has_total:
-                    total = sum(sum(parts.values()) for parts in busy.values())
-                    yield Figure(AGGREGATE, Measurement(metric, total / work))
-                # A part is often zero.
-                of_part = replace(metric, over_iterations="mean")
-                for host, parts in busy.items() if has_parts else ():
-                    yield from (
-                        Figure(host, Measurement(of_part, cpus / work, part))
-                        for part, cpus in parts.items()
-                    )
+        for name, work in work_rates(totals).items():
+            metric, _ = COSTS[name]
+            if has_total:
+                total = sum(sum(parts.values()) for parts in busy.values())
+                yield Figure(AGGREGATE, Measurement(metric, total / work))
+            # A part is often zero.
+            of_part = replace(metric, over_iterations="mean")
+            for host, parts in busy.items() if has_parts else ():
+                yield from (
+                    Figure(host, Measurement(of_part, cpus / work, part))
+                    for part, cpus in parts.items()
+                )

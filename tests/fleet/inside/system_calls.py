@@ -6,6 +6,8 @@ import fcntl
 import io
 import os
 import signal
+import sys
+import time
 
 from . import adapters, kernel
 from .files import get, put, refusal
@@ -82,8 +84,21 @@ def _intercept_files():
     os.fsync = lambda descriptor: None
 
 
+def _intercept_clock():
+    """A test may set the time that plugins' modules see. The agent's own lease keeps real time."""
+    monotonic = time.monotonic
+
+    def now():
+        is_plugin = sys._getframe(1).f_globals["__name__"].startswith("vbench_agent_module_")
+        is_set = is_plugin and os.path.exists("/fleet/clock")
+        return float(get("/fleet/clock")) if is_set else monotonic()
+
+    time.monotonic = now
+
+
 def intercept(identity):
     _intercept_files()
+    _intercept_clock()
     kill, ioctl = os.kill, fcntl.ioctl
 
     def send_signal(pid, number):

@@ -26,7 +26,7 @@ from vbench.engine.window.host_activity import HostActivity, HostSnapshot
 from vbench.model.results.run import Run, WindowRecord, samples_of
 from vbench.scenario.site import Site, SiteHost
 from vbench_plugins.hypervisors.qemu.threads import thread_pattern
-from vbench_plugins.monitors import cost
+from vbench_plugins.monitors import cost, power
 
 AGENT, QEMU, TOOL, STRANGER, KWORKER = 10, 20, 30, 40, 50
 # CPUs 0 to 15 and 32 to 47 are its first socket.
@@ -235,10 +235,10 @@ def test_a_guest_that_is_stopped_in_every_window_never_gives_a_figure(run):
     assert kinds(run([STOPPED] * 3))[:3] == "ddx"
 
 
-@pytest.mark.parametrize(("notes", "units"), [([], ["s/op", "CPUs"]), ([LATE], ["CPUs"])])
+@pytest.mark.parametrize(("notes", "units"), [([], ["s/op", "J/op", "CPUs"]), ([LATE], ["CPUs"])])
 def test_a_tool_that_was_late_has_no_cost(run, monkeypatch, notes, units):
     def add_to(found, *_):
-        for metric in (cost.COSTS["iops"][0], cost.BUSY):
+        for metric in (cost.COSTS["iops"][0], power.ENERGIES["iops"], cost.BUSY):
             found.samples.append(sample_row("io", "all", Measurement(metric, 1)))
 
     monkeypatch.setattr(trial, "collect", lambda *_: Collected(notes=list(notes)))
