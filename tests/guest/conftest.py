@@ -1,3 +1,4 @@
+import platform
 import subprocess
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from tests.helpers import FIXTURES, traces, vbench
 from vbench.image import mkosi
 from vbench.image.cache import ImageCache
+from vbench.image.debian import Archive
 from vbench.image.recipe import Recipe
 
 
@@ -32,7 +34,7 @@ def own_disk(tmp_path_factory):
         tools = cache.obtain("tools", Recipe("tools"), print).path / "tree"
         options = [f"--tools-tree={tools}", f"--extra-tree={folder}/key.pub:/etc/ssh/key.pub"]
         built = mkosi.build(
-            FIXTURES / "own-image", options, folder, folder / "log", has_firmware=False
+            FIXTURES / "own-image", options, folder, folder / "log", Archive(), platform.machine()
         )
     disk = folder / "my disk.qcow2"
     subprocess.run(["qemu-img", "convert", "-O", "qcow2", built / "image.raw", disk], check=True)

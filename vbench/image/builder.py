@@ -16,6 +16,8 @@ from vbench.model.errors import VbenchError
 KERNEL, INITRD, ROOT, TREE, DISK = "kernel", "initrd", "root.img", "tree", "disk.raw"
 # Where the definition `direct-boot` leaves them.
 BOOT_FILES = "usr/lib/vbench"
+# Commands for debugfs that give each file its SELinux label. Only root could set those in a tree.
+LABELS = "usr/lib/vbench/labels"
 # What the profile `live` makes: the files of the ISO, and its EFI partition.
 MEDIUM, EFI_PARTITION = "medium", "efi.img"
 # The names that mkosi gives to a server's image, each with its name in the cache.
@@ -51,7 +53,7 @@ def build(
     # Only now, because mkosi runs programs from the tree as root. These files may be a stranger's.
     for target, source in recipe.files:
         add_files(tree, target, source)
-    _make_filesystem(tree, result / ROOT, recipe.room)
+    _make_filesystem(tree, result / ROOT, recipe)
     return packages
 
 
@@ -82,7 +84,8 @@ def _run_mkosi(
     if tools:
         options.append(f"--tools-tree={tools / TREE}")
     has_firmware = any(package.startswith("firmware-") for package in recipe.packages)
-    return mkosi.build(definition, options, scratch, log, has_firmware or recipe.is_server)
+    archive = debian.Archive(recipe.release, has_firmware or recipe.is_server)
+    return mkosi.build(definition, options, scratch, log, archive, recipe.architecture)
 
 
 def _unpack_wheels(recipe: Recipe, folder: Path) -> None:
@@ -105,8 +108,10 @@ def _as_root() -> list[str]:
     return [] if os.geteuid() == 0 else ["unshare", "--map-root-user"]
 
 
-def _make_filesystem(tree: Path, disk: Path, room: int) -> None:
+def _make_filesystem(tree: Path, disk: Path, recipe: Recipe) -> None:
     usage = process.run([*_as_root(), "du", "--summarize", "--block-size=1M", tree])
-    mebibytes = int(usage.split()[0]) * 5 // 4 + (room >> 20)
+    mebibytes = int(usage.split()[0]) * 5 // 4 + (recipe.room >> 20)
     options = ["-q", "-t", "ext4", "-b", "4096", "-i", "8192", "-O", "^has_journal", "-m", "0"]
     process.run([*_as_root(), "mke2fs", *options, "-d", tree, disk, f"{mebibytes}M"])
+    if recipe.is_labelled:
+        process.run(["debugfs", "-w", "-f", tree / LABELS, disk])

@@ -1,6 +1,7 @@
 """The images that vbench itself defines, by their names."""
 
 import importlib.metadata
+from dataclasses import replace
 from pathlib import Path
 
 import tomli
@@ -14,6 +15,8 @@ SITE_PACKAGES = "/usr/lib/python3/dist-packages"
 WHEELS = ("ruptures",)
 TOOLS = Recipe("tools")
 LAB = Recipe("host", ("lab",), room=8 << 30)
+# It runs the lab's Arm hosts.
+ARM_EMULATOR = replace(LAB, packages=("qemu-efi-aarch64", "qemu-system-arm"))
 # The images for real servers, with the profile of `images/host` that boots each.
 SERVERS = {"host": "appliance", "live": "live"}
 
@@ -24,6 +27,11 @@ def bundled_recipe(name: str) -> Recipe | None:
     if name in SERVERS:
         return server_recipe(name)
     return LAB if name == "lab" else None
+
+
+def lab_recipe(architecture: str, has_selinux: bool) -> Recipe:
+    profiles = (*LAB.profiles, "selinux") if has_selinux else LAB.profiles
+    return replace(LAB, profiles=profiles, architecture=architecture)
 
 
 def held_guests() -> dict[str, Recipe]:

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import platform
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from typing import IO
 from pydantic import BaseModel, ValidationError
 
 from vbench import locations
-from vbench.image import builder, user_namespaces
+from vbench.image import builder, emulation, user_namespaces
 from vbench.image.bundled import held_guests
 from vbench.image.damage import damage_of, record_contents
 from vbench.image.recipe import Recipe
@@ -96,6 +97,9 @@ class ImageCache(contextlib.ExitStack):
     def images(self) -> list[Image]:
         return [Image.at(record.parent) for record in sorted(self.root.glob(f"*/{RECORD}"))]
 
+    def has(self, recipe: Recipe) -> bool:
+        return _is_whole(self.root / recipe.key())
+
     def obtain(self, name: str, recipe: Recipe, say: Callable[[str], None]) -> Image:
         path = self.root / recipe.key()
         if recipe.disk:
@@ -109,13 +113,16 @@ class ImageCache(contextlib.ExitStack):
             if (path / RECORD).exists():
                 say(f"The image {name} in {path} is damaged: {Image.at(path).damage}")
             user_namespaces.require()
+            emulation.require(recipe.architecture)
             tools = self.obtain("tools", recipe.tools, say).path if recipe.tools else None
             base = recipe.beneath
-            beneath = self.obtain("-".join(base.profiles) or base.base, base, say) if base else None
+            beneath = self.obtain(base.name, base, say) if base else None
             guests = {n: self.obtain(f"{n}-for-servers", one, say) for n, one in recipe.holds}
             with self._building(say):
                 if not _is_whole(path):
-                    say(f"Building the image {name} with mkosi; it is kept for later runs")
+                    is_foreign = recipe.architecture != platform.machine()
+                    how = "mkosi under emulation, which is slow" if is_foreign else "mkosi"
+                    say(f"Building the image {name} with {how}; it is kept for later runs")
                     self._build(name, recipe, tools, beneath, guests, path)
         return self.hold(path)
 
@@ -136,7 +143,7 @@ class ImageCache(contextlib.ExitStack):
 
     def remove_downloads(self, say: Callable[[str], None]) -> None:
         with self._building(say):
-            for name in ("packages", "mkosi", "scratch", "libvirt"):
+            for name in ("packages", "mkosi", "emulators", "scratch", "libvirt"):
                 _remove_tree(locations.cache() / name)
 
     @contextlib.contextmanager

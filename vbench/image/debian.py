@@ -5,14 +5,15 @@ import os
 import platform
 import re
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 from vbench import process
 from vbench.textfile import read_text
 
 RELEASE, PYTHON = "trixie", "3.13"
-# ZFS is in contrib.
-CONTRIB, FIRMWARE = "contrib", "non-free-firmware"
+# ZFS is in contrib, and Debian 12 has netperf in non-free.
+CONTRIB, FIRMWARE, NON_FREE = "contrib", "non-free-firmware", "non-free"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _SUITES = "bullseye|bookworm|trixie|forky|sid|oldstable|stable|testing|unstable"
 
@@ -20,6 +21,11 @@ _SUITES = "bullseye|bookworm|trixie|forky|sid|oldstable|stable|testing|unstable"
 def mirror() -> str | None:
     """The Debian mirror that the user chose, or that the machine knows. None leaves it to mkosi."""
     return os.environ.get("VBENCH_DEBIAN_MIRROR") or _mirror_of_apt() or _mirror_of_debootstrap()
+
+
+def mirror_to_unpack_from() -> str | None:
+    """The mirror, if this machine has all that `unpack_package` needs."""
+    return mirror() if shutil.which("apt-get") and KEYRING.exists() else None
 
 
 def _mirror_of_debootstrap() -> str | None:
@@ -63,17 +69,31 @@ def _is_debian() -> bool:
     return False
 
 
-def further_components(has_firmware: bool) -> list[str]:
-    """The parts of the archive that an image may use, beside main."""
-    return [CONTRIB, FIRMWARE] if has_firmware else [CONTRIB]
+@dataclass(frozen=True)
+class Archive:
+    """The parts of Debian's archive that an image may use."""
+
+    release: str = RELEASE
+    has_firmware: bool = False
+
+    @property
+    def suites(self) -> list[str]:
+        """apt takes nothing from backports unless a definition says so."""
+        return [RELEASE] if self.release == RELEASE else [self.release, f"{self.release}-backports"]
+
+    @property
+    def further_components(self) -> list[str]:
+        """Those beside main."""
+        needed = {CONTRIB: True, FIRMWARE: self.has_firmware, NON_FREE: self.release != RELEASE}
+        return [component for component, is_needed in needed.items() if is_needed]
 
 
-def write_apt_configuration(etc_apt: Path, uri: str, has_firmware: bool = False) -> None:
+def write_apt_configuration(etc_apt: Path, uri: str, archive: Archive) -> None:
     """Lists the one archive. mkosi's own list has debug archives, which few mirrors serve."""
-    components = " ".join(["main", *further_components(has_firmware)])
+    components = " ".join(["main", *archive.further_components])
     (etc_apt / "sources.list.d").mkdir(parents=True)
     (etc_apt / "sources.list.d/mkosi.sources").write_text(
-        f"Types: deb\nURIs: {uri}\nSuites: {RELEASE}\nComponents: {components}\n"
+        f"Types: deb\nURIs: {uri}\nSuites: {' '.join(archive.suites)}\nComponents: {components}\n"
         f"Signed-By: {KEYRING}\n"
     )
     # Proxies and the like.
@@ -85,7 +105,7 @@ def write_apt_configuration(etc_apt: Path, uri: str, has_firmware: bool = False)
 
 def unpack_package(name: str, uri: str, scratch: Path, destination: Path) -> None:
     """Downloads a package, its signature checked, without touching the machine's apt state."""
-    write_apt_configuration(scratch / "etc", uri)
+    write_apt_configuration(scratch / "etc", uri, Archive())
     (scratch / "lists/partial").mkdir(parents=True)
     (scratch / "status").touch()
     # Through APT_CONFIG, so that it is read before the machine's hooks would be.

@@ -1,6 +1,7 @@
 """Finds a usable mkosi, or provides one, and runs it."""
 
 import contextlib
+import platform
 import re
 import shutil
 import sys
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vbench import locations, process
-from vbench.image import debian
+from vbench.image import debian, emulation
 from vbench.model.errors import VbenchError
 
 OLDEST = 25
@@ -24,8 +25,8 @@ def _installed() -> str | None:
 
 
 def _download_source() -> str:
-    uri = debian.mirror()
-    if not uri or not shutil.which("apt-get") or not debian.KEYRING.exists():
+    uri = debian.mirror_to_unpack_from()
+    if not uri:
         raise VbenchError(
             f"building an image needs mkosi {OLDEST} or later",
             "Install it. Or install apt, debootstrap and Debian's archive keyring, as `make setup`"
@@ -56,17 +57,27 @@ def _command(scratch: Path) -> tuple[list[str], dict[str, str]]:
 
 
 def build(
-    definition: Path, options: Sequence[str], scratch: Path, log: Path, has_firmware: bool
+    definition: Path,
+    options: Sequence[str],
+    scratch: Path,
+    log: Path,
+    archive: debian.Archive,
+    architecture: str,
 ) -> Path:
     """Builds a definition, and returns the directory that holds `image` and `image.manifest`."""
     command, environment = _command(scratch)
     output = scratch / "output"
     uri = debian.mirror()
     if uri:
-        debian.write_apt_configuration(scratch / "sandbox/etc/apt", uri, has_firmware)
+        debian.write_apt_configuration(scratch / "sandbox/etc/apt", uri, archive)
         options = [*options, f"--sandbox-tree={scratch / 'sandbox'}"]
     else:
-        options = [*options, f"--repositories={','.join(debian.further_components(has_firmware))}"]
+        options = [*options, f"--repositories={','.join(archive.further_components)}"]
+    if archive.release != debian.RELEASE:
+        options = [*options, f"--release={archive.release}"]
+    if architecture != platform.machine():
+        command = [*emulation.prefix_for(architecture, scratch), *command]
+        options = [*options, f"--architecture={emulation.ARCHITECTURES[architecture].in_mkosi}"]
     places = [
         f"--directory={definition}",
         f"--output-directory={output}",

@@ -4,10 +4,11 @@ import hashlib
 import platform
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+from vbench.image.debian import RELEASE
 from vbench.locations import bundled
 
 # Raised when the same definition would come out differently, to retire cached images.
@@ -60,6 +61,9 @@ class Recipe:
     # In a server's image: the guest images that it holds, and the libraries that come from pip.
     holds: tuple[tuple[str, "Recipe"], ...] = ()
     wheels: tuple[str, ...] = ()
+    # By the kernel's name for it.
+    architecture: str = field(default_factory=lambda: platform.machine())
+    release: str = RELEASE
 
     @property
     def definition(self) -> Path:
@@ -68,7 +72,7 @@ class Recipe:
     @property
     def beneath(self) -> "Recipe | None":
         """The image that this one only adds to, which is far quicker than building it anew."""
-        can_add = not self.tools and "fedora" not in self.profiles
+        can_add = not self.tools and "fedora" not in self.profiles and not self.is_labelled
         return self.plain if can_add and self.adds else None
 
     @property
@@ -77,8 +81,22 @@ class Recipe:
         return replace(self, packages=(), files=())
 
     @property
+    def name(self) -> str:
+        """For one that no scenario has named."""
+        return self.named("-".join(self.profiles) or self.base)
+
+    def named(self, name: str) -> str:
+        """The name, with the architecture if that is not this machine's."""
+        return name if self.architecture == platform.machine() else f"{name}-{self.architecture}"
+
+    @property
     def is_server(self) -> bool:
         return "server" in self.profiles
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether its files get SELinux labels, which takes a list of them all."""
+        return "selinux" in self.profiles
 
     @property
     def adds(self) -> bool:
@@ -109,9 +127,9 @@ class Recipe:
     def key(self) -> str:
         if self.disk:
             return _digest_of_disk(self.disk, self.disk.stat().st_ctime_ns)[:16]
-        settings = (LAYOUT, platform.machine(), self.base, self.profiles, self.packages, self.room)
+        settings = (LAYOUT, self.architecture, self.base, self.profiles, self.packages, self.room)
         digest = hashlib.sha256(repr(settings).encode())
-        for part in (*self.wheels, *(held.key() for _, held in self.holds)):
+        for part in (self.release, *self.wheels, *(held.key() for _, held in self.holds)):
             digest.update(part.encode())
         for prefix, root in (*self.definitions().items(), *self.files):
             for path in walk(root):

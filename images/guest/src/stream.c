@@ -10,8 +10,9 @@
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-enum { KERNELS = 4, HUGE_PAGE = 2 << 20, FEWEST_PASSES = 2, UNTIMED_PASSES = 10 };
+enum { KERNELS = 4, FEWEST_PASSES = 2, UNTIMED_PASSES = 10 };
 static const char *const NAMES[KERNELS] = {"Copy:", "Scale:", "Add:", "Triad:"};
 static const int ARRAYS_MOVED[KERNELS] = {2, 2, 3, 3};
 /* With this factor a pass multiplies the values by about 1.0001, so they seldom need rescaling. */
@@ -34,11 +35,22 @@ static void run(int kernel)
     }
 }
 
+/* The size of a transparent huge page, or of a page where the kernel has none. */
+static long huge_page(void)
+{
+    long size = 0;
+    FILE *file = fopen("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", "r");
+    int is_known = file && fscanf(file, "%ld", &size) == 1;
+    if (file)
+        fclose(file);
+    return is_known ? size : sysconf(_SC_PAGESIZE);
+}
+
 /* Each array starts on a huge page of its own, and then at another place in the cache's sets. */
 static double *allocate(int index)
 {
     void *memory;
-    if (posix_memalign(&memory, HUGE_PAGE, (elements + 2048) * sizeof(double))) {
+    if (posix_memalign(&memory, huge_page(), (elements + 2048) * sizeof(double))) {
         fprintf(stderr, "there is no memory for three arrays of %ld elements\n", elements);
         exit(1);
     }
