@@ -71,14 +71,17 @@ debootstrap                 debootstrap                 debootstrap"
 # `make test` checks the guard on fio's job files against fio itself.
 [ "${1:-}" != test ] || needs="$needs
 fio                         fio                         fio"
-# `make test-full` also boots the images for servers, profiles QEMU, and lays reports out in a browser.
+# `make test-full` also boots the images for servers, profiles QEMU, emulates guests of other
+# architectures, and lays reports out in a browser.
 [ "${1:-}" != full ] || needs="$needs
 chromium                    chromium                    chromium
 dnsmasq-base                dnsmasq                     dnsmasq
 dosfstools                  dosfstools                  mkfs.vfat
 fdisk                       util-linux                  sfdisk
 mtools                      mtools                      mcopy
-$perf                       perf                        perf"
+$perf                       perf                        perf
+qemu-system-arm             qemu-system-aarch64         qemu-system-aarch64
+qemu-system-misc            qemu-system-s390x           qemu-system-s390x"
 # `make bench` runs vbench's peers.
 [ "${1:-}" != bench ] || needs="$needs
 busybox-static              busybox                     busybox

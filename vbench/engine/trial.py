@@ -145,7 +145,7 @@ class Trial:
     def _boot(self, spec: GuestSpec) -> float | None:
         """Returns when the guest was ready, unless that took more than one boot."""
         testbed = self._bench.testbed
-        boots = 1 if self._bench.facts[spec.host].accelerated else EMULATED_BOOTS
+        boots = 1 if self._bench.facts[spec.host].for_guest(spec).accelerated else EMULATED_BOOTS
         for boot in range(1, boots + 1):
             with self._starting:
                 guest = self._machines.guests[spec.name] = guests.start(spec, testbed)

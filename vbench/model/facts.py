@@ -1,10 +1,11 @@
 """What is known of a host before a run."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from vbench.model.settings.kinds import Resource, kernel_module
 from vbench.model.settings.knob import Knob, Reading
+from vbench.model.spec.guest import GuestSpec
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,10 @@ class HostFacts:
     # Those that the scheduler leaves alone, though their siblings may not be.
     isolated_cpus: Sequence[int] = ()
 
+    def for_guest(self, guest: GuestSpec) -> "HostFacts":
+        """The host as that guest finds it. One of another architecture has that, and no KVM."""
+        return replace(self, architecture=guest.arch, accelerated=False) if guest.arch else self
+
     def modules(self, host: str, *names: str) -> list[Resource]:
         """Loads those that aren't loaded, so that the others are never unloaded."""
         states = {
@@ -147,6 +152,11 @@ class HostFacts:
         """The hardware beneath these interfaces, such as the ports of a bond."""
         known = self.nics or {}
         return [port for nic in nics for port in (known[nic].ports if nic in known else [nic])]
+
+    @property
+    def has_selinux(self) -> bool:
+        """Whether SELinux is on, be it enforcing or permissive."""
+        return "SELinux" in self.environment
 
     @property
     def cpus(self) -> tuple[int, ...]:

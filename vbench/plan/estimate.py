@@ -32,7 +32,7 @@ def boot_seconds(trial: TrialSpec, facts: Mapping[str, HostFacts]) -> float:
     seconds: dict[str, float] = {}
     crowds = Counter(facts[guest.host].machine or guest.host for guest in trial.guests.values())
     for guest in trial.guests.values():
-        known = facts[guest.host]
+        known = facts[guest.host].for_guest(guest)
         machine = known.machine or guest.host
         alone = KVM_BOOT_SECONDS if known.accelerated else EMULATED_BOOT_SECONDS
         seconds.setdefault(machine, alone * max(1.0, crowds[machine] / len(known.cpus)))

@@ -12,10 +12,10 @@ from vbench.scenario.site import Site
 
 
 def is_emulated(trials: Sequence[TrialSpec], site: Site, facts: Mapping[str, HostFacts]) -> bool:
-    hosts = {guest.host for trial in trials for guest in trial.guests.values()}
     if site.emulated or any(facts[name].emulated for trial in trials for name in trial.hosts):
         return True
-    return any(not facts[host].accelerated for host in hosts)
+    guests = (guest for trial in trials for guest in trial.guests.values())
+    return any(not facts[guest.host].for_guest(guest).accelerated for guest in guests)
 
 
 def is_rehearsal(flags: Sequence[str], trial: TrialSpec) -> bool:

@@ -5,8 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from vbench.analysis import tested
+from vbench.image import emulation
+from vbench.image.cache import ImageCache
 from vbench.image.recipe import Recipe
-from vbench.model.errors import InputError, InputErrors, Unavailable, choose_from, under
+from vbench.model.errors import (
+    InputError,
+    InputErrors,
+    Unavailable,
+    VbenchError,
+    choose_from,
+    under,
+)
 from vbench.model.facts import HostFacts
 from vbench.model.grouping import grouped
 from vbench.model.results.experiment import Setup
@@ -274,7 +283,7 @@ def make_plan(
             *(o for r in considered if r.is_impossible for o in r.obstacles),
             *places.obstacles,
             *lacks_of_memory(planned, facts, places.in_ram, recipes.values()),
-            *_foreign_hosts(planned, facts),
+            *_unbuildable(recipes.values()),
         ],
         files=files,
         baseline_tunings=own_tunings(resolutions[baseline]),
@@ -301,13 +310,11 @@ def _summary(scenario: Scenario, files: ScenarioFiles) -> str:
         return read_text(files.find(name)) if name else ""
 
 
-def _foreign_hosts(
-    trials: Sequence[TrialSpec], facts: Mapping[str, HostFacts]
-) -> Iterator[Obstacle]:
-    own = {guest.image for trial in trials for guest in trial.guests.values() if guest.login}
-    for host in sorted({host for t in trials for host, image in t.images() if image not in own}):
-        if (theirs := facts[host].architecture) != platform.machine():
-            message = f"{host} is {theirs}, and images are built for this {platform.machine()}"
-            yield Obstacle(
-                InputError(message, f"Run vbench on an {theirs} machine, such as {host}.")
-            )
+def _unbuildable(recipes: Iterable[Recipe]) -> Iterator[Obstacle]:
+    """An image that is built already needs no emulator."""
+    foreign = (recipe for recipe in recipes if recipe.architecture != platform.machine())
+    for architecture in sorted({one.architecture for one in foreign if not ImageCache().has(one)}):
+        try:
+            emulation.require(architecture)
+        except VbenchError as error:
+            yield Obstacle(InputError(error.message, error.hint))

@@ -54,6 +54,7 @@ def _set_up(resolution: Resolution) -> TrialSpec:
     with located(resolution.cell.document):
         notes = size_guests(resolution)
         trial = layout.lay_out(resolution.cell, resolution.images, resolution.facts)
+        notes = [*notes, *layout.notes_on_emulation(trial, resolution.facts)]
         trial = add_actions(replace(trial, notes=notes), resolution)
         resolution.placements = _place(trial, resolution)
         trial = existing.name_members(networks.connect(trial, resolution), resolution)

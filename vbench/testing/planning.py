@@ -43,7 +43,7 @@ def plan_tables(
     roles = host_roles(scenario)
     granted = SiteHost.model_validate({"tune": True, "reboot": True, "nics": host.site_nics})
     facts = dict.fromkeys(roles, replace(host.facts, memory=None))
-    # A controller builds images for its own architecture, which need not be the tester's.
+    # So that planning asks for no emulator on the tester's machine.
     with mock.patch("platform.machine", return_value=host.facts.architecture):
         made = make_plan(scenario, Site(default=granted, tools=host.site_tools), facts, registry)
     made.refuse_obstacles()

@@ -124,6 +124,9 @@ def _obstacles(spec: MigrationSpec, trial: TrialSpec, context: ActionPlanContext
         if context.hypervisor(guest.host) is not hypervisor:
             yield f"{guest.host} and {spec.to} have different hypervisors"
             continue
+        if context.facts[guest.host].architecture != context.facts[spec.to].architecture:
+            yield f"{guest.host} and {spec.to} have different architectures"
+            continue
         for host in (guest.host, spec.to):
             facts = _as_tuned(context.facts[host], host, trial)
             for feature in hypervisor.unmigratable(replace(guest, host=host), spec, facts):

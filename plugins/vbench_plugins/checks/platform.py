@@ -6,6 +6,10 @@ from collections.abc import Iterator
 from vbench.api import Check, Finding, HostAccess, Nic, format_value
 
 SYSTEM = "/sys/devices/system"
+IOMMU_ADVICE = {
+    "x86_64": "Turn on VT-d or AMD-Vi in the firmware. Intel may also need intel_iommu=on.",
+    "aarch64": "Turn on the SMMU in the firmware.",
+}
 
 
 def pcie_bits(speed: str, width: str) -> float:
@@ -68,7 +72,7 @@ class Firmware(Check):
             "IOMMU": (
                 groups > 0,
                 "on" if groups else "off, so no device can be passed through",
-                "Turn on VT-d or AMD-Vi in the firmware. Intel may also need intel_iommu=on.",
+                IOMMU_ADVICE.get(host.facts.architecture, "Turn it on in the firmware."),
             ),
             "turbo": (
                 is_fast,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vbench.api import Check, Exists, Finding, HostAccess, VbenchError, format_size
+from vbench.api import Check, Exists, Finding, HostAccess, HostFacts, VbenchError, format_size
 from vbench_plugins.hypervisors.libvirt.connection import load_binding
 from vbench_plugins.hypervisors.proxmox import Proxmox, node
 from vbench_plugins.hypervisors.proxmox.driver import versions
@@ -21,11 +21,7 @@ class Virtualization(Check):
         if facts.accelerated:
             yield Finding("ok", "KVM", "guests run on the CPU")
         else:
-            advice = (
-                "Load the kvm module, and join the group that owns /dev/kvm."
-                if "/dev/kvm" in facts.environment["guests"]
-                else "Turn on VT-x or AMD-V in the firmware, or nested virtualization for a VM."
-            )
+            advice = _how_to_get_kvm(facts)
             yield Finding(
                 "warn", "KVM", f"guests are {facts.environment['guests']}", advice, "guests"
             )
@@ -36,6 +32,17 @@ class Virtualization(Check):
         if not facts.privileged:
             advice = "Run as root, or set `sudo = true` in the site."
             yield Finding("warn", "root", "no host tunings, devices or networks without it", advice)
+
+
+def _how_to_get_kvm(facts: HostFacts) -> str:
+    if facts.architecture == "aarch64":
+        return (
+            "Join the group that owns /dev/kvm. If there is no such device, the firmware must start"
+            " the kernel at EL2, which most VMs can't."
+        )
+    if "/dev/kvm" in facts.environment["guests"]:
+        return "Load the kvm module, and join the group that owns /dev/kvm."
+    return "Turn on VT-x or AMD-V in the firmware, or nested virtualization for a VM."
 
 
 def _libvirt(host: HostAccess) -> Iterator[Finding]:

@@ -45,7 +45,8 @@ class Kvm(Monitor[Params]):
         asked = sorted(context.window.machines() & context.guests.keys())[:MOST_ASKED]
         for name, guest in context.guests.items():
             host = context.trial.host_of(name)
-            if not context.facts[host].accelerated or not guest.pid:
+            facts = context.facts[host].for_guest(context.trial.guests[name])
+            if not facts.accelerated or not guest.pid:
                 continue
             wanted[name] = ["/proc/stat"]
             wanted.setdefault(host, []).append(f"{DEBUGFS}/{guest.pid}-*/exits")

@@ -77,6 +77,8 @@ class Sev(Tuning[SevParams]):
     def apply(self, trial: TrialSpec, params: SevParams, context: TuningContext) -> TrialSpec:
         for guest in context.guest_specs(trial):
             facts = context.facts[guest.host]
+            if guest.arch:
+                raise Unavailable(f"SEV needs KVM, {guest.why_emulated()}")
             probe = facts.probe(Knob.file("/sys/module/kvm_amd/parameters/sev"), None)
             if facts.architecture != "x86_64" or (probe.known and probe.value not in ("1", "Y")):
                 hint = "It takes an AMD EPYC, SEV on in the firmware, and kvm_amd.sev=1."

@@ -43,12 +43,16 @@ class GuestHaltPoll(Tuning[HaltPollParams]):
 
     def apply(self, trial: TrialSpec, params: HaltPollParams, context: TuningContext) -> TrialSpec:
         for guest in context.guest_specs(trial):
-            if (architecture := context.facts[guest.host].architecture) != "x86_64":
+            facts = context.facts[guest.host].for_guest(guest)
+            if facts.architecture != "x86_64":
                 raise Unavailable(
-                    f"only x86 guests have the haltpoll driver, and {guest.host} is {architecture}",
+                    f"only x86 guests have the haltpoll driver, and {guest.name} is"
+                    f" {facts.architecture}",
                     "`host-haltpoll` polls in KVM instead.",
                 )
             _need_kvm(guest.host, context)
+            if guest.arch:
+                raise Unavailable(f"halt polling needs KVM, {guest.why_emulated()}")
             # The driver is built in, so modprobe would succeed and do nothing.
             arguments = {**guest.kernel_args, "cpuidle_haltpoll.force": "1"}
             driver, governor = (
@@ -82,6 +86,9 @@ class HostHaltPoll(Tuning[HostHaltPollParams]):
         knob = Knob.file("/sys/module/kvm/parameters/halt_poll_ns")
         for host in context.hosts:
             _need_kvm(host, context)
+            guests = [guest for guest in trial.guests.values() if guest.host == host]
+            if guests and all(guest.arch for guest in guests):
+                raise Unavailable(f"halt polling needs KVM, {guests[0].why_emulated()}")
             trial = trial.with_settings(
                 Value("halt_poll_ns", host, knob, str(round(params.poll * 1e9)))
             )

@@ -142,6 +142,13 @@ def _parts(guest: GuestSpec) -> Counter[int | None]:
     return parts
 
 
+def _sizes_on(facts: HostFacts) -> str:
+    """They depend on the architecture, and on Arm on the kernel's page size too."""
+    pools = facts.probe(Knob.file("/sys/kernel/mm/hugepages/*/nr_hugepages"), None).readings
+    sizes = sorted(int(re.findall(r"(\d+)kB", pool.target)[0]) << 10 for pool in pools)
+    return f"Set `size` to one of {', '.join(map(format_size, sizes))}." if sizes else ""
+
+
 def _grow(
     trial: TrialSpec, host: str, facts: HostFacts, size: int, node: int | None, need: int
 ) -> list[Value]:
@@ -149,7 +156,7 @@ def _grow(
         facts.probe(_pool(size, node, n), None) for n in ("nr_hugepages", "free_hugepages")
     )
     if total.error:
-        raise Unavailable(f"{host} has no pages of {format_size(size)}")
+        raise Unavailable(f"{host} has no pages of {format_size(size)}", _sizes_on(facts))
     pages, spare, name = int(total.value or 0), int(free.value or 0), _pool_name(size, node)
     wanted = pages - spare + need // size
     values = (s for s in trial.settings if isinstance(s, Value) and s.on == host)

@@ -65,7 +65,8 @@ class VirtualTopology(Tuning[TopologyParams]):
             if params.sockets or params.threads or params.nodes:
                 trial = _as_given(trial, guest, params)
                 continue
-            shares, facts = context.seat(guest.name).shares, context.facts[guest.host]
+            shares = context.seat(guest.name).shares
+            facts = context.facts[guest.host].for_guest(guest)
             threads = len(shares[0].cores[0])
             # A hypervisor's sockets are all alike.
             sockets = len(shares) if len({len(share.cores) for share in shares}) == 1 else 1
@@ -241,8 +242,8 @@ class CpuModel(Tuning[CpuParams]):
             raise InputError("it needs the host's own CPU", "Leave `model` out.", ("cache",))
         is_hosts = params.model == "host-passthrough" or params.cache == "passthrough"
         for guest in context.guest_specs(trial):
-            if is_hosts and not context.facts[guest.host].accelerated:
-                raise Unavailable(f"the host's own CPU needs KVM, which {guest.host} lacks")
+            if is_hosts and not context.facts[guest.host].for_guest(guest).accelerated:
+                raise Unavailable(f"the host's own CPU needs KVM, {guest.why_emulated()}")
             trial = trial.with_guests(guest.with_cpu(**params.model_dump(exclude_unset=True)))
             if params.model and params.model != "host-model":
                 knob = Knob.hypervisor("cpu.model")

@@ -173,11 +173,12 @@ def _scenarios(request: Request, testbed: Testbed, registry: Registry) -> Iterat
 def _latencies(testbed: Testbed) -> None:
     testbed.reserve("vbench doctor")
     with contextlib.ExitStack() as stack:
-        image = stack.enter_context(ImageCache()).obtain("guest", Recipe("guest"), terminal.say)
+        cache = stack.enter_context(ImageCache())
         for role, host in testbed.hosts.items():
             if host.scratch:
                 continue
-            cpus, times = core_latency(host, image)
+            recipe = Recipe("guest", architecture=host.facts.architecture)
+            cpus, times = core_latency(host, cache.obtain(recipe.name, recipe, terminal.say))
             rows = [["CPU", *map(str, cpus[:-1])]]
             for row in cpus[1:]:
                 cells = (times.get((row, column)) for column in cpus[:-1])

@@ -107,7 +107,10 @@ def _hosts(plan: Plan) -> Iterator[list[str]]:
         memory = f"{format_size(plan.memory(name))} of memory"
         if facts.memory is not None:
             memory += f" ({format_size(facts.memory)} available)"
-        kind = "KVM" if facts.accelerated else "emulated"
+        own = (g for trial in plan.trials for g in trial.placed_guests() if g.host == name)
+        native = "KVM" if facts.accelerated else "emulated"
+        kinds = {f"emulated {guest.arch}" if guest.arch else native for guest in own}
+        kind = ", ".join(sorted(kinds)) or native
         needs = f"guests: up to {guests} ({kind}), {memory}, {format_size(disks)} of test disks"
         yield [f"Host {name}", needs]
         for label, cpus in plan.cpu_sets.get(name, {}).items():

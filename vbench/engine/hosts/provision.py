@@ -38,16 +38,19 @@ class Provisioner:
             testbed.workspaces[role] = Workspace(host, shared, testbed.say)
         for role, label in sorted({need for trial in self._plan.trials for need in trial.images()}):
             testbed.workspaces[role].add_image(label, images[label], self._plan.images[label])
-            if self._allows_fast_boot(role):
+            if self._allows_fast_boot(role, label):
                 testbed.workspaces[role].prepare_fast_boot(label, self._plan.images[label])
         for role in testbed.hosts:
             self._attach(role)
         for trial in self._plan.trials:
             refuse_unplanned_memory(trial, testbed.disks)
 
-    def _allows_fast_boot(self, role: str) -> bool:
-        driver = self._testbed.drivers.get(role)
-        if not driver or not driver.allows_fast_boot or self._plan.facts[role].accelerated:
+    def _allows_fast_boot(self, role: str, label: str) -> bool:
+        driver, facts = self._testbed.drivers.get(role), self._plan.facts[role]
+        if not driver or not driver.allows_fast_boot or facts.accelerated:
+            return False
+        # Preparing it runs the image's own programs.
+        if self._plan.images[label].architecture != facts.architecture:
             return False
         # A guest must have booted as it would have on the host that it moves to.
         return not any(trial.arrivals() for trial in self._plan.trials)

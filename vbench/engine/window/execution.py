@@ -74,9 +74,9 @@ class WindowRun:
         stop_servers(self._context, self.attempts)
 
     def _slack(self, machine: str) -> float:
-        return slack_of(
-            self._context.facts[self._trial.host_of(machine)], machine in self._trial.guests
-        )
+        facts = self._context.facts[self._trial.host_of(machine)]
+        guest = self._trial.guests.get(machine)
+        return slack_of(facts.for_guest(guest) if guest else facts, bool(guest))
 
     def _measure(self) -> bool:
         """Returns whether every tool ended well."""

@@ -111,6 +111,8 @@ class GuestSpec:
     # Its vCPU threads run under SCHED_FIFO on the host, with this priority.
     fifo_priority: int | None = None
     cpu_limits: CpuLimits = NO_CPU_LIMITS
+    # Its architecture, if that is not its host's. It is then emulated.
+    arch: str | None = None
 
     def features(self) -> list[str]:
         """The fields in which it differs from a plain guest, for a hypervisor that knows few."""
@@ -147,6 +149,12 @@ class GuestSpec:
     def start_timeout(self) -> float:
         """For the hypervisor to make or end it. Clearing and locking much memory takes minutes."""
         return max(self.boot_timeout, STEP_TIMEOUT)
+
+    def why_emulated(self) -> str:
+        """For a guest without KVM: the end of a message such as "this needs KVM, ..."."""
+        if self.arch:
+            return f"and {self.name} is an emulated {self.arch} guest"
+        return f"which {self.host} lacks"
 
     def vcpu_pins(self) -> set[int]:
         """The host's CPUs to which any of its vCPUs is pinned."""

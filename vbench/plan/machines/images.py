@@ -26,16 +26,18 @@ class Images:
         self.logins: dict[str, Login] = {}
         self._tools: dict[str, dict[str, Path]] = {}
 
-    def use(self, name: str, file: ScenarioFile, user: Key) -> str:
+    def use(self, name: str, file: ScenarioFile, user: Key, architecture: str) -> str:
         recipe = self._recipe(name, file, (*user, "image"), ())
+        if not recipe.disk:
+            recipe = replace(recipe, architecture=architecture)
         table = file.images.get(name)
         if recipe.disk and (user[0] == "hosts" or not table or not table.disk):
             hint = "It can only be a guest's `image`, as it is."
             raise InputError("your own disk can't be used for this", hint, (*user, "image"))
-        label, number = name, 1
+        label, number = recipe.named(name), 1
         while self._recipes.setdefault(label, recipe) != recipe:
             number += 1
-            label = f"{name}.{number}"
+            label = f"{recipe.named(name)}.{number}"
         if table and table.disk:
             with under("images", name, "identity"):
                 key = table.identity and str(self._files.find_private(table.identity, "a key"))
@@ -79,6 +81,11 @@ class Images:
                 disk_format(disk := self._files.find_private(table.disk, "a VM's own disk"))
             return Recipe("guest", disk=disk)
         parent = self._recipe(table.extends, file, ("images", name, "extends"), (*below, name))
+        if table.release:
+            if "fedora" in parent.profiles:
+                message = "that is a release of Debian, and the image is Fedora"
+                raise InputError(message, "Leave it out.", ("images", name, "release"))
+            parent = replace(parent, release=table.release)
         files = dict(parent.files)
         for target, source in table.files.items():
             with under("images", name, "files", target):

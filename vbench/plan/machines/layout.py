@@ -43,25 +43,45 @@ def host_named(name: str | None, file: ScenarioFile, key: Key) -> str:
 
 def lay_out(cell: Cell, images: Images, facts: Mapping[str, HostFacts]) -> TrialSpec:
     file = cell.file
-    hosts = {
-        name: HostSpec(name, facts[name].hypervisor, images.use(table.image, file, ("hosts", name)))
-        for name, table in hosts_of(file).items()
-    }
+    hosts = {}
+    for name, host in hosts_of(file).items():
+        image = images.use(host.image, file, ("hosts", name), facts[name].architecture)
+        hosts[name] = HostSpec(name, facts[name].hypervisor, image)
     groups = groups_of(file)
     if sum(table.count for table in groups.values()) > MAX_GUESTS:
         raise InputError(f"more than {MAX_GUESTS} guests", "Lower `count`.", ("guests",))
     guests: dict[str, GuestSpec] = {}
     for group, table in groups.items():
-        image = images.use(table.image, file, ("guests", group))
-        for guest in _members(group, table, file, image):
+        # For each architecture that its members have.
+        labels: dict[str, str] = {}
+        for guest in _members(group, table, file):
             if {group, guest.name} & hosts.keys() or guest.name in groups or group == "all":
                 message = "that name is taken by a host, another group or the aggregate"
                 raise InputError(message, "Rename the group.", ("guests", group))
-            guests[guest.name] = replace(guest, login=images.logins.get(image))
+            native = facts[guest.host].architecture
+            own = table.arch or native
+            if own not in labels:
+                labels[own] = images.use(table.image, file, ("guests", group), own)
+            guests[guest.name] = replace(
+                guest,
+                image=labels[own],
+                login=images.logins.get(labels[own]),
+                arch=None if own == native else own,
+            )
     return TrialSpec(cell.variant, cell.point, hosts, guests)
 
 
-def _members(group: str, table: GuestTable, file: ScenarioFile, image: str) -> list[GuestSpec]:
+def notes_on_emulation(trial: TrialSpec, facts: Mapping[str, HostFacts]) -> list[str]:
+    notes = (
+        f"{guest.group} is {guest.arch} and {guest.host} is {facts[guest.host].architecture},"
+        f" so {guest.group} is emulated."
+        for guest in trial.guests.values()
+        if guest.arch
+    )
+    return list(dict.fromkeys(notes))
+
+
+def _members(group: str, table: GuestTable, file: ScenarioFile) -> list[GuestSpec]:
     key = ("guests", group, "host")
     hosts = [host_named(name, file, key) for name in table.host or (None,)]
     if len(hosts) not in (1, table.count):
@@ -75,7 +95,9 @@ def _members(group: str, table: GuestTable, file: ScenarioFile, image: str) -> l
             backing = _backing(host, name, disk, own)
             disks[disk] = with_options(DiskSpec(backing, mount=own.mount, keep=own.keep), own)
         size = (table.vcpus, table.memory, table.boot_timeout)
-        guest = GuestSpec(name, group, index, host, image, *size, disks, forwards=table.forward)
+        guest = GuestSpec(
+            name, group, index, host, table.image, *size, disks, forwards=table.forward
+        )
         members.append(replace(guest, firmware=table.firmware, machine=table.machine))
     return members
 

@@ -138,8 +138,8 @@ def _with_its_options(trial: TrialSpec, owner: str, name: str, resolution: Resol
     if nic.queues > 1:
         knob = Knob.command(["ethtool", "-l", name], r"Current[\s\S]*Combined:\s*(\d+)")
         trial = trial.with_settings(Observation(f"queues of {name}", owner, knob, str(nic.queues)))
-    if nic.vhost and not resolution.facts[guest.host].accelerated:
-        missing = Unavailable(f"vhost-net needs KVM, which {guest.host} lacks")
+    if nic.vhost and not resolution.facts[guest.host].for_guest(guest).accelerated:
+        missing = Unavailable(f"vhost-net needs KVM, {guest.why_emulated()}")
         resolution.go_without("vhost", missing, (*key, "vhost"))
         nic = replace(nic, vhost=None)
     elif nic.vhost is not None:

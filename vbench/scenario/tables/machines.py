@@ -46,6 +46,10 @@ class HostTable(Params):
     """With `--lab`: for each disk source, a role whose VM serves it over NVMe/TCP."""
     lab_packages: tuple[Package, ...] = ()
     """With `--lab`: Debian packages to add to the hosts, such as tuned."""
+    lab_arch: Literal["x86_64", "aarch64"] = "x86_64"
+    """With `--lab`: the host's architecture."""
+    lab_selinux: bool = False
+    """With `--lab`: the host enforces SELinux, in the place of AppArmor."""
     tune: dict[str, TuningTable] = {}
     """Tunings of this host in every variant."""
 
@@ -87,6 +91,8 @@ class GuestTable(Params):
     """Divides `vcpus` and `memory` by this, once they have been fitted to the host."""
     boot_timeout: Duration = 120.0
     """How long a member may take to answer. Its hypervisor gets as long to start it."""
+    arch: Literal["x86_64", "aarch64", "s390x"] | None = None
+    """Its architecture. By default, its host's. Any other is emulated."""
     firmware: Literal["bios", "uefi"] = "bios"
     """What starts it on x86."""
     machine: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] | None = None
@@ -112,6 +118,8 @@ class GuestTable(Params):
 class ImageTable(Params):
     extends: str = "guest"
     """A bundled image, or another of `images`."""
+    release: Literal["bookworm", "trixie"] | None = None
+    """Debian's release: 12 or 13. By default, that of what it extends, which is trixie."""
     packages: tuple[Package, ...] = ()
     """Debian packages to add."""
     files: dict[str, str] = {}
@@ -125,7 +133,7 @@ class ImageTable(Params):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if self.disk and self.model_fields_set & {"extends", "packages", "files"}:
+        if self.disk and self.model_fields_set & {"extends", "release", "packages", "files"}:
             raise ValueError("your own disk is never changed; put packages and files in it first")
         if not self.disk and self.model_fields_set & {"user", "identity"}:
             raise ValueError("vbench logs in only to your own images; give `disk`")

@@ -34,7 +34,19 @@ RECORDED = {
 }
 VULNERABILITIES = f"{CPU}/vulnerabilities/"
 CLOCKS = "/sys/devices/system/clocksource/clocksource0/available_clocksource"
-GENERAL = (CLOCKS, "/proc/cpuinfo", "/proc/meminfo", "/etc/os-release", f"{VULNERABILITIES}*")
+SELINUX, SELINUX_MODES = "/sys/fs/selinux/enforce", {"1": "enforcing", "0": "permissive"}
+SYSINFO = "/proc/sysinfo"
+GENERAL = (
+    CLOCKS,
+    SELINUX,
+    SYSINFO,
+    "/proc/cpuinfo",
+    "/proc/meminfo",
+    "/etc/os-release",
+    f"{VULNERABILITIES}*",
+)
+# On Arm and s390x, /proc/cpuinfo has only numbers for it.
+CPU_NAME = Knob.command(["env", "LC_ALL=C", "lscpu"], r"(?m)^ *(?:Model name|Machine type): *(.+)")
 
 
 def survey(
@@ -61,12 +73,13 @@ def survey(
         "system": _field(files.get("/etc/os-release", ""), "PRETTY_NAME").strip('"'),
         "kernel": about["kernel"],
         "architecture": about["architecture"],
-        "CPU": _field(cpuinfo, "model name"),
+        "CPU": _field(cpuinfo, "model name") or prober(CPU_NAME, None).value or "",
         "microcode": _field(cpuinfo, "microcode"),
         "topology": ", ".join(f"{name}: {count}" for name, count in counts.items()),
         "memory": format_size(_kibibytes(meminfo, "MemTotal")),
         "guests": "KVM" if accelerated else f"emulated, because {no_kvm}",
         **{label: files.get(path, "").strip() for label, path in RECORDED.items()},
+        "SELinux": SELINUX_MODES.get(files.get(SELINUX, "").strip(), ""),
         **_describe_nics(site, nics),
         **{
             f"vulnerability {path.removeprefix(VULNERABILITIES)}": text.strip()
@@ -79,7 +92,7 @@ def survey(
         cores=cores,
         memory=_kibibytes(meminfo, "MemAvailable"),
         accelerated=accelerated,
-        emulated=about["architecture"] == "x86_64" and is_under_emulator(files),
+        emulated=is_under_emulator(about["architecture"], files),
         nodes=topology.read_nodes(files),
         l3_size=topology.read_l3_size(files),
         vendor=topology.read_vendor(cpuinfo),
@@ -104,10 +117,18 @@ def survey(
     )
 
 
-def is_under_emulator(files: Mapping[str, str]) -> bool:
-    """KVM gives an x86 guest a clock of its own, and QEMU's emulator doesn't."""
+def is_under_emulator(architecture: str, files: Mapping[str, str]) -> bool:
+    """Whether the machine's own CPU is QEMU's emulator."""
+    if architecture == "s390x":
+        return _field(files.get(SYSINFO, ""), "Manufacturer").strip() == "QEMU"
+    if architecture == "aarch64":
+        # With KVM, it is a "KVM Virtual Machine". On a Mac, it has this name and Apple's own CPU.
+        is_qemu = files.get(RECORDED["system model"], "").strip() == "QEMU Virtual Machine"
+        return is_qemu and _field(files.get("/proc/cpuinfo", ""), "CPU implementer") != "0x61"
+    # KVM gives an x86 guest a clock of its own, and QEMU's emulator doesn't.
     is_qemu = files.get(RECORDED["system vendor"], "").strip() == "QEMU"
-    return is_qemu and "kvm-clock" not in (files.get(CLOCKS) or "kvm-clock")
+    has_clock = "kvm-clock" in (files.get(CLOCKS) or "kvm-clock")
+    return architecture == "x86_64" and is_qemu and not has_clock
 
 
 def _describe_nics(site: SiteHost, nics: Mapping[str, Nic]) -> dict[str, str]:

@@ -28,7 +28,11 @@ from vbench_plugins.hypervisors.libvirt.disk_options import XML_OPTIONS
 from vbench_plugins.hypervisors.libvirt.driver import LibvirtDriver
 from vbench_plugins.hypervisors.libvirt.migration.options import unmigratable
 from vbench_plugins.hypervisors.libvirt.pasted import domains_in
-from vbench_plugins.hypervisors.libvirt.platform import lacking_platform, with_current_machine
+from vbench_plugins.hypervisors.libvirt.platform import (
+    PLATFORMS,
+    lacking_platform,
+    with_current_machine,
+)
 from vbench_plugins.hypervisors.libvirt.versions import too_new
 from vbench_plugins.hypervisors.qemu.aio import room_for_aio
 from vbench_plugins.hypervisors.qemu.limits import refused_by_qemu
@@ -42,7 +46,7 @@ class Libvirt(Hypervisor):
     suffix = ".xml"
     applies = frozenset(
         {
-            *("firmware", "machine", "emulator", "login", "devices", "native"),
+            *("firmware", "machine", "emulator", "arch", "login", "devices", "native"),
             *("pins", "fifo_priority", "cpu.model", "cpu.features", "cpu.cache", "cpu.topology"),
             *("ram.nodes", "ram.bound_to", "ram.page_size", "ram.hugetlbfs"),
             *("ram.locked", "ram.mergeable", "ram.balloon", "ram.sev"),
@@ -56,8 +60,9 @@ class Libvirt(Hypervisor):
     protocols = frozenset({"rbd"})
 
     def unsupported(self, guest: GuestSpec, facts: HostFacts) -> Sequence[str]:
+        facts = facts.for_guest(guest)
         lacking = {
-            f"guests on {facts.architecture}": facts.architecture not in domain.PLATFORMS,
+            f"guests on {facts.architecture}": facts.architecture not in PLATFORMS,
             "UEFI other than on x86 and aarch64": guest.firmware == "uefi"
             and facts.architecture not in ("x86_64", "aarch64"),
             "NUMA nodes in an s390x guest": facts.architecture == "s390x" and bool(guest.ram.nodes),
@@ -69,6 +74,8 @@ class Libvirt(Hypervisor):
             ),
             f"a limit on CPU time {WITHOUT_CGROUPS}": bool(guest.cpu_limits)
             and not may_have_cgroups(facts),
+            f"the host's PCI devices in an emulated {guest.arch} guest": bool(guest.arch)
+            and guest.has_host_devices,
             "options for Proxmox's qm": "proxmox" in guest.native,
         }
         asked = [what for what, is_asked in lacking.items() if is_asked]
@@ -87,7 +94,7 @@ class Libvirt(Hypervisor):
         return cpu_proofs(guest.name, guest.cpu_limits)
 
     def complete(self, guest: GuestSpec, facts: HostFacts) -> GuestSpec:
-        return with_current_machine(guest, facts)
+        return with_current_machine(guest, facts.for_guest(guest))
 
     def raised_limits(self, guests: Sequence[GuestSpec], facts: HostFacts) -> Sequence[Value]:
         return list(room_for_aio(guests, facts))

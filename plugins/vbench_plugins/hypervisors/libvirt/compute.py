@@ -29,6 +29,9 @@ def add_cpu(root: Element, guest: GuestSpec, facts: HostFacts) -> None:
     elif model is None and facts.architecture == "x86_64":
         # Without a source of randomness, the first program to want some waits a second.
         model, features = "qemu64", {"rdrand": True, **features}
+    elif model is None and facts.architecture == "aarch64":
+        # The machine's default has 32 bits, and `max` is slow to emulate, as it signs pointers.
+        model = "cortex-a72"
     elif model in LEVELS:
         model, features = "qemu64", dict.fromkeys(LEVELS[model], True) | features
     if model == "qemu64" and facts.accelerated:
@@ -41,8 +44,7 @@ def add_cpu(root: Element, guest: GuestSpec, facts: HostFacts) -> None:
         cpu = add(root, "cpu", mode="custom", match="exact", check=check)
         add(cpu, "model", model, fallback="forbid")
     else:
-        # That machine's default is a 32-bit CPU.
-        cpu = add(root, "cpu", mode="maximum" if facts.architecture == "aarch64" else None)
+        cpu = add(root, "cpu")
     if spec.topology:
         add(
             cpu,

@@ -21,16 +21,9 @@ from vbench_plugins.hypervisors.libvirt.compute import add_cpu, add_memory, add_
 from vbench_plugins.hypervisors.libvirt.disks import add_disks, iothread_ids
 from vbench_plugins.hypervisors.libvirt.nics import add_host_device, add_nics
 from vbench_plugins.hypervisors.libvirt.patches import apply_patches
+from vbench_plugins.hypervisors.libvirt.platform import PLATFORMS
 from vbench_plugins.hypervisors.libvirt.throttles import write_cpu_limits
 from vbench_plugins.hypervisors.libvirt.xml import QEMU, Element, add
-
-# The machine type and the kernel's console, by architecture.
-PLATFORMS = {
-    "x86_64": ("pc", "ttyS0"),
-    "aarch64": ("virt", "ttyAMA0"),
-    "s390x": ("s390-ccw-virtio", "ttysclp0"),
-    "ppc64le": ("pseries", "hvc0"),
-}
 
 
 @dataclass(frozen=True)
@@ -44,6 +37,7 @@ class Identity:
 
 
 def render(guest: GuestSpec, files: GuestFiles, facts: HostFacts, identity: Identity) -> str:
+    facts = facts.for_guest(guest)
     kind = "kvm" if facts.accelerated else "qemu"
     speaks_to_qemu = files.own or any(disk.bus == "nvme" for disk in guest.disks.values())
     root = etree.Element("domain", type=kind, nsmap={"qemu": QEMU} if speaks_to_qemu else None)
@@ -137,6 +131,9 @@ def _add_platform(root: Element, guest: GuestSpec, files: GuestFiles, facts: Hos
         # With much less, a boot overflows the cache, and takes a second longer.
         if not facts.accelerated and guest.memory <= 128 << 20:
             add(add(features, "tcg"), "tb-cache", 48, unit="MiB")
+    elif facts.architecture == "aarch64" and not facts.accelerated:
+        # libvirt's choice for an emulated guest would be version 2, which serves only 8 CPUs.
+        add(add(root, "features"), "gic", version=3)
 
 
 def _add_login(root: Element, system: Element, own: OwnDisk) -> None:

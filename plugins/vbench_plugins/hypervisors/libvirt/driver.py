@@ -25,6 +25,7 @@ from vbench_plugins.hypervisors.libvirt.migration import Destination, DomainMigr
 from vbench_plugins.hypervisors.libvirt.running import Domain
 
 NVRAM = "/var/lib/libvirt/qemu/nvram"
+SHOW_DENIALS = "ausearch -m avc -ts recent"
 
 
 class LibvirtDriver(Driver):
@@ -103,6 +104,11 @@ class LibvirtDriver(Driver):
             if guest.emulator and not refusal.code:
                 refusal.message += (
                     f". libvirt says that if {guest.emulator} dies while it is probed"
+                )
+            is_enforcing = host.facts.environment.get("SELinux") == "enforcing"
+            if is_enforcing and "Permission denied" in refusal.message:
+                refusal.message += (
+                    f". If SELinux denied it, `{SHOW_DENIALS}` says which label is wrong"
                 )
             raise
         return Domain(self._lifecycle, guest, identity, definition, daemon)

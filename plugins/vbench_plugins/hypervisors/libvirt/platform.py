@@ -8,8 +8,21 @@ from dataclasses import replace
 
 from vbench.api import GuestSpec, HostFacts, Knob
 from vbench_plugins.hypervisors.libvirt.versions import qemu_command
+from vbench_plugins.hypervisors.qemu.levels import LEVELS
 from vbench_plugins.hypervisors.qemu.machines import hides_discard
 
+# The machine type and the kernel's console, by architecture.
+PLATFORMS = {
+    "x86_64": ("pc", "ttyS0"),
+    "aarch64": ("virt", "ttyAMA0"),
+    "s390x": ("s390-ccw-virtio", "ttysclp0"),
+    "ppc64le": ("pseries", "hvc0"),
+}
+EMULATOR_PACKAGES = {
+    "x86_64": "qemu-system-x86",
+    "aarch64": "qemu-system-arm (with dnf, qemu-system-aarch64)",
+    "s390x": "qemu-system-s390x (on Debian 12, qemu-system-misc)",
+}
 # libvirt chooses the firmware by these descriptors, which its package brings.
 DESCRIPTORS = ("/usr/share/qemu/firmware", "/etc/qemu/firmware")
 ONE_TO_A_LINE = (
@@ -22,10 +35,13 @@ FIRMWARE_PACKAGES = {
 }
 
 
+def _listing_of_machines(guest: GuestSpec, facts: HostFacts) -> Knob:
+    return Knob.command([*qemu_command(guest, facts), "-machine", "help"], r"(?s).+")
+
+
 def _machines(guest: GuestSpec, facts: HostFacts) -> dict[str, str]:
     """Each type's description, by its name. Empty if QEMU can't be asked."""
-    listing = Knob.command([*qemu_command(guest, facts), "-machine", "help"], r"(?s).+")
-    lines = (facts.probe(listing, None).value or "").splitlines()[1:]
+    lines = (facts.probe(_listing_of_machines(guest, facts), None).value or "").splitlines()[1:]
     return {name: text.strip() for name, _, text in (line.partition(" ") for line in lines)}
 
 
@@ -50,6 +66,10 @@ def with_current_machine(guest: GuestSpec, facts: HostFacts) -> GuestSpec:
 
 def lacking_platform(guest: GuestSpec, facts: HostFacts) -> Iterator[str]:
     """What would keep the guest from starting, or from having what it asks for."""
+    if guest.arch:
+        yield from _lacking_emulator(guest, guest.arch, facts)
+    if facts.architecture != "x86_64":
+        yield from _lacking_cpu(guest, facts)
     if guest.machine:
         machines = _machines(guest, facts)
         if machines and guest.machine not in machines:
@@ -62,6 +82,34 @@ def lacking_platform(guest: GuestSpec, facts: HostFacts) -> Iterator[str]:
     package = FIRMWARE_PACKAGES.get(facts.architecture)
     if guest.firmware == "uefi" and package and not names_its_own and _lacks_uefi(facts):
         yield f"UEFI until the package {package} is installed there"
+
+
+def _lacking_emulator(guest: GuestSpec, arch: str, facts: HostFacts) -> Iterator[str]:
+    """A QEMU for another architecture, such as RHEL's only one, lacks the usual machine type."""
+    if PLATFORMS[arch][0] in _machines(guest, facts):
+        return
+    if not facts.probe(_listing_of_machines(guest, facts), None).known:
+        return
+    if guest.emulator:
+        yield f"an {arch} guest with {guest.emulator}, which emulates no such machine"
+    else:
+        yield f"an {arch} guest until the package {EMULATOR_PACKAGES[arch]} is installed there"
+
+
+def _lacking_cpu(guest: GuestSpec, facts: HostFacts) -> Iterator[str]:
+    """Most scenarios are written for x86, whose CPU models no other architecture has."""
+    model, architecture = guest.cpu.model, facts.architecture
+    if guest.cpu.cache:
+        yield f"a choice of the caches that a guest sees on {architecture}, as only x86 has it"
+    if model in (None, "host-passthrough"):
+        return
+    if architecture == "aarch64" and (facts.accelerated or model == "host-model"):
+        yield f"the CPU model {model}, as KVM on Arm gives a guest only the host's own CPU"
+    elif model != "host-model":
+        listing = Knob.command([*qemu_command(guest, facts), "-cpu", "help"], r"(?s).+")
+        models = facts.probe(listing, None).value
+        if model in LEVELS or (models and model.lower() not in models.lower().split()):
+            yield f"the CPU model {model}, which QEMU doesn't have for {architecture}"
 
 
 def _lacks_uefi(facts: HostFacts) -> bool:

@@ -20,7 +20,8 @@ def command_line(host: HostAccess, pid: int) -> list[str]:
 
 
 def vhost_helpers(host: HostAccess, guest: GuestSpec, pid: int) -> list[int]:
-    return vhost_kernel_threads(host, pid) if guest.nics and host.facts.accelerated else []
+    is_on_kvm = host.facts.for_guest(guest).accelerated
+    return vhost_kernel_threads(host, pid) if guest.nics and is_on_kvm else []
 
 
 def vhost_kernel_threads(host: HostAccess, pid: int) -> list[int]:

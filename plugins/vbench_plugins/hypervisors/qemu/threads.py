@@ -52,7 +52,7 @@ def kvm_statistics(reply: str) -> dict[str, int]:
 def may_use_vhost(guest: GuestSpec, facts: HostFacts) -> bool:
     """Whether the host's kernel serves any of its NICs, if it has vhost-net at all."""
     taps = (nic for nic in guest.nics.values() if nic.attach in ("tap", "macvtap"))
-    is_kvm = facts.accelerated and facts.guests_are_processes
+    is_kvm = facts.for_guest(guest).accelerated and facts.guests_are_processes
     return is_kvm and any(nic.vhost is not False and nic.model == "virtio" for nic in taps)
 
 

@@ -63,7 +63,7 @@ class Smc(Tuning[SmcParams]):
                 Tally("the count of bytes over SMC", machine, knob("bytes"), True),
             )
             # Peers must share an enterprise id. Only s390x has one of its own.
-            if facts.architecture != "s390x" and not is_host:
+            if not is_host and facts.for_guest(trial.guests[machine]).architecture != "s390x":
                 eid = Value("SMC's EID", machine, knob("eid"), "present", auxiliary=True)
                 trial = trial.with_settings(eid)
             for side, size in params.model_dump(exclude_none=True).items():

@@ -24,6 +24,7 @@ from vbench.api import (
     InputError,
     Job,
     JobContext,
+    Knob,
     Params,
     Size,
     Starter,
@@ -190,8 +191,20 @@ def _sections(params: FioParams, context: JobContext) -> tuple[list[jobfile.JobS
         for section in sections:
             section.set(name, text)
     memory = (context.memory or 0) >> 20
-    jobfile.settle(sections, {"pagesize": 4096, "mb_memory": memory, "ncpus": context.cpus})
+    keywords = {"mb_memory": memory, "ncpus": context.cpus}
+    if any("$pagesize" in (value or "") for one in sections for value in one.options.values()):
+        keywords["pagesize"] = _page_size(context)
+    jobfile.settle(sections, keywords)
     return sections, notes
+
+
+def _page_size(context: JobContext) -> int:
+    """A guest's is that of Debian's kernel, and a host's is asked for."""
+    if not context.host:
+        return 4096
+    if context.guest:
+        return 64 << 10 if context.host.for_guest(context.guest).architecture == "ppc64le" else 4096
+    return int(context.host.probe(Knob.command(["getconf", "PAGESIZE"]), None).value or 4096)
 
 
 def _check(section: jobfile.JobSection, params: FioParams, room: int) -> None:
