@@ -12,6 +12,7 @@ from vbench.agent.message import Message
 from vbench.agent.system import processes
 from vbench.agent.system.files import read_text
 from vbench.agent.system.netlink import ask_netlink, netlink_attributes
+from vbench.agent.system.selinux import sockets_for_the_kernel
 
 __all__ = [
     "AgentError",
@@ -22,6 +23,7 @@ __all__ = [
     "netlink_attributes",
     "read_text",
     "run",
+    "sockets_for_the_kernel",
 ]
 
 

@@ -82,6 +82,8 @@ class Backends:
         needs = [VolumeNeed(backing.size, backing.format) for backing in backings]
         context = BackendContext(host, device, name, unique, folder, needs)
         paths = plugin.build(params, context)
+        if plugin.holds_files:
+            self._testbed.workspaces[role].label_for_guests(folder, *paths)
         for number, (backing, path) in enumerate(zip(backings, paths, strict=True)):
             if plugin.holds_files:
                 disks.files[backing] = DiskFile(path)

@@ -35,7 +35,10 @@ def device_fault(
 
 def own_node(host: Host, device: str, name: str, scope: Scope) -> str:
     """A hypervisor may change the owner of what it is handed, so it gets a node of ours."""
-    node = f"/dev/vbench-{host.token}-{name}"
+    # When a guest ends, libvirt gives the node the label that the policy has for its name.
+    # Every policy takes /dev/xd* for a disk, and no disk has had such a name for decades.
+    prefix = "xd-" if host.facts.has_selinux else ""
+    node = f"/dev/{prefix}vbench-{host.token}-{name}"
     steps = [{"op": "mknod", "path": node, "device": device}]
     host.create(Resource(node, host.name, Exists.path(node), steps, [Op.remove(node)], scope))
     return node

@@ -219,6 +219,7 @@ class Disks:
         path = f"{parent.rstrip('/')}/vbench-{host.token}-disks"
         if (host.name, path) not in self._folders:
             host.create(directory(host.name, path, "run", 0o711))
+            self._workspaces[host.name].label_for_guests(path)
             self._folders.add((host.name, path))
         return path
 

@@ -35,6 +35,11 @@ class Workspace:
         self.scratch = f"{host.scratch or shared or SCRATCH}/vbench-{host.token}"
         host.create(directory(host.name, self.scratch, "run", 0o711 if shared else 0o700))
 
+    def label_for_guests(self, *paths: str) -> None:
+        """For files and folders of the run that are outside the hypervisor's own directory."""
+        if self._shared and self._host.facts.has_selinux:
+            self._host.agent.call(calls.files.label_for_guests, paths=paths)
+
     def add_image(self, label: str, image: Image, recipe: Recipe) -> None:
         self._images[label] = image
         in_place = self._host.route.is_local and not self._shared

@@ -10,7 +10,7 @@ from typing import Dict, Sequence
 
 from vbench.agent.errors import AgentError
 from vbench.agent.session import Session
-from vbench.agent.system import processes
+from vbench.agent.system import processes, selinux
 from vbench.agent.system.files import write_all
 
 CHUNK = 4 << 20
@@ -76,6 +76,11 @@ def publish(session: Session, source: str, path: str, mode: int) -> None:
             os.fsync(file.fileno())
     if not os.path.exists(path):
         os.rename(source, path)
+
+
+def label_for_guests(session: Session, paths: Sequence[str]) -> None:
+    for path in paths:
+        selinux.label_as_image(path)
 
 
 def fill(session: Session, path: str, size: int, image_format: str = "raw") -> None:

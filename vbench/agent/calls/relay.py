@@ -6,6 +6,7 @@ import socket
 import threading
 
 from vbench.agent.session import Session
+from vbench.agent.system import selinux
 
 
 class Channel:
@@ -54,7 +55,8 @@ class Channel:
 
 
 def attach(session: Session, number: int, path: str, speaks_first: bool) -> None:
-    guest = socket.socket(socket.AF_UNIX)
+    with selinux.sockets_at_the_level_of(path):
+        guest = socket.socket(socket.AF_UNIX)
     # By way of its directory, since a socket's address holds only 107 bytes.
     directory = os.open(os.path.dirname(path), os.O_PATH)
     try:

@@ -17,7 +17,7 @@ from vbench.agent import modules
 from vbench.agent.errors import AgentError
 from vbench.agent.knobs import table
 from vbench.agent.message import Message, Spec
-from vbench.agent.system import mounts, processes
+from vbench.agent.system import mounts, processes, selinux
 
 
 def perform(operation: Spec) -> Any:
@@ -114,6 +114,7 @@ def _unload(name: str) -> None:
 
 def _copy_node(path: str, device: str) -> None:
     os.mknod(path, stat.S_IFBLK | 0o600, os.stat(device).st_rdev)
+    selinux.label_as_disk(path)
 
 
 def _mkdir(path: str, mode: int, keep: bool) -> None:

@@ -6,7 +6,7 @@ import os
 import time
 from typing import List
 
-from vbench.agent.api import AgentError, read_text
+from vbench.agent.api import AgentError, read_text, sockets_for_the_kernel
 
 FABRICS = "/dev/nvme-fabrics"
 SCAN_TIMEOUT = 30.0
@@ -39,7 +39,8 @@ def connect(options: str, timeout: float) -> None:
     while True:
         descriptor = os.open(FABRICS, os.O_RDWR)
         try:
-            os.write(descriptor, options.encode())
+            with sockets_for_the_kernel():
+                os.write(descriptor, options.encode())
             return
         except OSError as error:
             if error.errno not in NOT_YET or time.monotonic() > deadline:
