@@ -15,7 +15,7 @@ losetup --all
 ip -brief link
 ip -brief -4 address
 grep -o '^nvmet\?_tcp' /proc/modules
-ls -d /run/gate /dev/vbench* /dev/nvme* /sys/kernel/config/nvmet/*/* /tmp/vbench* /var/tmp/vbench* \
+ls -d /run/gate /dev/*vbench* /dev/nvme* /sys/kernel/config/nvmet/*/* /tmp/vbench* /var/tmp/vbench* \
     /var/lib/vbench/journal* /var/lib/vbench/boot.json /var/log/libvirt/qemu/vbench* \
     /run/libvirt/qemu/*.xml /etc/apparmor.d/libvirt/libvirt-* 2>/dev/null
 # Images are kept on purpose.

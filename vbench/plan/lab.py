@@ -114,7 +114,18 @@ def lab_hosts(scenario: Scenario) -> dict[str, LabHost]:
             ),
             packages=packages | frozenset(table.lab_packages),
             services=services,
+            architecture=table.lab_arch,
+            has_selinux=table.lab_selinux,
         )
+        if hosts[role].has_spare and table.lab_arch != "x86_64":
+            message = "only a lab host on x86 has a device to pass through"
+            key = ("hosts", role, "lab_arch")
+            raise scenario.document.locate(InputError(message, "Leave it out.", key))
         hosts[role] = _with_backends(hosts[role], role, scenario)
-    servers = (server for table in tables.values() for server in table.lab_targets.values())
-    return hosts | {server: LabHost() for server in servers if server not in hosts}
+    servers = {
+        server: LabHost(has_selinux=table.lab_selinux)
+        for table in tables.values()
+        for server in table.lab_targets.values()
+        if server not in hosts
+    }
+    return hosts | servers

@@ -68,7 +68,7 @@ class Zfs(Backend[ZfsParams]):
     params = ZfsParams
     programs = {"zpool": "zfsutils-linux", "zfs": "zfsutils-linux"}
     modules = ("zfs",)
-    lab_packages = ("zfs-dkms", "linux-headers-amd64")
+    lab_packages = ("zfs-dkms", "linux-headers-generic")
 
     def least_device(self, params: ZfsParams, total: int) -> int:
         # Each block takes whole sectors, and a pool slows down as it fills.

@@ -11,34 +11,56 @@ from vbench.testbed.lab.site import CORES_PER_NODE, NODES, LabHost
 OWN_MEMORY = 2 << 30
 # With these, the emulated CPU can itself run guests.
 CPU = "EPYC,+svm,+npt"
-ARGUMENTS = f"quiet net.ifnames=0 tsc=reliable panic=-1 {HASTY_BOOT}"
+ARM_MACHINE, ARM_CPU = "virt,virtualization=on,gic-version=3", "neoverse-n1"
+ARM_FIRMWARE = "usr/share/qemu-efi-aarch64/QEMU_EFI.fd"
+ARGUMENTS = f"quiet net.ifnames=0 panic=-1 {HASTY_BOOT}"
+X86_ARGUMENTS = f"{ARGUMENTS} tsc=reliable"
 # Its idle driver faults on an emulated MWAIT.
 XEN_ARGUMENTS = "console=com1 dom0_mem=1280M,max:1280M dom0_max_vcpus=1 cpuidle=0 noreboot"
 
 
-def _qemu(image: Image) -> list[str]:
-    """The image's own. Debian 12's often crashes a kernel that patches its code on several CPUs."""
+def _qemu(image: Image, architecture: str) -> list[str]:
+    """An image's own. Debian 12's often crashes a kernel that patches its code on several CPUs."""
     usr = image.path / TREE / "usr"
     firmware = ["-L", f"{usr}/share/qemu", "-L", f"{usr}/share/seabios"]
     modules = f"QEMU_MODULE_DIR={usr}/lib/x86_64-linux-gnu/qemu"
-    qemu = program_of(image.path, "qemu-system-x86_64")
+    qemu = program_of(image.path, f"qemu-system-{architecture}")
     return ["env", modules, *qemu, "-no-user-config", *firmware]
 
 
-def _boot(host: LabHost, image: Image, copy: Path) -> list[tuple[str, str]]:
+def _linux(host: LabHost, image: Image, arguments: str) -> list[tuple[str, str]]:
+    # The image brings the other CPUs up later, as waiting on them would slow the boot.
+    arguments += " maxcpus=1"
+    if host.has_selinux:
+        arguments += " security=selinux"
+    kernel, initrd = str(image.path / KERNEL), str(image.path / INITRD)
+    return [("-kernel", kernel), ("-initrd", initrd), ("-append", arguments)]
+
+
+def _arm_boot(host: LabHost, image: Image, emulator: Image) -> list[tuple[str, str]]:
+    """Through UEFI, so that the kernel learns of the machine from ACPI, as on a server."""
+    return [
+        ("-machine", ARM_MACHINE),
+        ("-cpu", ARM_CPU),
+        ("-bios", str(emulator.path / TREE / ARM_FIRMWARE)),
+        *_linux(host, image, f"console=ttyAMA0 {ARGUMENTS}"),
+    ]
+
+
+def _x86_boot(host: LabHost, image: Image, copy: Path) -> list[tuple[str, str]]:
     kernel, initrd = str(image.path / KERNEL), str(image.path / INITRD)
     xen = next((image.path / TREE / "boot").glob("xen-*.gz"), None)
     if xen is None:
-        # The image brings the other CPUs up later, as waiting on them would slow the boot.
-        arguments = f"console=ttyS0 {ARGUMENTS} maxcpus=1"
+        arguments = f"console=ttyS0 {X86_ARGUMENTS}"
         if host.has_spare:
             arguments += " intel_iommu=on iommu=pt"
-        return [("-cpu", CPU), ("-kernel", kernel), ("-initrd", initrd), ("-append", arguments)]
+        return [("-machine", "q35"), ("-cpu", CPU), *_linux(host, image, arguments)]
     # A lab that has Xen among its packages boots that, and the image as its dom0.
     copy.write_bytes(gzip.decompress(xen.read_bytes()))
     # Debian 13's profile keeps libvirt from starting Xen's QEMU.
-    dom0 = f"{kernel} console=hvc0 {ARGUMENTS} apparmor=0"
+    dom0 = f"{kernel} console=hvc0 {X86_ARGUMENTS} apparmor=0"
     return [
+        ("-machine", "q35"),
         # The emulator reports a guest's RDTSCP as RDTSC, and Xen then faults the guest.
         ("-cpu", f"{CPU},-rdtscp"),
         ("-kernel", str(copy)),
@@ -47,7 +69,14 @@ def _boot(host: LabHost, image: Image, copy: Path) -> list[tuple[str, str]]:
     ]
 
 
-def machine_options(role: str, host: LabHost, image: Image, home: Path) -> list[str]:
+def machine_options(
+    role: str, host: LabHost, image: Image, emulator: Image, home: Path
+) -> list[str]:
+    """The host boots `image`, and `emulator` has the QEMU for that."""
+    if host.architecture == "x86_64":
+        boot = _x86_boot(host, image, home / f"{role}.xen")
+    else:
+        boot = _arm_boot(host, image, emulator)
     per_node = (OWN_MEMORY + host.memory) // NODES >> 20
     root = str(image.path / ROOT).replace(",", ",,")
     with (home / f"{role}.nvme").open("w") as disk:
@@ -55,14 +84,13 @@ def machine_options(role: str, host: LabHost, image: Image, home: Path) -> list[
     iommu = [("-device", "intel-iommu,intremap=on,caching-mode=on")] if host.has_spare else []
     options = [
         ("-name", f"vbench-lab-{role}-{home.name[-6:]}"),
-        ("-machine", "q35"),
+        *boot,
         ("-accel", "tcg"),
         *iommu,
         ("-smp", f"sockets={NODES},cores={CORES_PER_NODE},threads=1"),
         ("-m", f"{per_node * NODES}M"),
         ("-display", "none"),
         ("-serial", f"file:{home}/{role}.console"),
-        *_boot(host, image, home / f"{role}.xen"),
         ("-drive", f"file={root},format=raw,if=none,id=root,snapshot=on"),
         ("-device", f"virtio-blk-pci,drive=root,serial={ROOT_SERIAL}"),
         ("-drive", f"file={home}/{role}.nvme,format=raw,if=none,id=spare"),
@@ -81,7 +109,7 @@ def machine_options(role: str, host: LabHost, image: Image, home: Path) -> list[
             ("-numa", f"cpu,node-id={node},socket-id={node}"),
         ]
     return [
-        *_qemu(image),
+        *_qemu(emulator, host.architecture),
         "-nodefaults",
         "-no-reboot",
         *(word for option in options for word in option),

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vbench import process
-from vbench.image.bundled import LAB
-from vbench.image.cache import ImageCache
+from vbench.image.bundled import ARM_EMULATOR, lab_recipe
+from vbench.image.cache import Image, ImageCache
 from vbench.model.errors import ConnectionLost, VbenchError
 from vbench.model.settings.kinds import Resource, directory
 from vbench.model.settings.operations import Exists, Op, owned_by
@@ -45,8 +45,7 @@ def open_lab(hosts: Mapping[str, LabHost], say: Callable[[str], None]) -> Iterat
     with ImageCache() as cache, Testbed(Site(), ["lab"], say) as owner:
         owner.reserve("a lab")
         local = owner.hosts["lab"]
-        packages = (package for host in hosts.values() for package in host.packages)
-        image = cache.obtain("lab", LAB.with_packages(packages), say)
+        images = {role: _images_of(host, hosts, cache, say) for role, host in hosts.items()}
         home = Path(f"/tmp/vbench-{local.token}")
         local.create(directory("lab", str(home), "run"))
         ports = {role: local.free_port() for role in hosts}
@@ -55,7 +54,7 @@ def open_lab(hosts: Mapping[str, LabHost], say: Callable[[str], None]) -> Iterat
         site_file.write_text('ssh_config = "ssh_config"\n' + site_text(hosts))
         say(f"Booting the lab: {', '.join(hosts)}")
         for index, (role, host) in enumerate(hosts.items()):
-            argv = machine_options(role, host, image, home)
+            argv = machine_options(role, host, *images[role], home)
             argv += network_options(index, len(hosts), ports[role], home)
             _spawn(local, role, argv + spare_options(index) * host.has_spare, home)
         made = Lab(site_file, owner)
@@ -67,6 +66,18 @@ def open_lab(hosts: Mapping[str, LabHost], say: Callable[[str], None]) -> Iterat
             for role in hosts:
                 if not local.agent.lost and not _is_running(role, local, home):
                     say(f"The lab host {role} has crashed: {_last_words(role, home)}")
+
+
+def _images_of(
+    host: LabHost, hosts: Mapping[str, LabHost], cache: ImageCache, say: Callable[[str], None]
+) -> tuple[Image, Image]:
+    """The image that the host boots, and the one that has its QEMU. All hosts get all packages."""
+    packages = (package for one in hosts.values() for package in one.packages)
+    recipe = lab_recipe(host.architecture, host.has_selinux).with_packages(packages)
+    image = cache.obtain(recipe.name, recipe, say)
+    if host.architecture == "x86_64":
+        return image, image
+    return image, cache.obtain("lab-emulator", ARM_EMULATOR, say)
 
 
 def _write_access(home: Path, ports: Mapping[str, int]) -> None:

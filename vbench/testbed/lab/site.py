@@ -28,6 +28,8 @@ class LabHost:
     # The name of the disk that its spare NVMe device is, if back ends need one, and their room.
     device: str = ""
     device_size: int = 256 << 20
+    architecture: str = "x86_64"
+    has_selinux: bool = False
 
     @property
     def has_spare(self) -> bool:
@@ -53,5 +55,8 @@ def imagined(hosts: Mapping[str, LabHost]) -> tuple[Site, dict[str, HostFacts]]:
     nodes = [node for node in range(NODES) for _ in range(CORES_PER_NODE)]
     cores = [Core((cpu,), node, node, node) for cpu, node in enumerate(nodes)]
     site = Site.parse(Source.parse(Path("the lab"), site_text(hosts)))
-    facts = {role: HostFacts("x86_64", cores, None, True, emulated=True) for role in hosts}
+    facts = {
+        role: HostFacts(host.architecture, cores, None, True, emulated=True)
+        for role, host in hosts.items()
+    }
     return site, facts
