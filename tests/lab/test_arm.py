@@ -37,6 +37,16 @@ tune.cpu = { on = "vm", model = "EPYC" }
 [variants.sev]
 tune.sev = { on = "vm" }
 """
+# Like many Arm servers, this one shows no L3 cache.
+ON_THE_HOST = """
+[hosts.hv]
+disks.test.size = "8MiB"
+[workloads.fio]
+[workloads.hpcc]
+bind = "l3cache"
+measure = "completion"
+warmup = 0
+"""
 POOLS = "cat /sys/devices/system/node/node*/hugepages/hugepages-2048kB/nr_hugepages"
 
 
@@ -97,10 +107,11 @@ def test_the_host_is_put_back_after_kill_9(lab, tmp_path, is_agent_killed):
 
 
 def test_tools_run_on_the_host_itself(lab, tmp_path):
-    scenario = write(tmp_path, '[hosts.hv]\ndisks.test.size = "8MiB"\n[workloads.fio]\n')
+    scenario = write(tmp_path, ON_THE_HOST)
     site = lab.site_with(tmp_path)
     # The host must give itself away as emulated.
     site.write_text(site.read_text().replace("emulated = true", ""))
     vbench("run", scenario, "--site", site, *BRIEF, "--out", tmp_path / "out")
     assert samples(tmp_path / "out", machine="hv", metric="iops", valid="true")
+    assert samples(tmp_path / "out", machine="hv", metric="operations", valid="true")
     assert "emulated" in info(tmp_path / "out")["flags"]

@@ -104,6 +104,19 @@ def test_the_demo_runs_as_a_user_with_sudo(lab, tmp_path):
     assert lab.dump() == before
 
 
+@pytest.mark.parametrize("login", ["root", "admin"])
+def test_a_private_daemon_runs_too(lab, tmp_path, login):
+    lab.ssh(f"{ADD_USER}; chmod 666 /dev/kvm; systemctl stop 'libvirtd*'; rm -f /run/libvirt/*sock")
+    denials(lab, "hv")
+    try:
+        site = lab.site_with(tmp_path)
+        site.write_text(site.read_text().replace('"lab-hv"', f'"{login}@lab-hv"'))
+        vbench("run", write(tmp_path, GUEST), "--site", site, *BRIEF, "--out", tmp_path / "out")
+        assert "a private daemon" in info(tmp_path / "out")["hosts"]["hv"]["libvirt"]
+    finally:
+        lab.ssh("chmod 660 /dev/kvm; systemctl start libvirtd.socket")
+
+
 def test_disks_in_other_places_a_network_and_huge_pages(lab, tmp_path):
     label = lab.ssh("ls -dZ /srv")
     scenario = write(tmp_path, GUEST + PLACES)

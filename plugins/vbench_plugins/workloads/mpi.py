@@ -45,6 +45,16 @@ CORE_SECONDS = {
 }
 CLASS_FACTORS = {"S": 0, "W": 0.003, "A": 0.06, "B": 0.25, "C": 1, "D": 20, "E": 400, "F": 8000}
 START_SECONDS = 2.0
+# Many Arm machines show no L3 cache, and mpirun would refuse to start.
+NUMA_WITHOUT_L3 = """\
+grep -qsx 3 /sys/devices/system/cpu/cpu*/cache/index*/level && exec "$@"
+for word; do
+    shift
+    case $word in l3cache:*) word=numa:${word#*:} ;; esac
+    set -- "$@" "$word"
+done
+exec "$@"
+"""
 NPB_RESULT = re.compile(r"^ *(\w+) Benchmark Completed", re.MULTILINE)
 HPCC_RESULT = re.compile(r"^Begin of Summary section", re.MULTILINE)
 
@@ -82,7 +92,8 @@ def _mpirun(ranks: int, bind: Binding) -> list[str]:
     binding = level if level == "none" else f"{level}:overload-allowed"
     options = ["--use-hwthread-cpus", "--oversubscribe", "--bind-to", binding, "-np", str(ranks)]
     transport = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
-    return ["mpirun", "--allow-run-as-root", *transport, *options]
+    command = ["mpirun", "--allow-run-as-root", *transport, *options]
+    return ["sh", "-c", NUMA_WITHOUT_L3, "sh", *command] if bind == "l3cache" else command
 
 
 def _ranks(wanted: int | str, context: JobContext) -> int:
@@ -112,7 +123,8 @@ class NpbParams(Params):
     build: Name | None = None
     """A folder within the site's tool `npb`, for one set of compiler flags."""
     bind: Binding = "none"
-    """What mpirun binds each rank to. OpenMP threads are spread and bound unless it is "none"."""
+    """What mpirun binds each rank to. Where a machine shows no L3 cache, "l3cache" is "numa".
+    OpenMP threads are spread and bound unless it is "none"."""
     stand_in: bool = True
     """Whether hpcc runs in its place, if the binaries are missing and the run skips what is
     unavailable. Otherwise the workload is left out."""
@@ -208,7 +220,7 @@ class HpccParams(Params):
     order: Annotated[Count, Field(ge=64)] = 256
     """The order of HPL's matrix, from which the other tests take their sizes."""
     bind: Binding = "none"
-    """What mpirun binds each rank to."""
+    """What mpirun binds each rank to. Where a machine shows no L3 cache, "l3cache" is "numa"."""
 
 
 class Hpcc(Workload[HpccParams]):
