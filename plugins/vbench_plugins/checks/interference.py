@@ -9,7 +9,7 @@ BRIDGE_FILTER = "/proc/sys/net/bridge/bridge-nf-call-iptables"
 
 
 class Interference(Check):
-    """The kernel's lockdown, a firewall on bridges, and an active tuned profile."""
+    """The kernel's lockdown, SELinux, a firewall on bridges, and an active tuned profile."""
 
     name = "interference"
 
@@ -22,6 +22,8 @@ class Interference(Check):
                 f"{mode[1]}, which closes debugfs to the tuning `scheduler` and KVM's exits",
                 "It usually comes with Secure Boot. Turn that off in the firmware to have them.",
             )
+        if host.facts.has_selinux:
+            yield Finding("ok", "SELinux", f"{environment['SELinux']}; vbench labels what it makes")
         if profile := environment.get("tuned profile"):
             yield Finding(
                 "warn",

@@ -27,17 +27,17 @@ def label_as_disk(node: str) -> None:
 
 def label_as_image(path: str) -> None:
     """libvirt may give a guest no other file. What is made in a folder takes the folder's type."""
+    _set_type(path, "virt_image_t")
+
+
+def _set_type(path: str, kind: str) -> None:
     try:
-        _set_type(path, "virt_image_t")
+        user, role, _, *level = _label_of(path)
+        os.setxattr(path, ATTRIBUTE, ":".join([user, role, kind, *level]).encode())
     except OSError as error:
         # All the files of NFS, for one, have the label that it was mounted with.
         if error.errno != errno.EOPNOTSUPP:
             raise
-
-
-def _set_type(path: str, kind: str) -> None:
-    user, role, _, *level = _label_of(path)
-    os.setxattr(path, ATTRIBUTE, ":".join([user, role, kind, *level]).encode())
 
 
 def sockets_for_the_kernel() -> ContextManager[None]:
