@@ -43,7 +43,7 @@ def test_a_driver_with_no_switch_for_adaptive_coalescing(locked):
 def test_i40e_takes_every_rung_that_arm_has(altra):
     made = altra.preflighted("proxmox-qd1", scale="standard")
     skipped = {variant.name: variant.skipped for variant in made.variants if variant.skipped}
-    assert skipped == {"haltpoll": "only x86 guests have the haltpoll driver, and hv is aarch64"}
+    assert skipped == {"haltpoll": "only x86 guests have the haltpoll driver, and vm-0 is aarch64"}
 
 
 def test_a_setting_that_the_host_has_anyway_is_called_out(locked):

@@ -61,7 +61,7 @@ def test_another_namespace_of_the_same_subsystem_is_never_claimed(namespace, tmp
     (node, block), agent = namespace, DirectAgent()
     text = f'[hosts.hv]\ndisks.test = {{ path = "{node}", destroy_data = true }}'
     site = Site.parse(Source.parse(tmp_path / "site", text))
-    facts = SimpleNamespace(devices={})
+    facts = SimpleNamespace(devices={}, has_selinux=False)
     host = SimpleNamespace(name="hv", token="t", agent=agent, facts=facts, create=lambda _: None)
     host.about = {"boot_id": "first"}
     disks, backing = Disks(site, {"hv": host}, {}, print), Backing("hv", "test", 4096, "a")

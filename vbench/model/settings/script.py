@@ -12,7 +12,7 @@ KINDS = ("file", "command", "daemon", "coalesce", "irq", "thread")
 MODULES = {
     "": "errors message modules standalone",
     "knobs": "basic kind nics side_effects table threads",
-    "system": "files mounts nics processes",
+    "system": "files mounts nics processes selinux",
     "undo": "entries journal operations presence values",
 }
 HEAD = '''#!/usr/bin/env python3
