@@ -104,17 +104,27 @@ def test_the_demo_runs_as_a_user_with_sudo(lab, tmp_path):
     assert lab.dump() == before
 
 
+@pytest.fixture
+def without_the_system_s_daemon(lab):
+    lab.ssh(f"{ADD_USER}; chmod 666 /dev/kvm; systemctl stop 'libvirtd*'")
+    lab.ssh("rm -f /run/libvirt/libvirt-sock")
+    yield
+    lab.ssh("setsebool allow_execmem off; chmod 660 /dev/kvm; systemctl start libvirtd.socket")
+
+
 @pytest.mark.parametrize("login", ["root", "admin"])
-def test_a_private_daemon_runs_too(lab, tmp_path, login):
-    lab.ssh(f"{ADD_USER}; chmod 666 /dev/kvm; systemctl stop 'libvirtd*'; rm -f /run/libvirt/*sock")
-    denials(lab, "hv")
-    try:
-        site = lab.site_with(tmp_path)
-        site.write_text(site.read_text().replace('"lab-hv"', f'"{login}@lab-hv"'))
-        vbench("run", write(tmp_path, GUEST), "--site", site, *BRIEF, "--out", tmp_path / "out")
-        assert "a private daemon" in info(tmp_path / "out")["hosts"]["hv"]["libvirt"]
-    finally:
-        lab.ssh("chmod 660 /dev/kvm; systemctl start libvirtd.socket")
+def test_a_private_daemon_needs_executable_memory(
+    lab, without_the_system_s_daemon, tmp_path, login
+):
+    site = lab.site_with(tmp_path)
+    site.write_text(site.read_text().replace('"lab-hv"', f'"{login}@lab-hv"'))
+    run = ["run", write(tmp_path, GUEST), "--site", site, *BRIEF, "--out"]
+    refused = vbench(*run, tmp_path / "refused", status=None)
+    assert refused.returncode and "only the system's libvirt" in refused.stderr
+    assert "execmem" in denials(lab, "hv")
+    lab.ssh("setsebool allow_execmem on")
+    vbench(*run, tmp_path / "out")
+    assert "a private daemon" in info(tmp_path / "out")["hosts"]["hv"]["libvirt"]
 
 
 def test_disks_in_other_places_a_network_and_huge_pages(lab, tmp_path):

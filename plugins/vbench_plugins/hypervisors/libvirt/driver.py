@@ -26,6 +26,11 @@ from vbench_plugins.hypervisors.libvirt.running import Domain
 
 NVRAM = "/var/lib/libvirt/qemu/nvram"
 SHOW_DENIALS = "ausearch -m avc -ts recent"
+USE_THE_SYSTEM = (
+    f"If QEMU is installed, SELinux may let only the system's libvirt run it: `{SHOW_DENIALS}`"
+    " then shows execmem. Start that daemon, and run as root or with `sudo = true`. If the"
+    " scenario has a network, give a site that names the host."
+)
 
 
 class LibvirtDriver(Driver):
@@ -36,11 +41,13 @@ class LibvirtDriver(Driver):
         self._daemon = find_or_start(host)
         self.storage = self._daemon.storage
         self._lifecycle = Lifecycle(self._daemon.connection)
+        self._is_enforcing = host.facts.environment.get("SELinux") == "enforcing"
         try:
             with self._daemon.connection.session("versions") as daemon:
                 qemu, library = daemon.getVersion(), daemon.getLibVersion()
         except LibvirtRefusal as refusal:
-            raise VbenchError(f"libvirt finds no QEMU on {refusal.message}", INSTALL) from None
+            hint = USE_THE_SYSTEM if self._is_enforcing and self._daemon.is_private else INSTALL
+            raise VbenchError(f"libvirt finds no QEMU on {refusal.message}", hint) from None
         kind = "a private daemon" if self._daemon.is_private else "the system's daemon"
         self.versions = {"QEMU": version_text(qemu), "libvirt": f"{version_text(library)}, {kind}"}
 
@@ -105,8 +112,7 @@ class LibvirtDriver(Driver):
                 refusal.message += (
                     f". libvirt says that if {guest.emulator} dies while it is probed"
                 )
-            is_enforcing = host.facts.environment.get("SELinux") == "enforcing"
-            if is_enforcing and "Permission denied" in refusal.message:
+            if self._is_enforcing and "Permission denied" in refusal.message:
                 refusal.message += (
                     f". If SELinux denied it, `{SHOW_DENIALS}` says which label is wrong"
                 )
