@@ -1,8 +1,10 @@
-"""How a host's files give an emulator away."""
+"""What kind of CPU a host has, and how its files give an emulator away."""
+
+import re
 
 import pytest
 
-from vbench.testbed.facts.survey import CLOCKS, SYSINFO, is_under_emulator
+from vbench.testbed.facts.survey import CLOCKS, CPU_NAME, SYSINFO, is_under_emulator
 
 VENDOR, MODEL = "/sys/class/dmi/id/sys_vendor", "/sys/class/dmi/id/product_name"
 ARM_VM = {VENDOR: "QEMU\n", MODEL: "QEMU Virtual Machine\n", CLOCKS: "arch_sys_counter \n"}
@@ -22,3 +24,14 @@ ARM_VM = {VENDOR: "QEMU\n", MODEL: "QEMU Virtual Machine\n", CLOCKS: "arch_sys_c
 )
 def test_an_emulated_cpu_is_told_from_a_real_one(architecture, files, is_emulated):
     assert is_under_emulator(architecture, files) == is_emulated
+
+
+@pytest.mark.parametrize(
+    ("listing", "name"),
+    [
+        ("Vendor ID:   ARM\n  Model name:  Neoverse-N1\n", "Neoverse-N1"),
+        ("Vendor ID:     IBM/S390\nModel name:    -\nMachine type:  8561\n", "8561"),
+    ],
+)
+def test_lscpu_names_the_cpu(listing, name):
+    assert re.search(CPU_NAME.spec["pattern"], listing, re.MULTILINE)[1] == name

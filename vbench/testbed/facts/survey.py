@@ -45,8 +45,8 @@ GENERAL = (
     "/etc/os-release",
     f"{VULNERABILITIES}*",
 )
-# On Arm and s390x, /proc/cpuinfo has only numbers for it.
-CPU_NAME = Knob.command(["env", "LC_ALL=C", "lscpu"], r"(?m)^ *(?:Model name|Machine type): *(.+)")
+# On Arm and s390x, /proc/cpuinfo has only numbers for it. lscpu gives an unknown name as "-".
+CPU_NAME = Knob.command(["env", "LC_ALL=C", "lscpu"], r"^ *(?:Model name|Machine type): *(\w.*)")
 
 
 def survey(
