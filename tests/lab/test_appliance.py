@@ -34,7 +34,7 @@ def test_the_appliance_boots_by_uefi_and_admits_its_owner(tmp_path):
         assert "mitigations-off" in inside("vbench plan proxmox-qd1")
         # It reaches no mirror, and holds the images, with their trees.
         held = inside("vbench image build database-regression; vbench image build smc-lo").split()
-        assert len(held) == 3 and all(path.startswith("/usr/lib/vbench/images/") for path in held)
+        assert len(held) == 2 and all(path.startswith("/usr/lib/vbench/images/") for path in held)
         assert "fio" in inside(f"ls {held[0]}/tree/usr/bin")
         assert inside("python3 -c 'import ruptures; print(1)'") == "1\n"
         early = inside("grep -ao 'microcode/[A-Za-z]*.bin' /efi/EFI/Linux/*.efi")
