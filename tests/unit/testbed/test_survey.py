@@ -1,10 +1,18 @@
-"""What kind of CPU a host has, and how its files give an emulator away."""
+"""What kind of CPU a host has, and what its files say of an emulator and of SELinux."""
 
 import re
 
 import pytest
 
-from vbench.testbed.facts.survey import CLOCKS, CPU_NAME, SYSINFO, is_under_emulator
+from vbench.testbed.facts.survey import (
+    CLOCKS,
+    CPU_NAME,
+    KERNEL_LABEL,
+    SELINUX,
+    SYSINFO,
+    is_under_emulator,
+    selinux_mode,
+)
 
 VENDOR, MODEL = "/sys/class/dmi/id/sys_vendor", "/sys/class/dmi/id/product_name"
 ARM_VM = {VENDOR: "QEMU\n", MODEL: "QEMU Virtual Machine\n", CLOCKS: "arch_sys_counter \n"}
@@ -35,3 +43,16 @@ def test_an_emulated_cpu_is_told_from_a_real_one(architecture, files, is_emulate
 )
 def test_lscpu_names_the_cpu(listing, name):
     assert re.search(CPU_NAME.spec["pattern"], listing, re.MULTILINE)[1] == name
+
+
+@pytest.mark.parametrize(
+    ("files", "mode"),
+    [
+        ({SELINUX: "1", KERNEL_LABEL: "system_u:system_r:kernel_t:s0\0"}, "enforcing"),
+        ({SELINUX: "0", KERNEL_LABEL: "system_u:system_r:kernel_t:s0\0"}, "permissive"),
+        ({SELINUX: "0", KERNEL_LABEL: "kernel\0"}, ""),
+        ({}, ""),
+    ],
+)
+def test_selinux_is_on_only_with_a_policy(files, mode):
+    assert selinux_mode(files) == mode

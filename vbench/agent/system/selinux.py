@@ -10,13 +10,14 @@ from typing import ContextManager, Iterator, List
 
 from vbench.agent.system.files import read_text
 
-SELINUX = "/sys/fs/selinux"
+KERNEL_LABEL = "/sys/fs/selinux/initial_contexts/kernel"
 OWN = "/proc/thread-self/attr"
 ATTRIBUTE = "security.selinux"
 
 
 def _is_enabled() -> bool:
-    return os.path.exists(f"{SELINUX}/enforce")
+    """Until a policy is loaded, files have no labels, and the kernel's own is a bare word."""
+    return os.path.exists(KERNEL_LABEL) and ":" in _label_in(KERNEL_LABEL)
 
 
 def label_as_disk(node: str) -> None:
@@ -45,9 +46,7 @@ def sockets_for_the_kernel() -> ContextManager[None]:
 
     It would otherwise be labelled as the agent's, and a confined QEMU's I/O could not pass it.
     """
-    return _sockets_labelled(
-        _label_in(f"{SELINUX}/initial_contexts/kernel") if _is_enabled() else ""
-    )
+    return _sockets_labelled(_label_in(KERNEL_LABEL) if _is_enabled() else "")
 
 
 def sockets_at_the_level_of(path: str) -> ContextManager[None]:

@@ -35,10 +35,12 @@ RECORDED = {
 VULNERABILITIES = f"{CPU}/vulnerabilities/"
 CLOCKS = "/sys/devices/system/clocksource/clocksource0/available_clocksource"
 SELINUX, SELINUX_MODES = "/sys/fs/selinux/enforce", {"1": "enforcing", "0": "permissive"}
+KERNEL_LABEL = "/sys/fs/selinux/initial_contexts/kernel"
 SYSINFO = "/proc/sysinfo"
 GENERAL = (
     CLOCKS,
     SELINUX,
+    KERNEL_LABEL,
     SYSINFO,
     "/proc/cpuinfo",
     "/proc/meminfo",
@@ -79,7 +81,7 @@ def survey(
         "memory": format_size(_kibibytes(meminfo, "MemTotal")),
         "guests": "KVM" if accelerated else f"emulated, because {no_kvm}",
         **{label: files.get(path, "").strip() for label, path in RECORDED.items()},
-        "SELinux": SELINUX_MODES.get(files.get(SELINUX, "").strip(), ""),
+        "SELinux": selinux_mode(files),
         **_describe_nics(site, nics),
         **{
             f"vulnerability {path.removeprefix(VULNERABILITIES)}": text.strip()
@@ -115,6 +117,12 @@ def survey(
         if about["boot_id"] == boot_id()
         else agent.call(calls.boot.obstacle),
     )
+
+
+def selinux_mode(files: Mapping[str, str]) -> str:
+    """Empty if SELinux is off. Without a policy it is, though the kernel says "permissive"."""
+    has_policy = ":" in files.get(KERNEL_LABEL, "")
+    return SELINUX_MODES.get(files.get(SELINUX, "").strip(), "") if has_policy else ""
 
 
 def is_under_emulator(architecture: str, files: Mapping[str, str]) -> bool:
