@@ -55,6 +55,17 @@ def test_another_architecture_is_emulated_though_the_host_has_kvm(arch, machine_
     assert {label: r.architecture for label, r in made.images.items()} == {f"guest-{arch}": arch}
 
 
+@pytest.mark.parametrize(
+    ("arch", "has_kvm", "is_avoided"),
+    [("x86_64", False, True), ("x86_64", True, False), ("aarch64", False, False)],
+)
+def test_only_an_emulated_x86_kernel_avoids_cmpxchg16b(arch, has_kvm, is_avoided):
+    facts = machine(accelerated=has_kvm)
+    made = plan(GUEST, sets=[f"guests.vm.arch={arch}"], facts=facts)
+    (domain,) = domains(made)
+    assert ("clearcpuid=cx16" in domain.findtext("os/cmdline").split()) == is_avoided
+
+
 def test_naming_the_host_s_own_architecture_changes_nothing():
     named, unnamed = plan(GUEST, sets=["guests.vm.arch=x86_64"]), plan(GUEST)
     assert named.trials[0].guests == unnamed.trials[0].guests

@@ -305,4 +305,7 @@ def kernel_command_line(guest: GuestSpec, facts: HostFacts, console: str) -> str
     words = [name if value is None else f"{name}={value}" for name, value in arguments.items()]
     if facts.emulated or not facts.accelerated:
         words.insert(0, HASTY_BOOT)
+    # QEMU before 8.0 can garble the CPU's flags in CMPXCHG16B, and Linux's allocator then crashes.
+    if facts.architecture == "x86_64" and not facts.accelerated:
+        words.insert(0, "clearcpuid=cx16")
     return " ".join(words)
