@@ -4,7 +4,8 @@ grep -r . /proc/sys/vm/swappiness /proc/sys/vm/dirty_ratio /sys/kernel/mm/ksm/ru
     /sys/kernel/mm/transparent_hugepage/enabled
 grep . /sys/kernel/mm/ksm/pages_to_scan /sys/module/zswap/parameters/[ec]*
 awk '{ print $1 }' /proc/swaps
-find /sys/fs/cgroup /run/systemd /var/lib/libvirt/qemu /root/.cache -name '*vbench*' 2>/dev/null
+find /sys/fs/cgroup /run/systemd /var/lib/libvirt/qemu /root/.cache -name '*vbench*' \
+    ! -name '*vbench-first-boot.service' 2>/dev/null
 ethtool -c data0
 for irq in /sys/class/net/data0/device/msi_irqs/*; do
     cat "/proc/irq/${irq##*/}/smp_affinity_list" 2>/dev/null
