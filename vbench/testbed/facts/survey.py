@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from vbench.agent.system.files import boot_id
+from vbench.agent.system.selinux import KERNEL_LABEL
 from vbench.model.errors import AgentFailure
 from vbench.model.facts import Device, HostFacts, Nic, Probe
 from vbench.model.settings.knob import Knob
@@ -35,7 +36,6 @@ RECORDED = {
 VULNERABILITIES = f"{CPU}/vulnerabilities/"
 CLOCKS = "/sys/devices/system/clocksource/clocksource0/available_clocksource"
 SELINUX, SELINUX_MODES = "/sys/fs/selinux/enforce", {"1": "enforcing", "0": "permissive"}
-KERNEL_LABEL = "/sys/fs/selinux/initial_contexts/kernel"
 SYSINFO = "/proc/sysinfo"
 GENERAL = (
     CLOCKS,
