@@ -1,5 +1,6 @@
-"""Writes docs/reference from the code. A test fails when the pages are stale."""
+"""Writes the pages of docs/reference that come from the code. A test fails when they are stale."""
 
+import inspect
 import json
 import re
 from collections.abc import Iterator
@@ -24,6 +25,10 @@ STAMP = "<!-- Made from the code by `make docs`. -->"
 
 def _cell(text: str) -> str:
     return " ".join(text.replace("|", "\\|").replace("<", "&lt;").split())
+
+
+def _paragraphs(docstring: str | None) -> str:
+    return inspect.cleandoc(docstring or "").replace("<", "&lt;")
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
@@ -72,7 +77,7 @@ def _plugins() -> Iterator[str]:
         for plugin in sorted(
             (e.plugin for e in entries if isinstance(e.plugin, kind)), key=lambda p: p.name
         ):
-            yield f"### {plugin.name}\n\n{_cell(type(plugin).__doc__ or '')}\n"
+            yield f"### {plugin.name}\n\n{_paragraphs(type(plugin).__doc__)}\n"
             yield from _table(plugin.params)
 
 
@@ -83,7 +88,7 @@ def _commands(group: Any, prefix: str) -> Iterator[str]:
         if hasattr(command, "commands"):
             yield from _commands(command, f"{prefix} {name}")
             continue
-        yield f"## {prefix} {name}\n\n{_cell(command.help)}\n"
+        yield f"## {prefix} {name}\n\n{_paragraphs(command.help)}\n"
         if command.params:
             yield from ["| Argument | Meaning |", "|---|---|"]
         for one in command.params:

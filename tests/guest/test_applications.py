@@ -265,7 +265,7 @@ def test_capacity_raises_the_rate_until_transactions_queue(tmp_path):
 
 @pytest.mark.full
 def test_the_manuals_short_question_ends_in_a_recommendation(tmp_path):
-    page = (ROOT / "docs/applications.md").read_text()
+    page = (ROOT / "docs/guides/applications.md").read_text()
     text = re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1]
     assert len(text.splitlines()) <= 12
     sets = ["run={ iterations = 3, warmup = 0, measure = 4 }", "workloads.db.scale=1"]

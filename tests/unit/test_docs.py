@@ -21,9 +21,9 @@ PAGES = [
 
 
 def test_the_references_are_current():
-    assert {
-        path.name: path.read_text() for path in reference.FOLDER.iterdir()
-    } == reference.pages(), "run `make docs`"
+    stored = {path.name: path.read_text() for path in reference.FOLDER.iterdir()}
+    made = {name: text for name, text in stored.items() if text.startswith(reference.STAMP)}
+    assert made == reference.pages(), "run `make docs`"
 
 
 def test_every_link_leads_somewhere():
@@ -68,7 +68,7 @@ def test_every_example_is_toml_and_every_whole_scenario_plans():
 
 
 def test_the_examples_of_tunings_do_what_the_page_says():
-    variants = "[variants.plain]\n" + "".join(examples(ROOT / "docs/tunings.md"))
+    variants = "[variants.plain]\n" + "".join(examples(ROOT / "docs/guides/tunings.md"))
     made = plan(MINIMAL + '[run]\nunavailable = "skip"\n' + variants, site=TRUSTING)
     all_domains = etree.fromstring(f"<all>{plan_view.domains(made, builtin_plugins())}</all>")
     assert all_domains.xpath("//disk[driver/@detect_zeroes='on']/target/@dev") == ["sda"]
@@ -79,7 +79,9 @@ def test_each_paper_has_its_page():
     papers = {
         path.stem for path in (ROOT / "scenarios").glob("*.toml") if "[source]" in path.read_text()
     }
-    assert len(papers) == 5 and papers == {path.stem for path in (ROOT / "docs/papers").iterdir()}
+    assert len(papers) == 5 and papers == {
+        path.stem for path in (ROOT / "docs/guides/papers").iterdir()
+    }
 
 
 def test_the_shell_completes_commands_and_scenarios():

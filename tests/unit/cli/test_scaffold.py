@@ -105,13 +105,13 @@ def test_broken_plugins_are_named_and_stop_nothing(tmp_path):
 
 
 def test_every_hook_is_documented():
-    page = (ROOT / "docs/plugins.md").read_text()
+    page = (ROOT / "docs/explanations/plugins.md").read_text()
     assert [hook for hook in KINDS if f"| `{hook}` |" not in page] == []
 
 
 def test_the_guide_s_code_works(tmp_path):
     """Each block that is headed by a file's name is that file's next part."""
-    guide = (ROOT / "docs/plugin-guide.md").read_text()
+    guide = (ROOT / "docs/guides/plugin-guide.md").read_text()
     blocks = re.findall(r"^`(\S+)`[^\n]*:\n\n```\w+\n(.*?)^```", guide, re.MULTILINE | re.DOTALL)
     assert len(blocks) == len(re.findall("^```(?:python|toml)", guide, re.MULTILINE)) >= 5
     folder = write_package("tuning", str(tmp_path / "acme-ring"))

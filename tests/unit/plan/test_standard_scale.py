@@ -76,7 +76,7 @@ def test_its_most_iterations_fit_in_an_afternoon(paper, host, npb):
 
 @pytest.mark.parametrize("paper", FIGURES)
 def test_a_paper_s_page_lists_the_claims_that_one_server_tests(paper):
-    page = (ROOT / f"docs/papers/{paper}.md").read_text()
+    page = (ROOT / f"docs/guides/papers/{paper}.md").read_text()
     rows = dict(
         re.findall(r"^\| (As it stands|With `--tune-host`, also) \| (.*) \|$", page, re.MULTILINE)
     )

@@ -181,7 +181,7 @@ class RunInfo:
     cpu_maps: Sequence[CpuMap] = ()
     # I and N, for a run that is shard I of N.
     shard: Sequence[int] = ()
-    # What `vbench tune` found: see docs/tune.md.
+    # What `vbench tune` found: see docs/guides/tune.md.
     search: Mapping[str, Any] = field(default_factory=dict)
     # For `vbench resume --iterations`: how many iterations the run is to have now, and how many
     # it had each time that it was extended after giving an answer.
