@@ -111,7 +111,8 @@ class Action(Plugin[A]):
     """Does something to guests while the workloads run. It owns the scenario's table of its name.
 
     vbench times it, shades it in the charts, and works out each workload's `dip` and `stall`.
-    Each window has a boot of its own, so the action may leave a guest changed.
+    Each window has a boot of its own, so the action may leave a guest changed. If it writes files,
+    it plans for them with `trial.with_room`, and puts them in `context.folder`.
     """
 
     params: ClassVar[type[Any]] = ActionParams

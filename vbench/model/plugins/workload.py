@@ -151,7 +151,11 @@ class Starter:
 
 
 class Workload(Plugin[P]):
-    """A tool: the commands that run it, and a parser of what it prints."""
+    """A tool: the commands that run it, and a parser of what it prints.
+
+    It must pass the tool only options that it knows to be harmless. If a scenario could make it run
+    any program, it must set `runs_anything`, or `has_scenarios_code` in the jobs concerned.
+    """
 
     # All that it can measure, for checking claims. `parse` returns the headline metric first.
     metrics: ClassVar[Sequence[Metric]] = ()
