@@ -101,7 +101,12 @@ def _included(name: str, facts: HostFacts | None) -> list[Line]:
 
 
 class TunedProfile(Exporter):
-    """A tuned profile for each host and group of guests that has settings."""
+    """A tuned profile for each host and group of guests that has settings.
+
+    It includes the profile that was active during the run. Its `script.py` sets what tuned itself
+    can't set or put back: NICs' settings, their IRQs, and sysctls such as `vm.dirty_bytes`. tuned
+    doesn't escape kernel arguments, so one that a shell would act on is only listed.
+    """
 
     name = "tuned"
 

@@ -33,7 +33,11 @@ DEBUGFS = "/sys/kernel/debug/kvm"
 
 
 class Kvm(Monitor[Params]):
-    """Each KVM guest's exits by kind, halt polling, injected interrupts and steal time."""
+    """Each KVM guest's exits by kind, halt polling, injected interrupts and steal time.
+
+    All but the steal time are asked of QEMU, for up to four guests that run a tool. That needs
+    QEMU 7.1 and Linux 5.14. Otherwise there is only the total of exits, if debugfs is mounted.
+    """
 
     name = "kvm"
     metrics = (*RATES.values(), HITS, MISSES, STEAL)

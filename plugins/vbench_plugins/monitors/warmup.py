@@ -40,7 +40,11 @@ def _witness(task: Task, trial: TrialSpec) -> str:
 
 
 class WarmUp(Monitor[WarmUpParams]):
-    """Warns when disk and network activity early in a window differs from the rest of it."""
+    """Warns when disk and network activity early in a window differs from the rest of it.
+
+    It looks only at measurements of 10 s or more. It reads the host's counters, or the guest's if
+    the host can't see the traffic, as with pass-through or loopback.
+    """
 
     name = "warm-up"
     params = WarmUpParams

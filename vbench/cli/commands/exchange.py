@@ -51,7 +51,8 @@ def export(
 def import_output(
     tool: Annotated[str, typer.Argument(help="A workload plugin, such as fio.")],
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Like runs in them are iterations.")
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Runs with equal settings are iterations."),
     ],
     variant: Annotated[str, typer.Option(help="The variant that they belong to.")] = "imported",
     plugins: options.Plugins = None,

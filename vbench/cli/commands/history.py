@@ -33,7 +33,11 @@ def history(
     redact: options.Redact = False,
     plugins: options.Plugins = None,
 ) -> None:
-    """Find the steps in a scenario's results over time, and what changed at each."""
+    """Find the steps in a scenario's results over time, and what changed at each.
+
+    --out writes history.html, history.json, files for Apache Otava and github-action-benchmark,
+    and with --fail-over, junit.xml.
+    """
     from dataclasses import replace
 
     from vbench.analysis.across_runs.history import Digest, digest, history_of

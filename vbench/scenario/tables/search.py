@@ -88,10 +88,11 @@ class SearchTable(Params):
     budget: Annotated[Duration, Field(gt=0)] | None = None
     """About how long to take. By default, `run.budget`."""
     trials: Annotated[Count, Field(ge=8, le=MAX_ITERATIONS)] = 256
-    """The most combinations to boot and measure, repeats included."""
+    """The most combinations to boot and measure, repeats included. Measuring a failed confirming
+    window again doesn't count."""
     tunings: dict[str, Candidate] = {}
     """Tunings to try on top of the baseline. Without these or `keys`, the search takes whatever the
     other variants change."""
     keys: Annotated[dict[str, Choices], BeforeValidator(_with_dotted_keys)] = {}
     """For each dotted key, the values to try in place of the baseline's: a list, or
-    { min, max, steps }."""
+    { min, max, steps }. The keys of `run`, `monitors` and `images` can't be searched."""

@@ -22,7 +22,12 @@ from vbench_plugins.hypervisors.libvirt.xml import Element
 
 
 class LibvirtDiff(Exporter):
-    """Each guest's domain XML and its diff from the baseline's. For a policy, a hook."""
+    """Each guest's domain XML and its diff from the baseline's. For a policy, a hook.
+
+    A migration's options go into `migrate.sh`. A policy's service changes pins, `renice`, `ionice`,
+    `rx-batch` and the host's own values, and never a guest's definition. It can't express a tuning
+    that takes a restart, or levels that have the same number of guests.
+    """
 
     name = "libvirt"
 

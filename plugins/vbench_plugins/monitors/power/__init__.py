@@ -59,7 +59,21 @@ def _hosts(params: PowerDrawParams, context: MonitorContext) -> list[str]:
 
 
 class PowerDraw(Monitor[PowerDrawParams]):
-    """Each host's mean draw, and the energy for each I/O, transaction or gigabit."""
+    """Each host's mean draw, and the energy for each I/O, transaction or gigabit.
+
+    It reads the first of these sources that a host has. A gauge gives only watts, so a window needs
+    three readings of it. RAPL's counters wrap, so a long window reads them about once a minute.
+
+    | `source` | Sensors | Case |
+    |---|---|---|
+    | `rapl` | RAPL's packages on Intel and AMD, and any DRAM | `CPU` or `CPU+DRAM` |
+    | `amd_energy` | that driver's counter for each socket | `CPU` |
+    | `psys` | RAPL's counter for the platform | `platform` |
+    | `amd_hsmp` | the gauges of an EPYC's sockets | `sampled CPU` |
+    | `grace`, `smpro` | those of a Grace's or an Ampere's, with memory | `sampled CPU+DRAM` |
+    | `xgene` | those of an Ampere's, without memory | `sampled CPU` |
+    | `acpi` | the firmware's power meter, if there is only one | `sampled platform` |
+    """
 
     name = "power"
     params = PowerDrawParams
