@@ -61,7 +61,7 @@ class SiteHost(Params):
     reboot: bool = False
     """Allows reboots, for the host's kernel arguments."""
     other_guests: bool = False
-    """Allows both even while other people's guests are running there."""
+    """Allows both even while other people's guests are running there, and pins on their CPUs."""
     allow_busy: bool = False
     """Keeps windows in which other work competed for its CPUs. The results then say so."""
     reserve: CpuList = ()

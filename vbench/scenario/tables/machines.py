@@ -88,7 +88,8 @@ class GuestTable(Params):
     ] = ()
     """Which of those three are lowered, on a host that has no room for them."""
     parts: Annotated[Count, Field(ge=1, le=MAX_GUESTS)] = 1
-    """Divides `vcpus` and `memory` by this, once they have been fitted to the host."""
+    """Divides `vcpus` and `memory` by this, once they have been fitted to the host. Parts that
+    share a NUMA node get whole L3 caches, if they are large enough."""
     boot_timeout: Duration = 120.0
     """How long a member may take to answer. Its hypervisor gets as long to start it."""
     arch: Literal["x86_64", "aarch64", "s390x"] | None = None
