@@ -48,13 +48,17 @@ class BackupParams(ActionParams):
     incremental: bool = False
     """Copies only what was written since the guest booted. The disks must be qcow2."""
     rate: ByteRate | None = None
-    """The most that it copies in a second for each guest, such as "50MB/s"."""
+    """The most that it copies in a second for each guest, such as "50MB/s". The first 64 MiB or
+    more go at full speed."""
     to: Name | None = None
     """The site's disk whose `dir` takes the backup. By default, vbench's scratch directory."""
 
 
 class Backup(Action[BackupParams]):
-    """Copies a guest's test disks as they were at one moment, while it goes on using them."""
+    """Copies a guest's test disks as they were at one moment, while it goes on using them.
+
+    It gives `backup_time` and `backup_bytes`.
+    """
 
     name = "backup"
     params = BackupParams

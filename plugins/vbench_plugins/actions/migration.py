@@ -49,7 +49,13 @@ class MigrationParams(ActionParams):
 
 
 class LiveMigration(Action[MigrationParams]):
-    """Moves running guests to another host."""
+    """Moves running guests to another host.
+
+    It gives `migration_time`, `downtime` and `migration_bytes` from libvirt's statistics.
+    `downtime` is corrected for the gap between the hosts' clocks. The host's CPU cost has no parts,
+    the guest has no KVM or scheduler counters, and `--profile` takes its window without the
+    migration.
+    """
 
     name = "migration"
     params = MigrationParams

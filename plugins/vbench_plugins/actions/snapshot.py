@@ -44,7 +44,11 @@ class SnapshotParams(ActionParams):
 
 
 class Snapshot(Action[SnapshotParams]):
-    """Takes an external snapshot of a guest's test disks, with or without its memory."""
+    """Takes an external snapshot of a guest's test disks, with or without its memory.
+
+    It gives `snapshot_time`, with `memory` also `snapshot_pause`, and with `remove_after` also
+    `snapshot_removal_time`. A live one is aborted once it has written the memory three times over.
+    """
 
     name = "snapshot"
     params = SnapshotParams

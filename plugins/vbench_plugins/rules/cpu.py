@@ -22,7 +22,16 @@ FLAGS = Knob.command(["grep", "-m1", "^flags", "/proc/cpuinfo"])
 
 
 class Cpu(Rule):
-    """Emulation, a CPU model that doesn't suit the guest, and features that it misses."""
+    """Emulation, a CPU model that doesn't suit the guest, and features that it misses.
+
+    - `no-kvm`, `other-architecture`: QEMU emulates its CPUs.
+    - `cpu-model`, `no-pcid`: its model lacks AVX, or lacks PCID on a host with Meltdown.
+    - `no-topoext`, `no-cpu-cache`: it can't see its AMD siblings, or its caches.
+    - `hidden-kvm`: Linux can't find KVM's clock.
+    - `windows-host-cpu`: Windows has the host's own CPU, and may start VBS or costly mitigations.
+
+    The last `-cpu` among QEMU's raw arguments replaces the model and all enlightenments.
+    """
 
     name = "cpu"
 

@@ -12,7 +12,14 @@ MOST_OVERCOMMIT = 5
 
 
 class Crowding(Rule):
-    """More vCPUs than CPUs, threads that share pins, isolated CPUs, and efficiency cores."""
+    """More vCPUs than CPUs, threads that share pins, isolated CPUs, and efficiency cores.
+
+    - `too-many-vcpus`: it has more vCPUs than the host has CPUs.
+    - `overcommitted-cpus`: the running guests have over five times as many.
+    - `crowded-pins`, `isolated-cpus`: its threads are pinned to too few CPUs, or share a range of
+      isolated ones.
+    - `efficiency-cores`, `mixed-cores`: its vCPUs are pinned to efficiency cores, or may run there.
+    """
 
     name = "crowding"
 

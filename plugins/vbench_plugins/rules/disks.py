@@ -15,7 +15,18 @@ IN_RAM = "A copy of the VM can't measure this, since a cache would hold its whol
 
 
 class DiskRule(Rule):
-    """Emulated controllers, no IOThread, one queue, cache modes, and aio by threads."""
+    """Emulated controllers, no IOThread, one queue, cache modes, and aio by threads.
+
+    - `emulated-disk`: QEMU emulates the controller, as with SATA or LSI.
+    - `no-iothread`: a virtio disk has none, or Proxmox would ignore it.
+    - `one-disk-queue`: four or more vCPUs share one queue.
+    - `write-through`, `host-cache`, `unsafe-cache`: each write is flushed, the host caches the disk
+      again, or flushes are ignored.
+    - `rbd-uncached`: librbd's cache is off. Away from its node, a Proxmox storage counts as Ceph
+      only by its name.
+    - `aio-threads`, `native-aio`: QEMU's threads do the I/O, or native AIO serves a qcow2 file that
+      may grow.
+    """
 
     name = "disks"
 

@@ -13,7 +13,11 @@ BALANCING = Knob.file("/proc/sys/kernel/numa_balancing")
 
 
 class Power(Rule):
-    """The governor and the idle states of the CPUs that the VM runs on."""
+    """The governor and the idle states of the CPUs that the VM runs on.
+
+    - `governor`: one of them has another governor than performance.
+    - `idle-states`: one may take 50 µs or more to wake.
+    """
 
     name = "power"
 
@@ -60,7 +64,10 @@ def _cpu(path: str) -> int:
 
 
 class NumaBalancing(Rule):
-    """Automatic NUMA balancing, for a VM that has been placed by hand."""
+    """Automatic NUMA balancing, for a VM that has been placed by hand.
+
+    Its finding is `numa-balancing`.
+    """
 
     name = "numa-balancing"
 

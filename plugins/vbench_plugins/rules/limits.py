@@ -28,7 +28,15 @@ GENEROUS = {"iops": 20_000, "bandwidth": 500e6, "bound": 120e6}
 
 
 class Limits(Rule):
-    """Limits on its CPU time, disks, NICs and memory, and a low weight against other guests."""
+    """Limits on its CPU time, disks, NICs and memory, and a low weight against other guests.
+
+    - `cpu-limit`: it has a quota. That is measured if it, or one of a cgroup above, stops the VM
+      for 10% of a watch.
+    - `disk-limit`, `nic-limit`: a device has a limit. That is measured if a rate reaches 85% of it
+      in any of up to twelve parts of a watch.
+    - `host-device-limit`, `memory-limit`: its use of a host's device, or QEMU's memory, is limited.
+    - `cpu-weight`: its weight is at most half of the usual one, or of another guest's.
+    """
 
     name = "limits"
 

@@ -7,7 +7,13 @@ from vbench_plugins.hypervisors.qemu.machines import has_one_disk_queue, hides_d
 
 
 class Machine(Rule):
-    """An old machine type, shortcuts that are switched off, 9p folders, and an old display."""
+    """An old machine type, shortcuts that are switched off, 9p folders, and an old display.
+
+    - `old-machine`: its machine type is 5.1 or older.
+    - `switched-off`: a default such as `ioeventfd` or a NIC's offloads is off.
+    - `9p`: it shares a folder by 9p.
+    - `old-display`: its display is Cirrus, or QXL without Windows.
+    """
 
     name = "machine"
 

@@ -15,7 +15,10 @@ NO_BALLOON = "Only your own application could show what the memory is worth to i
 
 
 class Balloon(Rule):
-    """A balloon that takes memory from the guest, or may."""
+    """A balloon that takes memory from the guest, or may.
+
+    Its finding is `balloon`.
+    """
 
     name = "balloon"
 
@@ -52,7 +55,10 @@ class Balloon(Rule):
 
 
 class MemorySize(Rule):
-    """More memory than the host has, for the VM alone or with its neighbours."""
+    """More memory than the host has, for the VM alone or with its neighbours.
+
+    It finds `overcommitted-memory` if they have over 90% of the host's.
+    """
 
     name = "memory-size"
 
@@ -81,7 +87,11 @@ def _held(vm: Definition) -> int:
 
 
 class Pages(Rule):
-    """Much memory in small pages, and pages that the host merges."""
+    """Much memory in small pages, and pages that the host merges.
+
+    - `no-huge-pages`: it has 4 GiB or more, and asks for no huge pages.
+    - `ksm`: KSM is on, and may merge its pages.
+    """
 
     name = "pages"
 

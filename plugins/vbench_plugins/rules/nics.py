@@ -13,7 +13,15 @@ MOST_QUEUES = 8
 
 
 class NicRule(Rule):
-    """User-mode, emulated and mistyped NICs, one queue, no vhost-net, and unused hardware."""
+    """User-mode, emulated and mistyped NICs, one queue, no vhost-net, and unused hardware.
+
+    - `emulated-nic`: QEMU emulates the NIC, as with an e1000e.
+    - `user-nic`, `mistyped-nic`, `no-vhost`: a program moves its packets, where the host's kernel
+      could.
+    - `one-nic-queue`: four or more vCPUs share one queue.
+    - `shared-queue`: a macvtap's NIC offers virtual functions.
+    - `no-ism`: an s390x guest has no device for SMC-D.
+    """
 
     name = "nics"
 

@@ -23,7 +23,13 @@ def _all_cpus(context: RuleContext) -> set[int]:
 
 
 class Pins(Rule):
-    """No pins, pins that the host lacks or that another guest has, and siblings pinned apart."""
+    """No pins, pins that the host lacks or that another guest has, and siblings pinned apart.
+
+    - `unpinned`: it has no pins, and the host has several L3 caches and free cores.
+    - `missing-cpus`, `overlapping-pins`: the host lacks its CPUs, or a running guest has them too.
+    - `siblings-apart`, `hidden-siblings`: its cores don't match the host's that they are pinned to.
+    - `distant-iothread`: its IOThreads are behind another L3 cache than its vCPUs.
+    """
 
     name = "pins"
 
@@ -118,7 +124,12 @@ def _overlaps(context: RuleContext) -> Iterator[Advice]:
 
 
 class Nodes(Rule):
-    """Memory or a device on another NUMA node, and a large guest with no NUMA layout."""
+    """Memory or a device on another NUMA node, and a large guest with no NUMA layout.
+
+    - `remote-memory`, `remote-device`, `unbound-memory`: its memory or a passed-through device is
+      on another node than its vCPUs, or may be.
+    - `no-numa-layout`: it spans the host's nodes, and sees only one.
+    """
 
     name = "nodes"
 

@@ -38,7 +38,13 @@ def _measured(name: str, likelihood: float, text: str, evidence: str, remedy: st
 
 
 class WatchedThreads(Rule):
-    """With --watch: vCPUs that wait for a CPU, a saturated thread of QEMU's, and many exits."""
+    """With --watch: vCPUs that wait for a CPU, a saturated thread of QEMU's, and many exits.
+
+    - `waiting-vcpus`: a vCPU waits for 15% of the time, beyond any quota.
+    - `busy-emulator`, `busy-vhost`: QEMU's main thread is busy for 85% of the time, or a vhost
+      thread for 95%.
+    - `many-exits`: each vCPU has 100,000 exits a second, or 20,000 for emulated devices.
+    """
 
     name = "watched-threads"
 
@@ -115,7 +121,12 @@ def _exits(activity: Activity, vcpus: int) -> Iterator[Advice]:
 
 
 class WatchedMemory(Rule):
-    """With --watch: memory that is swapped out, hard to come by, or on another NUMA node."""
+    """With --watch: memory that is swapped out, hard to come by, or on another NUMA node.
+
+    - `swapped`: 10% of its memory is in the host's swap, or it waits for 50 swapped pages a second.
+    - `memory-limit`, `memory-stall`: without swapping, it waits for memory for 15% of the time.
+    - `remote-memory`: its vCPUs are busy, and confined to nodes that have under half of its memory.
+    """
 
     name = "watched-memory"
 
@@ -177,7 +188,12 @@ def _remote(activity: Activity, context: RuleContext) -> Iterator[Advice]:
 
 
 class WatchedDevices(Rule):
-    """With --watch: storage that answers slowly, and dropped packets."""
+    """With --watch: storage that answers slowly, and dropped packets.
+
+    - `slow-storage`: requests take 20 ms, or flushes 10 ms, and fill 30% of the time, at under
+      1,000 IOPS and 200 MB/s.
+    - `dropped-packets`: the host drops 0.5% of a NIC's packets, and ten or more a second.
+    """
 
     name = "watched-devices"
 

@@ -12,7 +12,16 @@ TIMERS = ("time", "vpindex", "synic", "stimer")
 
 
 class Windows(Rule):
-    """Missing enlightenments, slow timers, and more sockets than Windows uses."""
+    """Missing enlightenments, slow timers, and more sockets than Windows uses.
+
+    - `no-enlightenments`, `no-stimer`, `few-enlightenments`: it lacks all of Hyper-V's interfaces,
+      its timers, or others.
+    - `hidden-hypervisor`, `hpet`: it can't use them, or may use the HPET.
+    - `windows-sockets`: it has more sockets than a desktop's Windows may use.
+
+    Windows is known by Proxmox's `ostype` or libosinfo's id, or else by a name such as `win10`, its
+    drivers' CD or its enlightenments.
+    """
 
     name = "windows"
 

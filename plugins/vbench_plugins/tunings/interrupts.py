@@ -50,7 +50,11 @@ class CoalesceParams(Params):
 
 
 class Coalesce(Tuning[CoalesceParams]):
-    """Sets a host NIC's interrupt coalescing, as `ethtool -C` does."""
+    """Sets a host NIC's interrupt coalescing, as `ethtool -C` does.
+
+    Intel's drivers round a small delay, or take it for a mode. vbench then asks for one that the
+    driver really applies, and says so. A delay alone turns adaptive coalescing off.
+    """
 
     name = "coalesce"
     params = CoalesceParams
@@ -126,7 +130,11 @@ class IrqParams(Params):
 
 
 class Irq(Tuning[IrqParams]):
-    """Directs a host NIC's IRQs to chosen CPUs, and holds irqbalance off meanwhile."""
+    """Directs a host NIC's IRQs to chosen CPUs, and holds irqbalance off meanwhile.
+
+    IRQs that the kernel manages can't be moved, and the results list them. Some controllers move an
+    IRQ only at its next interrupt, which the warm-up provides.
+    """
 
     name = "irq"
     params = IrqParams

@@ -41,7 +41,8 @@ CPU_RANGE = re.compile(r"(all|(\d+|N)(-(\d+|N))?)(:(\d+|N)/(\d+|N))?")
 
 class ArgumentParams(Params):
     args: Strings = Field(min_length=1)
-    """Words to add, such as "mitigations=off", or on a host "isolcpus=SET" for a CPU set."""
+    """Words to add, such as "mitigations=off". On a host, a CPU set can stand in `isolcpus`,
+    `nohz_full`, `rcu_nocbs`, `irqaffinity`, `kthread_cpus` and `workqueue.unbound_cpus`."""
 
 
 class KernelArguments(Tuning[ArgumentParams]):
@@ -95,7 +96,8 @@ def _with_cpu_numbers(word: str, machine: str, trial: TrialSpec, context: Tuning
 
 class ValuesParams(Params):
     values: dict[str, Any] = Field(min_length=1)
-    """What to write, by name (sysctl) or by path or pattern (sysfs)."""
+    """What to write, by name (sysctl) or by path or pattern (sysfs). It must read back as it was
+    written."""
 
 
 def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

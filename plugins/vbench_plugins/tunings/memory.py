@@ -29,7 +29,7 @@ RESCTRL = "/sys/fs/resctrl"
 
 class KsmParams(Params):
     merge: bool
-    """Whether the host merges identical pages."""
+    """Whether the host merges identical pages. False also splits those that are merged."""
     pages_to_scan: Annotated[Count, Field(ge=1, le=10**6)] | None = None
     """The pages that it looks at every 20 ms. The kernel's own 100 take a minute for each GiB, and
     a page is merged only on the second look."""

@@ -68,7 +68,11 @@ class AutoConverge(Tuning[AutoConvergeParams]):
 
 
 class PostCopy(Tuning[Params]):
-    """Resumes a migrating guest on the destination after one pass, where it fetches the rest."""
+    """Resumes a migrating guest on the destination after one pass, where it fetches the rest.
+
+    It gives `post_copy_pause`, and `post_copy_faults` for the pages that the guest had to ask for.
+    `max_downtime` becomes 1 ms, since pre-copy could otherwise finish first.
+    """
 
     name = "post-copy"
 

@@ -88,7 +88,8 @@ class SwapParams(Params):
     existing: bool = False
     """Uses the swap that the host has already, such as a partition, and makes no file."""
     zswap: bool = False
-    """Pages are first compressed into memory, which counts towards the budget."""
+    """Pages are first compressed into memory, which counts towards the budget. False turns the
+    host's zswap off."""
     compressor: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
     """For `zswap`, such as `zstd` or `lz4`. By default, the host's."""
 

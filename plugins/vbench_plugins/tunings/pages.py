@@ -77,7 +77,11 @@ class HugePagesParams(Params):
 
 
 class HugePages(Tuning[HugePagesParams]):
-    """Backs guests with huge pages. A host's pool that is too small grows for the trial."""
+    """Backs guests with huge pages. A host's pool that is too small grows for the trial.
+
+    Free pages that the host reserved at boot count as memory for these guests. They don't count for
+    a guest's `fit`, so that it has one size in every variant.
+    """
 
     name = "hugepages"
     params = HugePagesParams

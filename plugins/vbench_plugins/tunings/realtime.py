@@ -98,7 +98,11 @@ def _throttling(guest: GuestSpec, facts: HostFacts) -> list[Caveat]:
 
 
 class Unthrottle(Tuning[Params]):
-    """Keeps the host's kernel from stopping real-time vCPUs for the sake of its other threads."""
+    """Keeps the host's kernel from stopping real-time vCPUs for the sake of its other threads.
+
+    It sets `kernel.sched_rt_runtime_us` to -1. From Linux 6.12 on, it also turns off the fair
+    servers of the vCPUs' CPUs. Those are in debugfs, which Secure Boot closes.
+    """
 
     name = "unthrottle"
     order = Fifo.order + 1
@@ -143,7 +147,10 @@ class IsolateParams(Params):
 
 
 class Isolate(Tuning[IsolateParams]):
-    """Keeps the scheduler and interrupts off some CPUs of a guest, or of a host by a reboot."""
+    """Keeps the scheduler and interrupts off some CPUs of a guest, or of a host by a reboot.
+
+    It sets the kernel arguments `isolcpus`, `irqaffinity`, `nohz_full` and `rcu_nocbs`.
+    """
 
     name = "isolate"
     params = IsolateParams

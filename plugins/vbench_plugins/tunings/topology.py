@@ -53,7 +53,10 @@ class TopologyParams(Params):
 
 
 class VirtualTopology(Tuning[TopologyParams]):
-    """Shows a guest the sockets, cores, threads and NUMA nodes of its place on the host."""
+    """Shows a guest the sockets, cores, threads and NUMA nodes of its place on the host.
+
+    On AMD, it adds the CPU feature `topoext`, without which a guest sees no SMT siblings.
+    """
 
     name = "topology"
     params = TopologyParams
@@ -221,7 +224,8 @@ def _given_nodes(params: BindParams, guest: GuestSpec, facts: HostFacts) -> tupl
 
 class CpuParams(Params):
     model: Annotated[str, Field(pattern=f"^{WORD}$")] | None = None
-    """A named model such as "EPYC", or "host-model" or "host-passthrough"."""
+    """A named model such as "EPYC", one of Proxmox's such as "x86-64-v3", or "host-model" or
+    "host-passthrough"."""
     features: dict[Annotated[str, Field(pattern=f"^{WORD}$")], bool] = {}
     """CPU features to require or to hide, such as topoext."""
     cache: Literal["passthrough", "emulate", "disable"] | None = None

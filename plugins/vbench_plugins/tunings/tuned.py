@@ -36,7 +36,13 @@ class TunedParams(Params):
 
 
 class Tuned(Tuning[TunedParams]):
-    """Switches a host to a tuned profile, and starts tuned for the trial if it isn't running."""
+    """Switches a host to a tuned profile, and starts tuned for the trial if it isn't running.
+
+    tuned may never edit the boot loader. So vbench neither enters nor leaves a profile that has or
+    includes a `[bootloader]` section, such as `network-latency`. Include it in a profile of your
+    own that has `enabled=false` there, and give its arguments to `kernel-args`. Or make it active
+    yourself and reboot, and vbench only proves it.
+    """
 
     name = "tuned"
     params = TunedParams

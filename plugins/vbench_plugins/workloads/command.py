@@ -139,7 +139,7 @@ class CommandParams(Params):
     histogram: HistogramParams | None = None
     """Reads latencies and their counts, for the mean, the percentiles and `latency_max`."""
     progress: ProgressParams | None = None
-    """Reads the rate over time, from which a migration's `dip` comes."""
+    """Reads the rate over time, from which an action's `stall` and `dip` come."""
     env: dict[
         str,
         Annotated[str, BeforeValidator(_as_text), WithJsonSchema({"type": ["string", "number"]})],
@@ -166,7 +166,17 @@ CIPHER = {
 
 
 class AnyCommand(Workload[CommandParams]):
-    """Runs any program, and reads metrics from its JSON or by a pattern."""
+    """Runs any program, and reads metrics from its JSON or by a pattern.
+
+    Before each window, `serve_setup`, `serve`, `ready` and `setup` run in that order. All commands
+    get these environment variables:
+
+    - `VBENCH_WARMUP` and `VBENCH_MEASURE` are the window's seconds, and `VBENCH_SECONDS` those of
+      this call of `run`.
+    - `VBENCH_MACHINE` and `VBENCH_INDEX` are the guest or host, and its number in the group.
+    - `VBENCH_DISK_NAME` is, in a guest, the device of each test disk that isn't mounted.
+    - `VBENCH_SERVER` and `VBENCH_PORT` say where the `server` is.
+    """
 
     name = "command"
     params = CommandParams

@@ -131,7 +131,10 @@ class NpbParams(Params):
 
 
 class Npb(Workload[NpbParams]):
-    """Your own builds of the NAS Parallel Benchmarks, with MPI or OpenMP, verified."""
+    """Your own builds of the NAS Parallel Benchmarks, with MPI or OpenMP, verified.
+
+    It works with Open MPI 4 and 5, as `hpcc` does.
+    """
 
     name = "npb"
     params = NpbParams

@@ -40,7 +40,10 @@ class QperfParams(Params):
 
 
 class Qperf(Workload[QperfParams]):
-    """TCP throughput or latency with qperf."""
+    """TCP throughput or latency with qperf.
+
+    It gives `throughput`, or `latency_mean` and `transactions`.
+    """
 
     name = "qperf"
     params = QperfParams

@@ -70,7 +70,12 @@ def _largest_array(memory: int) -> int:
 
 
 class Stream(Workload[StreamParams]):
-    """Memory bandwidth by STREAM's four kernels, with OpenMP, validated."""
+    """Memory bandwidth by STREAM's four kernels, with OpenMP, validated.
+
+    It is vbench's own implementation, and gives `bandwidth` for the cases `copy`, `scale`, `add`
+    and `triad`. It runs a thread on each core. With 16 or more L3 caches of up to four cores each,
+    as on an EPYC 7002, it runs one for each cache.
+    """
 
     name = "stream"
     params = StreamParams

@@ -71,7 +71,10 @@ class SysbenchParams(Params):
 
 
 class Sysbench(Workload[SysbenchParams]):
-    """sysbench's tests of the CPU and of memory."""
+    """sysbench's tests of the CPU and of memory.
+
+    The test "cpu" gives `events`, and "memory" gives `bandwidth`.
+    """
 
     name = "sysbench"
     params = SysbenchParams

@@ -41,7 +41,9 @@ class Backing:
     source: str
     size: int
     slot: str
-    format: DiskFormat = option("raw", "The format of its image on the host.")
+    format: DiskFormat = option(
+        "raw", "The format of its image on the host, which is fully allocated."
+    )
     # The plugin that is built on the site's device to hold it, and its parameters as written.
     backend: str = ""
     backend_options: tuple[tuple[str, bool | int | float | str], ...] = ()
@@ -67,7 +69,9 @@ class DiskSpec:
 
     backing: Backing
     bus: Bus = option(
-        "scsi", "The controller: virtio-scsi, virtio-blk, or an emulated NVMe or SATA one."
+        "scsi",
+        "The controller: virtio-scsi, virtio-blk, or an emulated NVMe or SATA one. Each SCSI disk"
+        " has its own, as with Proxmox's virtio-scsi-single.",
     )
     aio: Aio | None = option(
         None, "How QEMU submits I/O to the host. By default, the hypervisor's own choice."
@@ -96,7 +100,7 @@ class DiskSpec:
     preconditioning: float = 0.0
     block_size: Annotated[Literal[512, 4096], BeforeValidator(parse_size)] | None = option(
         None,
-        "The size of the sectors that the guest sees, in bytes. By default, QEMU gives 512.",
+        "The bytes in a sector as the guest sees it, logical and physical. By default, 512.",
         is_asked=False,
         in_guest="cat queue/logical_block_size",
     )

@@ -75,10 +75,12 @@ class CapacityLimitTable(LimitTable):
 
 class CapacityTable(Params):
     key: Strings = Field(min_length=1)
-    """The dotted key to raise, such as "guests.vm.count". Several keys all get the same value."""
+    """The dotted key to raise, such as "guests.vm.count". Several keys all get the same value. A
+    sweep of it is set aside."""
     range: LoadRange
     """The values that it may have, such as { min = 1, max = 200 }."""
     limits: list[CapacityLimitTable] = Field(min_length=1)
-    """What must hold, at every point of the scenario's other sweeps."""
+    """What must hold, at every point of the scenario's other sweeps. An axis with `compare` gets a
+    capacity for each of its values instead."""
     trials: Annotated[Count, Field(ge=12, le=MAX_ITERATIONS)] = 50
     """The most trials for each variant, with those that confirm the answer."""

@@ -38,7 +38,8 @@ class WorkloadTable(PluginTable):
     """Where the tool runs: vCPU numbers in a guest; a CPU set or CPU numbers on a host."""
 
     server: str | None = None
-    """The group or host at the far end. Members are paired with those of `on` by index."""
+    """The group or host at the far end: one machine for all, or members that are paired with those
+    of `on` by index."""
     network: str | None = None
     """The server's network to reach it on. By default, the nearest."""
     shares: str | None = Field(None, alias="with")

@@ -47,7 +47,11 @@ class SmcParams(Params):
 
 
 class Smc(Tuning[SmcParams]):
-    """Runs TCP workloads over SMC. A window in which a connection falls back is invalid."""
+    """Runs TCP workloads over SMC. A window in which a connection falls back is invalid.
+
+    Apply it to both ends. It uses `smc_run` if the image has that.
+    scenarios/examples/smc-loopback.toml tries SMC-D within one guest.
+    """
 
     name = "smc"
     params = SmcParams

@@ -68,7 +68,12 @@ class FioParams(Params):
 
 
 class Fio(Workload[FioParams]):
-    """Block I/O with fio: IOPS, bandwidth, and mean and percentile latency."""
+    """Block I/O with fio: IOPS, bandwidth, and mean and percentile latency.
+
+    The warm-up is fio's `ramp_time`. Clones share their blocks if a job file names a `filename`, or
+    with `options.offset_increment = 0`. A job file's `include` must be within the scenario's
+    folder. `$ncpus` and `$mb_memory` are those of the machine that runs the job.
+    """
 
     name = "fio"
     params = FioParams

@@ -44,7 +44,11 @@ class Iperf3Params(Params):
 
 
 class Iperf3(Workload[Iperf3Params]):
-    """TCP or UDP with iperf3. Throughput is what the receiver got."""
+    """TCP or UDP with iperf3. Throughput is what the receiver got.
+
+    It gives `throughput`, `sent_throughput` and `retransmits`. UDP's `jitter` is iperf3's running
+    average, so it reflects the last packets.
+    """
 
     name = "iperf3"
     params = Iperf3Params

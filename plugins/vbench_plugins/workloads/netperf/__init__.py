@@ -24,7 +24,10 @@ status=0; for pid in $pids; do wait "$pid" || status=$?; done; cat out.*; exit $
 
 
 class Netperf(Workload[TrafficShape]):
-    """Request-response or streaming traffic with netperf, one process for each connection."""
+    """Request-response or streaming traffic with netperf, one process for each connection.
+
+    It gives the metrics of `uperf`. Its processes start slightly apart.
+    """
 
     name = "netperf"
     params = TrafficShape

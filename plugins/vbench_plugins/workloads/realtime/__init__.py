@@ -44,7 +44,11 @@ class CyclictestParams(Params):
 
 
 class Cyclictest(Workload[CyclictestParams]):
-    """How late a sleeping real-time thread wakes: the longest, the mean and a histogram."""
+    """How late a sleeping real-time thread wakes: the longest, the mean and a histogram.
+
+    A percentile is the upper edge of its bucket. The tool is told to leave the CPUs' idle states
+    alone, so that `cstates` can show what they cost. On a host, it needs the grant `tune`.
+    """
 
     name = "cyclictest"
     params = CyclictestParams
@@ -86,7 +90,11 @@ class OslatParams(Params):
 
 
 class Oslat(Workload[OslatParams]):
-    """How long a thread that never sleeps is interrupted: the longest time, and a histogram."""
+    """How long a thread that never sleeps is interrupted: the longest time, and a histogram.
+
+    A percentile beyond the histogram's end is left out, so no limit on it passes. On a host, it
+    needs the grant `tune`.
+    """
 
     name = "oslat"
     params = OslatParams

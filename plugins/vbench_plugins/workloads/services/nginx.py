@@ -71,7 +71,12 @@ class HttpParams(ServiceParams):
 
 
 class Http(Workload[HttpParams]):
-    """nginx under wrk, serving files from the guest's test disk."""
+    """nginx under wrk, serving files from the guest's test disk.
+
+    By default, there are 16 clients for each vCPU. Each of `settings` is one directive, which goes
+    into the main block, `events` or `http`. For a slow answer, wrk adds the latencies of the
+    requests that it would have sent meanwhile. An answer that takes over 10 s is an error.
+    """
 
     name = "http"
     params = HttpParams

@@ -92,7 +92,12 @@ class PostgresParams(ServiceParams):
 
 
 class Postgres(Workload[PostgresParams]):
-    """PostgreSQL under pgbench, with its data on the guest's test disk."""
+    """PostgreSQL under pgbench, with its data on the guest's test disk.
+
+    By default, there are 4 clients for each vCPU, `shared_buffers` is a quarter of the memory, and
+    the WAL may take a fifth of the disk. Latencies come from pgbench's log of every transaction,
+    and the percentiles are within 0.8% of the log's.
+    """
 
     name = "postgres"
     params = PostgresParams

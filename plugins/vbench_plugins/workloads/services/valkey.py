@@ -80,7 +80,13 @@ class ValkeyParams(ServiceParams):
 
 
 class Valkey(Workload[ValkeyParams]):
-    """Valkey under valkey-benchmark, with its log on the guest's test disk."""
+    """Valkey under valkey-benchmark, with its log on the guest's test disk.
+
+    By default, there are 8 clients for each vCPU, and each write is logged and flushed. The tool
+    takes no duration, so it runs several times in a window, and connects anew each time. The
+    percentiles are merged from those runs' coarse lists. A window with a request of over 3 s has no
+    mean and no maximum.
+    """
 
     name = "valkey"
     params = ValkeyParams

@@ -40,7 +40,12 @@ class TransferParams(Params):
 
 
 class Transfer(Workload[TransferParams]):
-    """Copies a file again and again with scp, rsync or plain TCP, and checks every byte."""
+    """Copies a file again and again with scp, rsync or plain TCP, and checks every byte.
+
+    The check takes some of the client's CPU. Every copy that ends after the warm-up counts in
+    whole, so keep `size` small beside what a window moves. A host that serves the file gives its
+    client no shell.
+    """
 
     name = "transfer"
     params = TransferParams

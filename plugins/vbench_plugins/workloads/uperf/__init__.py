@@ -34,7 +34,13 @@ class UperfParams(TrafficShape):
 
 
 class Uperf(Workload[UperfParams]):
-    """Request-response or streaming traffic with uperf, or its own profiles."""
+    """Request-response or streaming traffic with uperf, or its own profiles.
+
+    It gives `throughput`, and for "rr" also `transactions`, which are round trips, and
+    `latency_mean`. They leave out the time for connecting. If no transaction of a profile has a
+    `duration`, those that repeat to move data are timed. A profile with `rate` or `think` has no
+    `latency_mean`, because its threads are partly idle.
+    """
 
     name = "uperf"
     params = UperfParams
