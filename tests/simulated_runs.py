@@ -125,4 +125,4 @@ def _record(step, window, figures, flags):
     place = (step.trial.variant, step.iteration, window.name, window.point)
     reason = "" if is_valid else figures
     rest = {"samples": samples, "flags": flags, "stage": step.stage, "killed": reason == KILLED}
-    return WindowRecord(*place, is_valid, reason, **rest)
+    return WindowRecord(*place, is_valid, reason, **rest, settled=step.settled)

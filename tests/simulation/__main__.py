@@ -6,6 +6,8 @@ for name, (system, _) in normal.EFFECTS.items():
     print(f"| {name} | {system.power(normal.POWER_RUNS):.0%} |", flush=True)
 for name, (system, _) in normal.IDENTICAL.items():
     print(f"| {name} | {system.false_findings(normal.FALSE_FINDING_RUNS):.1%} |", flush=True)
+for name, system in normal.LEAVING.items():
+    print(f"| {name} | {system.coverage(normal.LEAVING_RUNS):.1%} |", flush=True)
 for name, case in rough.CASES.items():
     print(f"| {name} | {statistics.fmean(case.outcomes(rough.RUNS)):.1%} |", flush=True)
 for row in reproductions.table():

@@ -6,9 +6,9 @@ import statistics
 from dataclasses import dataclass, replace
 
 from vbench.analysis.statistics.comparisons import Comparer
-from vbench.analysis.statistics.stopping import is_precise
+from vbench.analysis.stopping import Standing
 from vbench.analysis.table import SampleTable
-from vbench.model.results.run import Run, RunInfo, VariantInfo
+from vbench.model.results.run import Run, RunInfo, VariantInfo, WindowRecord
 from vbench.model.results.samples import Sample
 
 # The method's constants were chosen with other seeds than this.
@@ -49,14 +49,18 @@ def noisy_baseline(rng, variant):
     return 5 if variant == 0 else 1
 
 
+def two_noisy(rng, variant):
+    return 3 if variant in (1, 2) else 1
+
+
 @dataclass(frozen=True)
 class System:
     variants: int = 2
     points: int = 1
-    # None: from 5 to 30, to a precision of 2%.
+    # None: from 5 to `most`, to a precision of 2%.
     iterations: int | None = 5
-    # Of every variant but the baseline.
-    effect: float = 0.0
+    # Of every variant but the baseline, or of each of them in turn.
+    effect: float | tuple = 0.0
     noise: float = 0.02
     shape: object = normal
     # Each variant's noise, as a multiple.
@@ -67,43 +71,68 @@ class System:
     extensions: int = 0
     # A ladder, with a cost and another metric. Its headline then has half of the error rate.
     is_whole: bool = False
+    most: int = 30
 
     def noises(self, rng):
         return [self.noise * self.spread(rng, n) for n in range(self.variants)]
+
+    def effect_of(self, variant):
+        if not variant:
+            return 0.0
+        return self.effect[variant - 1] if isinstance(self.effect, tuple) else self.effect
 
     def measure(self, rng, noises):
         names = [f"v{n}" for n in range(self.variants)]
         parents = [None, *names] if self.is_whole else [None] * self.variants
         variants = [VariantInfo(name, parent=parents[n]) for n, name in enumerate(names)]
-        run = Run(RunInfo("", "v0", variants, adaptive=not self.iterations), (), [])
-        for done in range(1, (self.iterations or 30) + 1):
-            run.samples.extend(self._iteration(rng, done, noises))
-            if not self.iterations and is_precise(run, done, 5, 0.02):
-                break
+        run = Run(RunInfo("", "v0", variants, adaptive=not self.iterations), [], [])
+        for iteration in range(1, (self.iterations or self.most) + 1):
+            settled = []
+            if not self.iterations and run.samples:
+                standing = Standing(run, 5, 0.02)
+                if standing.is_precise():
+                    break
+                settled = standing.settled
+            self._add(run, iteration, self.iteration(rng, iteration, noises), settled)
         return run
+
+    def _add(self, run, iteration, samples, settled):
+        left = {one.variant for one in settled}
+        run.samples.extend(sample for sample in samples if sample.variant not in left)
+        if settled or run.windows:
+            run.windows.append(WindowRecord("v0", iteration, "w", {}, True, settled=settled))
+
+    def _extended(self, run, rng, noises, goal):
+        done = run.samples[-1].iteration
+        info = replace(run.info, looks=[*run.info.looks, done], extended_to=goal, status="running")
+        run = replace(run, info=info)
+        run.windows.append(WindowRecord("v0", done, "w", {}, True))
+        for iteration in range(done + 1, goal + 1):
+            standing = Standing(run, 5, 0.02)
+            if standing.is_all_settled():
+                break
+            self._add(run, iteration, self.iteration(rng, iteration, noises), standing.settled)
+        return replace(run, info=replace(info, status="done"))
 
     def run(self, rng):
         """The comparisons at the last look."""
         noises = self.noises(rng)
         run = self.measure(rng, noises)
-        done = run.samples[-1].iteration
         found = Comparer(SampleTable(run), run.info).all()
         for _ in range(self.extensions):
             needed = [c.needed_iterations for c in found if c.needed_iterations and not c.remedy]
             if any(c.significant for c in found) or not needed:
                 break
-            run = replace(run, info=replace(run.info, looks=[*run.info.looks, done]))
-            for iteration in range(done + 1, min(needed) + 1):
-                run.samples.extend(self._iteration(rng, iteration, noises))
-            done, found = min(needed), Comparer(SampleTable(run), run.info).all()
+            run = self._extended(run, rng, noises, min(needed))
+            found = Comparer(SampleTable(run), run.info).all()
         return found
 
-    def _iteration(self, rng, iteration, noises):
+    def iteration(self, rng, iteration, noises):
         metrics = {"m": "s", "cost": "s/op", "other": "s"} if self.is_whole else {"m": "s"}
         # The host drifts, which pairing takes out.
         level = math.exp(self.noise * iteration)
         for n, noise in enumerate(noises):
-            centre = level * (1 + self.effect) if n else level
+            centre = level * (1 + self.effect_of(n))
             for metric, unit in metrics.items():
                 of_boot = math.sqrt(self.boot) * self.shape(rng, n)
                 for point in range(self.points):
@@ -121,6 +150,13 @@ class System:
     def false_findings(self, runs):
         """The share of runs in which any comparison is significant."""
         return statistics.fmean(any(c.significant for c in found) for found in self.outcomes(runs))
+
+    def covers(self, found):
+        """Whether all the intervals of a run hold their true changes."""
+        return all(c.low <= self.effect_of(int(c.variant[1:])) <= c.high for c in found)
+
+    def coverage(self, runs):
+        return statistics.fmean(map(self.covers, self.outcomes(runs)))
 
     def power(self, runs):
         """The share of the headline comparisons that find the effect."""
@@ -161,4 +197,15 @@ IDENTICAL = {
     "9 × 1 × 3, one variant five times as noisy": (System(9, 1, 3, spread=one_noisy), 0.06),
     "9 × 7 × 5, one variant five times as noisy": (replace(LADDER, spread=one_noisy), 0.06),
 }
-POWER_RUNS, FALSE_FINDING_RUNS = 2000, 10_000
+# Two noisy variants keep these runs going, so the others can leave.
+MIXED = System(9, 1, None, (0, 0, -0.2, 0.2, 0.25, 0, 0, 0), spread=two_noisy, most=100)
+LEAVING = {
+    "Three variants differ by 20% or more": MIXED,
+    "No variant differs": replace(MIXED, effect=0.0),
+    "Every variant differs by 1%": replace(MIXED, effect=0.01),
+    "Every variant differs by the precision, which is the worst case": replace(MIXED, effect=0.02),
+    "Every variant differs by 10%, skewed with outliers": replace(
+        MIXED, effect=0.1, shape=outliers
+    ),
+}
+POWER_RUNS, FALSE_FINDING_RUNS, LEAVING_RUNS = 2000, 10_000, 1000

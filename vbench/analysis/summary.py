@@ -10,13 +10,13 @@ from vbench.analysis.answers import capacity
 from vbench.analysis.answers.drawbacks import Drawbacks
 from vbench.analysis.answers.reasons import moved_with
 from vbench.analysis.answers.recommendation import recommendation
-from vbench.analysis.answers.sentences import answers
+from vbench.analysis.answers.sentences import answers, iterations_answer
 from vbench.analysis.claims.verdicts import judge_claims
 from vbench.analysis.statistics import comparisons, levels
 from vbench.analysis.statistics.comparisons import Comparer, Pairing
 from vbench.analysis.statistics.failures import failures
 from vbench.analysis.statistics.resolution import EXACT
-from vbench.analysis.table import STATISTICS, Column, SampleTable, point_key
+from vbench.analysis.table import STATISTICS, Column, SampleTable
 from vbench.model.grouping import grouped
 from vbench.model.results.claims import Selector
 from vbench.model.results.run import Run, RunInfo
@@ -25,14 +25,15 @@ from vbench.model.results.summary import Best, Comparison, Estimate, Normalisati
 from vbench.model.units import MAX_VALUE
 
 METHOD = (
-    "The iteration is the unit: each runs every variant once. A change is the geometric mean of"
-    " the ratios within iterations, with a t interval on their logarithms. The comparisons of one"
-    " metric share what they know of its noise, where that is alike (a moderated t). The intervals"
-    " are widened so that all of a run's hold together with 95% confidence (weighted Bonferroni),"
-    " even if the run is extended. From five iterations on, a rare ratio far from the others is"
-    " left out and named, so the interval is about the usual boot. A maximum is never left out or"
-    " averaged. An invalid window is measured again, and the verdict is withheld if the windows"
-    " that stay lost differ by over a tenth of the iterations."
+    "The iteration is the unit: it runs each variant once, unless that has left the run as settled."
+    " A change is the geometric mean of the ratios within iterations, with a t interval on their"
+    " logarithms. The comparisons of one metric share what they know of its noise, where that is"
+    " alike (a moderated t). The intervals are widened so that all of a run's hold together with"
+    " 95% confidence (weighted Bonferroni), even if the run is extended or variants leave it. From"
+    " five iterations on, a rare ratio far from the others is left out and named, so the interval"
+    " is about the usual boot. A maximum is never left out or averaged. An invalid window is"
+    " measured again, and the verdict is withheld if the windows that stay lost differ by over a"
+    " tenth of the iterations."
 )
 
 
@@ -65,7 +66,7 @@ def summarise(
         method=METHOD,
         baseline=table.baselines[0],
         headlines=table.headlines,
-        estimates=[_estimate(column) for column in table.in_order() if id(column) not in guests],
+        estimates=[_estimate(column) for column in table.in_order if id(column) not in guests],
         comparisons=[c for c in compared if c.family != "step"],
         steps=[c for c in compared if c.family == "step"],
         best=list(_leaders(table, comparer)),
@@ -86,9 +87,11 @@ def summarise(
         return replace(
             summary, method=capacity.METHOD, best=[], answers=said, capacity=info.capacity
         )
-    summary = replace(summary, failures=list(failures(table)))
+    summary = replace(summary, failures=list(failures(table)), iterations=table.iteration_counts())
     drawbacks = Drawbacks(info, summary)
     found = answers(summary, report.headline, drawbacks)
+    if any(window.settled for window in run.windows) and given is None:
+        found.append(iterations_answer(summary.iterations))
     if report.recommend and summary.headlines:
         found.append(recommendation(summary, drawbacks))
     return replace(summary, answers=found)
@@ -139,9 +142,9 @@ def _spread(members: Sequence[Column]) -> Spread:
 
 
 def _leaders(table: SampleTable, comparer: Comparer) -> Iterator[Best]:
-    fields = grouped(table.totals(), lambda column: (column.quantity, point_key(column.params)))
+    fields = grouped(table.totals(), lambda column: (column.quantity, column.point))
     for rivals in (field for field in fields.values() if len(field) > 1 and field[0].better):
-        leader = _leader(rivals)
+        leader = comparisons.leader_of(rivals)
         family = comparisons.family_of(leader, table.headlines)
         # The leader was picked from the data, so all pairs of variants count as compared. They
         # divide what the comparisons with the baseline have, which are 2 in len(rivals) of them.
@@ -152,13 +155,3 @@ def _leaders(table: SampleTable, comparer: Comparer) -> Iterator[Best]:
             and not comparer.is_better(Pairing(leader, rival, family), 2 / len(rivals))
         ]
         yield Best(*leader.series(), leader.variant, levels.figure(leader), tied)
-
-
-def _leader(rivals: Sequence[Column]) -> Column:
-    """By the iterations that all of them have, if there are any, so that drift favours none."""
-    common = set(rivals[0].values).intersection(*(rival.values for rival in rivals))
-
-    def level(column: Column) -> float:
-        return levels.figure(column, common or None)
-
-    return max(rivals, key=level) if rivals[0].better == "higher" else min(rivals, key=level)

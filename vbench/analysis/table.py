@@ -2,8 +2,8 @@
 
 import math
 import statistics
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from vbench.analysis import recorded
 from vbench.analysis.statistics.intervals import quantile
 from vbench.analysis.statistics.resolution import last_digit
+from vbench.model.grouping import grouped
 from vbench.model.results.run import Run, RunInfo
 from vbench.model.results.samples import AGGREGATE, Average, Sample, usual_average
 from vbench.model.results.summary import Combination
@@ -18,6 +19,10 @@ from vbench.model.spec.window import Point, describe_point
 from vbench.model.units import MAX_VALUE
 
 PointKey = frozenset[tuple[str, str]]
+# Arithmetic on anything smaller would underflow.
+TINY = 1 / MAX_VALUE
+# A zero counts as no less than this share of the column's greatest value.
+LEAST_SHARE = 1e-3
 # Each takes sorted values.
 STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
     "mean": statistics.fmean,
@@ -66,19 +71,23 @@ class Column:
     # What its metric and its parser said, if they did.
     stated_average: Average | None = None
     stated_resolution: float = 0.0
+    # Kept here by `levels.figure`, since every comparison with the column needs it.
+    level: float | None = field(default=None, init=False)
 
     @classmethod
     def for_sample(cls, s: Sample) -> "Column":
         quantity = Quantity(s.workload, s.case, s.machine, s.metric)
         return cls(quantity, s.variant, s.params, s.unit, s.better)
 
-    def add(self, sample: Sample) -> None:
-        # Arithmetic on anything smaller would underflow.
-        self.values[sample.iteration] = sample.value if abs(sample.value) > 1 / MAX_VALUE else 0.0
-        self.stated_average = sample.over_iterations or self.stated_average
-        # Where buckets grow with the value, a stall's is far wider than the usual one.
-        if sample.resolution:
-            self.stated_resolution = min(sample.resolution, self.stated_resolution or math.inf)
+    def add(self, samples: Iterable[Sample]) -> None:
+        """Only before anything is read from it."""
+        for sample in samples:
+            # The sum is a copy, which lies beside the column's other values in memory.
+            self.values[sample.iteration] = sample.value + 0.0 if abs(sample.value) > TINY else 0.0
+            self.stated_average = sample.over_iterations or self.stated_average
+            # Where buckets grow with the value, a stall's is far wider than the usual one.
+            if sample.resolution:
+                self.stated_resolution = min(sample.resolution, self.stated_resolution or math.inf)
 
     @cached_property
     def average(self) -> Average:
@@ -89,17 +98,71 @@ class Column:
     def resolution(self) -> float:
         return self.stated_resolution or last_digit(self.values.values())
 
+    @cached_property
+    def iterations(self) -> list[int]:
+        return list(self.values)
+
+    @cached_property
+    def least(self) -> float:
+        return min(self.values.values())
+
+    @cached_property
+    def greatest(self) -> float:
+        return max(self.values.values())
+
+    @cached_property
+    def point(self) -> PointKey:
+        return point_key(self.params)
+
+    @cached_property
+    def logarithms(self) -> list[float]:
+        """A zero is a figure that was too small for the tool to show, so it counts as half that."""
+        values: Iterable[float] = self.values.values()
+        if not self.least:
+            smallest = min(filter(None, values))
+            zero = min(smallest, max(self.resolution, LEAST_SHARE * self.greatest)) / 2
+            values = [value or zero for value in values]
+        return list(map(math.log, values))
+
+    def logarithms_in(self, iterations: Sequence[int]) -> list[float]:
+        if iterations == self.iterations:
+            return self.logarithms
+        logarithms = dict(zip(self.iterations, self.logarithms, strict=True))
+        return [logarithms[i] for i in iterations]
+
+    def values_in(self, iterations: Sequence[int]) -> list[float]:
+        if iterations == self.iterations:
+            return list(self.values.values())
+        return [self.values[i] for i in iterations]
+
     def series(self) -> tuple[str, str, str, str, Point, str, str]:
         return (*self.quantity, self.params, self.unit, self.better)
 
     def common_iterations(self, other: "Column") -> list[int]:
+        if self.iterations == other.iterations:
+            return self.iterations
         return [i for i in self.values if i in other.values]
 
-    def lost(self) -> int:
-        """How many iterations were tried, and gave it no value."""
+    def lost(self) -> set[int]:
+        """The iterations that were tried, and gave it no value."""
         attempts = self.attempts
         tried = attempts.iterations() if attempts.are_windows else attempts.failed.keys()
-        return len(tried - self.values.keys())
+        return tried - self.values.keys()
+
+
+class Points(dict[PointKey, Column]):
+    """One variant's columns of one quantity. It must be complete before it is searched."""
+
+    @cached_property
+    def _by_axes(self) -> dict[frozenset[str], list[Column]]:
+        return grouped(self.values(), lambda column: frozenset(column.params))
+
+    def beside(self, other: Column) -> list[Column]:
+        """Those at the same point as the other. Either may have axes of its own."""
+        if same := self.get(other.point):
+            return [same]
+        unlike = (own for axes, own in self._by_axes.items() if axes != other.params.keys())
+        return [column for own in unlike for column in own if agree(column.params, other.params)]
 
 
 class SampleTable:
@@ -112,7 +175,7 @@ class SampleTable:
         self._has_windows = bool(run.windows)
         self._compared_axes = compared_axes
         self._variants = {variant.name: variant for variant in run.info.variants}
-        self._columns: dict[tuple[Quantity, str], dict[PointKey, Column]] = {}
+        self._columns: defaultdict[tuple[Quantity, str], Points] = defaultdict(Points)
         # What each column's `variant` stands for. Without compared axes, just that variant.
         self.combinations: dict[str, Combination] = {}
         # By default a workload's first metric, which is the one that its parser puts first.
@@ -125,6 +188,16 @@ class SampleTable:
         self._sort_combinations()
         own = (name for name, c in self.combinations.items() if c.variant == run.info.baseline)
         self.baselines = list(own) or [run.info.baseline]
+        # The variants that left the run before its end, because they were settled.
+        self.leavers = self._leavers(run)
+
+    def _leavers(self, run: Run) -> set[str]:
+        info, last = run.info, max((window.iteration for window in run.windows), default=0)
+        if info.status == "done" and last < (info.extended_to or 0) and not info.shard:
+            # An extension ends early when the last of them leave.
+            return set(self.combinations)
+        named = (one for w in run.windows if w.iteration == last for one in w.settled)
+        return {self._name(one.variant, one.params) for one in named}
 
     def _attempts_of(self, variant: str, workload: str, point: PointKey) -> Attempts:
         if (variant, workload, point) not in self.attempts:
@@ -132,25 +205,27 @@ class SampleTable:
         return self.attempts[variant, workload, point]
 
     def _add_samples(self, run: Run) -> None:
-        wanted = self.recorded.report.headline
-        for s in run.samples:
-            variant, params = self._combine(s.variant, s.params)
-            point = point_key(params)
-            attempts = self._attempts_of(variant, s.workload, point)
-            self.iterations.add(s.iteration)
-            if not s.valid:
+        self.iterations.update(sample.iteration for sample in run.samples)
+        for samples in grouped(run.samples, _series_of).values():
+            first = samples[0]
+            variant, params = self._combine(first.variant, first.params)
+            attempts = self._attempts_of(variant, first.workload, point_key(params))
+            iterations = [sample.iteration for sample in samples]
+            if not first.valid:
                 # A run's own windows say more, since one that failed may have left no sample.
                 if not run.windows:
-                    attempts.failed[s.iteration] = 1
-            elif s.workload not in run.info.background:
-                if s.workload not in self.headlines or s.metric == wanted.get(s.workload):
-                    self.headlines[s.workload] = s.metric
-                quantity = Quantity(s.workload, s.case, s.machine, s.metric)
-                points = self._columns.setdefault((quantity, variant), {})
-                if point not in points:
-                    points[point] = Column(quantity, variant, params, s.unit, s.better, attempts)
-                points[point].add(s)
-                attempts.valid.add(s.iteration)
+                    attempts.failed |= Counter(set(iterations))
+            elif first.workload not in run.info.background:
+                self._column_for(first, variant, params, attempts).add(samples)
+                attempts.valid.update(iterations)
+
+    def _column_for(self, s: Sample, variant: str, params: Point, attempts: Attempts) -> Column:
+        wanted = self.recorded.report.headline.get(s.workload)
+        if s.workload not in self.headlines or s.metric == wanted:
+            self.headlines[s.workload] = s.metric
+        quantity = Quantity(s.workload, s.case, s.machine, s.metric)
+        column = Column(quantity, variant, params, s.unit, s.better, attempts)
+        return self._columns[quantity, variant].setdefault(column.point, column)
 
     def _add_windows(self, run: Run) -> None:
         sharing: dict[str, set[str]] = {}
@@ -192,6 +267,13 @@ class SampleTable:
 
         self.combinations = {n: self.combinations[n] for n in sorted(self.combinations, key=place)}
 
+    def iteration_counts(self) -> dict[str, int]:
+        """In how many iterations each variant ran."""
+        ran: dict[str, set[int]] = {name: set() for name in self.combinations}
+        for (name, _, _), attempts in self.attempts.items():
+            ran[name].update(attempts.valid, attempts.failed)
+        return {name: len(iterations) for name, iterations in ran.items()}
+
     def baseline_of(self, quantity: Quantity) -> str:
         """The baseline's first combination that has it. An axis may not reach every workload."""
         having = (name for name in self.baselines if (quantity, name) in self._columns)
@@ -208,6 +290,7 @@ class SampleTable:
     def __iter__(self) -> Iterator[Column]:
         return (column for points in self._columns.values() for column in points.values())
 
+    @cached_property
     def in_order(self) -> list[Column]:
         """As the scenario lists them, whatever order they ran in."""
         variants = {name: place for place, name in enumerate(self.combinations)}
@@ -235,24 +318,28 @@ class SampleTable:
         }
         return [
             c
-            for c in self.in_order()
+            for c in self.in_order
             if c.quantity.machine == AGGREGATE or c.quantity.workload not in whole
         ]
 
     def counterparts(self, column: Column, variant: str) -> list[Column]:
         """The other variant's columns at the same point. Either may have axes of its own."""
-        return at_point(self._columns.get((column.quantity, variant), {}), column.params)
+        return self._columns.get((column.quantity, variant), Points()).beside(column)
 
     def by_guest(self) -> list[list[Column]]:
         """For each aggregate that is made of machines' own results: those machines' columns."""
         members: dict[tuple[object, ...], list[Column]] = {}
-        for column in self.in_order():
+        for column in self.in_order:
             whole = column.quantity._replace(machine=AGGREGATE)
             if column.quantity != whole and (whole, column.variant) in self._columns:
                 members.setdefault((whole, column.variant, *column.params.items()), []).append(
                     column
                 )
         return list(members.values())
+
+
+def _series_of(s: Sample) -> tuple[object, ...]:
+    return s.variant, s.workload, s.case, s.machine, s.metric, s.valid, *s.params.items()
 
 
 def point_order(info: RunInfo) -> Callable[[Point], list[int]]:
@@ -263,11 +350,6 @@ def point_order(info: RunInfo) -> Callable[[Point], list[int]]:
 
 def point_key(point: Point) -> PointKey:
     return frozenset(point.items())
-
-
-def at_point(columns: Mapping[PointKey, Column], point: Point) -> list[Column]:
-    same = columns.get(point_key(point))
-    return [same] if same else [c for c in columns.values() if agree(c.params, point)]
 
 
 def agree(one: Point, other: Point) -> bool:

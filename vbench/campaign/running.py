@@ -199,10 +199,10 @@ class Campaign:
             plan = make_plan(scenario, site, facts, scenario.registry, **options)
             return self.as_begun.applied_to(plan) if self.as_begun else plan
 
-        request, extended_to = self.request, self.earlier.extended_to if self.earlier else None
-        given = StudyInputs(
-            self.scenario, planner, self.seed, request.only, request.shard, extended_to
-        )
+        request = self.request
+        given = StudyInputs(self.scenario, planner, self.seed, request.only, request.shard)
+        if self.earlier:
+            given = replace(given, extended_to=self.earlier.extended_to, looks=self.earlier.looks)
         return STUDIES[request.study](given)
 
     def _settle(self, testbed: Testbed, handover: Handover | None) -> Study:

@@ -19,6 +19,7 @@ from vbench.image.cache import Image
 from vbench.model.errors import VbenchError
 from vbench.model.results.run import RunInfo, WindowRecord
 from vbench.model.spec.trial import TrialSpec
+from vbench.model.spec.window import describe_point
 from vbench.model.units import format_duration
 from vbench.registry import Registry
 from vbench.results.directory import RunDirectory
@@ -109,6 +110,7 @@ class Runner:
             if step.trial.actions:
                 # An action may leave its guests changed. The study gives the other windows again.
                 step = dataclasses.replace(step, windows=step.windows[:1])
+            self._tell_of_leavers(step)
             self._provisioner.ready_for(step.trial)
             Trial(step, self._bench).run()
             if step.trial.cooldown and self._study.next(self._recorded):
@@ -116,6 +118,12 @@ class Runner:
                     f"cooling down for {format_duration(step.trial.cooldown)}"
                 )
                 time.sleep(step.trial.cooldown)
+
+    def _tell_of_leavers(self, step: ScheduledTrial) -> None:
+        before = self._recorded.settled.get(self._recorded.latest, ())
+        for one in (one for one in step.settled if one not in before):
+            name = f"{one.variant} {describe_point(one.params)}".strip()
+            self._bench.listener.say(f"{name} leaves the run, as its comparisons are settled.")
 
     def _profile(self) -> None:
         """Each variant's first window once more. None of it goes into the record of windows."""

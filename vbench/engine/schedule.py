@@ -1,12 +1,13 @@
 """Chooses the next trial from what has been done. It is pure, so resuming is just running."""
 
 import random
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from vbench.model.results.run import WindowRecord
+from vbench.model.results.summary import Combination
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import Point, WindowSpec
 
@@ -31,6 +32,8 @@ class ScheduledTrial:
     stage: str = ""
     # Above 1, its windows have failed in this iteration and are measured again.
     attempt: int = 1
+    # In an iteration's first trial: the variants that the iteration leaves out.
+    settled: Sequence[Combination] = ()
 
 
 class RecordedWindows:
@@ -45,6 +48,8 @@ class RecordedWindows:
         self.records: list[WindowRecord] = []
         # The greatest iteration that has begun.
         self.latest = 0
+        # For each iteration that has begun, the variants that it leaves out.
+        self.settled: dict[int, Sequence[Combination]] = {}
         # How often each window was recorded, and repeated, in each iteration.
         self._tries: Counter[tuple[int, WindowKey]] = Counter()
         self.repeats: Counter[tuple[int, WindowKey]] = Counter()
@@ -76,6 +81,7 @@ class RecordedWindows:
         place = record.iteration, key
         self.records.append(record)
         self.latest = max(self.latest, record.iteration)
+        self.settled.setdefault(record.iteration, record.settled)
         if place in self._tries:
             self.repeats[place] += 1
         self._tries[place] += 1
@@ -94,6 +100,15 @@ class RecordedWindows:
 
     def has(self, iteration: int, trial: TrialSpec, window: WindowSpec) -> bool:
         return self.tries(iteration, trial, window) > 0
+
+    def seconds_of(self, steps: Sequence[ScheduledTrial]) -> float:
+        """What those windows have taken in an average iteration, with their repeats."""
+        spent: dict[WindowKey, float] = defaultdict(float)
+        for record in self.records:
+            spent[window_key(record.variant, record.window, record.params)] += record.seconds
+        iterations = Counter(key for _, key in self._tries)
+        keys = (_key(step.trial, window) for step in steps for window in step.windows)
+        return sum(spent[key] / iterations[key] for key in keys if iterations[key])
 
     def is_hopeless(self, trial: TrialSpec, window: WindowSpec) -> bool:
         """It has never given a figure, so further iterations would only fail the same way."""
@@ -129,27 +144,42 @@ def repeats(steps: Sequence[ScheduledTrial], recorded: RecordedWindows) -> Itera
 
 
 @dataclass(frozen=True)
+class Review:
+    is_enough: bool = False
+    # The variants that the next iteration can do without.
+    settled: Sequence[Combination] = ()
+
+
+@dataclass(frozen=True)
 class Schedule:
     trials: Sequence[TrialSpec]
     # The most.
     iterations: int
     seed: int
     budget: float | None = None
-    # Given the records of whole iterations, and how many those are: whether they are enough.
-    is_enough: Callable[[Sequence[WindowRecord], int], bool] | None = None
+    # Says, from the records of whole iterations, what the next one needs.
+    review: Callable[[Sequence[WindowRecord]], Review] = lambda _: Review()
     # This is shard I of N, and runs every Nth iteration from the Ith.
     shard: tuple[int, int] = (1, 1)
     # What one boot with these windows takes.
     cost: Callable[[TrialSpec, Sequence[WindowSpec]], float] = lambda _, windows: len(windows)
     # The iterations that an adaptive run has for certain.
     fewest: int | None = None
+    # The sweep axes whose labels count as variants, and so leave by themselves.
+    compared_axes: Collection[str] = ()
 
     def own(self, start: int = 1) -> Sequence[int]:
         return [i for i in range(self.shard[0], self.iterations + 1, self.shard[1]) if i >= start]
 
     def next(self, recorded: RecordedWindows, start: int = 1) -> ScheduledTrial | None:
         step = next(self.remaining(recorded, start), None)
-        return None if step is None or self.stop_before(step.iteration, recorded) else step
+        if step is None or not recorded.records or step.iteration <= recorded.latest:
+            return step
+        if self.stop_before(step.iteration, recorded):
+            return None
+        settled = self.review(recorded.records).settled
+        step = next(self.remaining(recorded, step.iteration, settled), None)
+        return step and replace(step, settled=settled)
 
     def stop_before(
         self, iteration: int, recorded: RecordedWindows
@@ -157,15 +187,30 @@ class Schedule:
         """Why an iteration isn't to be begun. One that has begun is always finished."""
         if not recorded.records or recorded.latest >= iteration:
             return ""
-        if self.is_enough and self.is_enough(recorded.records, iteration - 1):
+        review = self.review(recorded.records)
+        if review.is_enough:
             return "precision"
+        if not self.budget:
+            return ""
         spent = sum(record.seconds for record in recorded.records)
-        return "budget" if self.budget and spent / (iteration - 1) * iteration > self.budget else ""
+        following = recorded.seconds_of(self.steps(iteration, review.settled))
+        return "budget" if spent + following > self.budget else ""
 
-    def remaining(self, recorded: RecordedWindows, start: int = 1) -> Iterator[ScheduledTrial]:
-        """All that may still run. An iteration ends with the repeats of its failed windows."""
+    def remaining(
+        self,
+        recorded: RecordedWindows,
+        start: int = 1,
+        settled: Sequence[Combination] | None = None,
+    ) -> Iterator[ScheduledTrial]:
+        """All that may still run. An iteration ends with the repeats of its failed windows.
+
+        Iterations that haven't begun leave out `settled`, or by default what the latest did.
+        """
+        if settled is None:
+            settled = recorded.settled.get(recorded.latest, ())
         for iteration in self.own(start):
-            steps = self.steps(iteration)
+            unrecorded = settled if iteration > recorded.latest else ()
+            steps = self.steps(iteration, recorded.settled.get(iteration, unrecorded))
             for step in steps:
                 missing = [
                     window
@@ -188,7 +233,14 @@ class Schedule:
     def _room_to_repeat(self, recorded: RecordedWindows) -> float:
         certain = max(self.fewest or self.iterations, recorded.latest)
         each = sum(self.cost(trial, trial.windows) for trial in self.trials)
-        allowed = REPEAT_SHARE * each * sum(iteration <= certain for iteration in self.own())
+        planned = 0.0
+        for iteration in (own for own in self.own() if own <= certain):
+            if settled := recorded.settled.get(iteration):
+                planned += sum(
+                    self.cost(s.trial, s.windows) for s in self.steps(iteration, settled)
+                )
+            else:
+                planned += each
         spent = 0.0
         for iteration in {iteration for iteration, _ in recorded.repeats}:
             for trial in self.trials:
@@ -196,31 +248,40 @@ class Schedule:
                 for boot in range(max(counts, default=0)):
                     windows = [w for w, n in zip(trial.windows, counts, strict=True) if n > boot]
                     spent += self.cost(trial, windows)
-        return allowed - spent
+        return REPEAT_SHARE * planned - spent
 
     def outcome(self, recorded: RecordedWindows) -> Literal["", "all", "precision", "budget"]:
         """Why nothing is left to do. Empty if something is."""
         last = recorded.latest
         whole = all(
-            recorded.has(iteration, trial, window)
+            recorded.has(iteration, step.trial, window)
             for iteration in self.own()
             if iteration <= last
-            for trial in self.trials
-            for window in trial.windows
+            for step in self.steps(iteration, recorded.settled.get(iteration, ()))
+            for window in step.windows
         )
         if not whole:
             return ""
         return "all" if last == self.own()[-1] else self.stop_before(last + 1, recorded)
 
-    def steps(self, iteration: int) -> list[ScheduledTrial]:
+    def steps(self, iteration: int, settled: Sequence[Combination] = ()) -> list[ScheduledTrial]:
         """Shuffled, so that drift over time falls on no variant in particular."""
         shuffler = random.Random(f"{self.seed}:{iteration}")
         trials = shuffler.sample(self.trials, len(self.trials))
         # Trials that need the same boot go together, and an iteration starts as the last one ended.
         trials.sort(key=_boot, reverse=iteration % 2 == 0)
-        return [
-            ScheduledTrial(iteration, t, shuffler.sample(t.windows, len(t.windows))) for t in trials
-        ]
+        left_out = {(one.variant, frozenset(one.params.items())) for one in settled}
+        steps = []
+        for trial in trials:
+            windows = shuffler.sample(trial.windows, len(trial.windows))
+            if left_out:
+                windows = [w for w in windows if (trial.variant, self._labels(w)) not in left_out]
+            if windows:
+                steps.append(ScheduledTrial(iteration, trial, windows))
+        return steps
+
+    def _labels(self, window: WindowSpec) -> frozenset[tuple[str, str]]:
+        return frozenset(item for item in window.point.items() if item[0] in self.compared_axes)
 
 
 def _boot(trial: TrialSpec) -> list[tuple[str, tuple[str, ...]]]:

@@ -309,6 +309,7 @@ class Trial:
             disturbed=found.is_disturbed,
             actions=found.actions,
             killed=bool(kills),
+            settled=self._step.settled,
         )
         self._bench.record(record)
         if problems and self._bench.keep_on_failure and not found.is_disturbed:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
+import pydantic_core
+
 from vbench.analysis.redaction import Redactor
 from vbench.analysis.summary import summarise
 from vbench.analysis.table import point_order
@@ -15,9 +17,10 @@ from vbench.model.results.samples import Sample
 from vbench.model.results.summary import Summary
 from vbench.registry import Registry
 from vbench.results import samples_csv
-from vbench.results.directory import INFO, RECORD_FILES, RunDirectory, slug, to_json
+from vbench.results.directory import INFO, RECORD_FILES, RunDirectory, slug
 from vbench.results.folder import Folder
 from vbench.results.outputs import Files, Outputs, numbered
+from vbench.results.stored import FORMAT
 
 SUMMARY, SAMPLES, REDACTED = "summary.json", "samples.csv", "redacted"
 
@@ -63,9 +66,14 @@ def with_words(run: Run, words: str) -> Run:
     return replace(run, info=replace(run.info, summary=words or run.info.summary))
 
 
+def _summary_file(summary: Summary) -> bytes:
+    # It can have a million entries, which the standard library would take seconds to indent.
+    return pydantic_core.to_json({"format": FORMAT, **vars(summary)}, indent=1) + b"\n"
+
+
 def rendered(run: Run, summary: Summary, reports: Iterable[Report]) -> Files:
     own = {report.name: report.render(run, summary) for report in reports}
-    return {SUMMARY: {SUMMARY: to_json(summary)}, **own}
+    return {SUMMARY: {SUMMARY: _summary_file(summary)}, **own}
 
 
 def place_in(directory: RunDirectory, view: View) -> Outputs:

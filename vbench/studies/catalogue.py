@@ -23,11 +23,13 @@ class StudyInputs:
     shard: Sequence[int] = ()
     # The iterations that `vbench resume --iterations` asks for.
     extended_to: int | None = None
+    # How many the run had each time that it was extended after giving an answer.
+    looks: Sequence[int] = ()
 
 
 def _run(given: StudyInputs) -> Study:
     plan = given.planner(given.scenario, only=given.only, extended_to=given.extended_to)
-    return IterationStudy(plan, given.seed, given.shard)
+    return IterationStudy(plan, given.seed, given.shard, given.looks)
 
 
 def _tune(given: StudyInputs) -> Study:

@@ -53,7 +53,7 @@ class Selection:
             place = s.case, s.machine, point_key(point)
             if place not in columns:
                 columns[place] = Column.for_sample(s)
-            columns[place].add(s)
+            columns[place].add([s])
         return columns
 
 

@@ -1,6 +1,6 @@
 """What a report is made of, whatever its format. All text in them is plain."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -86,6 +86,8 @@ def matrix(
 class Chart:
     title: str
     draw: Callable[[], "Figure"]
+    # Where a page can't have all of a section's charts, it has those with the most of this.
+    interest: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -103,3 +105,11 @@ Block = Heading | Lead | Text | Prose | Items | Code | Table | Chart | Fold
 class Section:
     title: str
     blocks: Sequence[Block] = field(default_factory=list)
+
+
+def charts_in(blocks: Sequence[Block]) -> Iterator[Chart]:
+    for block in blocks:
+        if isinstance(block, Chart):
+            yield block
+        elif isinstance(block, Fold):
+            yield from charts_in(block.blocks)

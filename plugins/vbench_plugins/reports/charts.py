@@ -33,6 +33,8 @@ WIDTH = 4.0
 NAME_LETTERS, LINE_LETTERS = 24, 56
 # A chart with more rows than this would have to shrink to fit on a page.
 PAGE_ROWS = 26
+# More names than this below a chart would run together.
+MOST_COLUMN_NAMES = 20
 T = TypeVar("T")
 # Inches for what every chart has above and below its panels: the flags, and the axis's label.
 MARGINS = 0.75
@@ -107,7 +109,8 @@ def name_rows(axes: Any, names: Sequence[str]) -> None:
 def name_columns(axes: Any, names: Sequence[str]) -> None:
     is_crowded = len(names) * (max(map(len, names)) + 1) > LINE_LETTERS - 14
     slanted = {"rotation": 30, "ha": "right"} if is_crowded else {}
-    axes.set_xticks(range(len(names)), [wrapped(name, NAME_LETTERS) for name in names], **slanted)
+    places = range(0, len(names), math.ceil(len(names) / MOST_COLUMN_NAMES))
+    axes.set_xticks(places, [wrapped(names[place], NAME_LETTERS) for place in places], **slanted)
 
 
 def label_below(axes: Any, text: str) -> None:

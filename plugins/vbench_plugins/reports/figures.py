@@ -31,6 +31,9 @@ def in_absolute_units(estimates: Sequence[Estimate], run: Run, summary: Summary)
         yield from _bars_at_each_point(estimates, summary, leaders, name, what)
         swept = {}
     for axis, labels in swept.items():
+        if len(labels) > levels.MOST_MARKED and not levels.is_scale(labels):
+            yield Text(f"{axis} has too many labels for a chart. The table has all.")
+            continue
         having = (e for e in estimates if axis in e.params)
         by_panel = grouped(having, partial(_without, axis=axis))
         shown = dict(list(by_panel.items())[:MOST_PANELS])

@@ -12,6 +12,7 @@ from vbench.api import (
     Evidence,
     Normalisation,
     Run,
+    Series,
     Summary,
     describe_point,
     format_change,
@@ -150,30 +151,49 @@ def compared(summary: Summary) -> dict[str, tuple[list[Estimate], list[Compariso
     return {name: (estimates, changes.get(name, [])) for name, estimates in levels.items()}
 
 
+def _subject(one: Series) -> tuple[str, str, str]:
+    return one.workload, one.case, one.machine
+
+
+def _by_subject(summary: Summary) -> dict[tuple[str, str, str], Summary]:
+    """The summary in parts, so that a chart needn't search the figures of every workload."""
+    comparisons, steps = grouped(summary.comparisons, _subject), grouped(summary.steps, _subject)
+    best = grouped(summary.best, _subject)
+    return {
+        subject: replace(
+            summary,
+            estimates=estimates,
+            comparisons=comparisons.get(subject, ()),
+            steps=steps.get(subject, ()),
+            best=best.get(subject, ()),
+        )
+        for subject, estimates in grouped(summary.estimates, _subject).items()
+    }
+
+
 def results(run: Run, summary: Summary) -> Iterator[Block]:
     steps, folded = grouped(summary.steps, lambda one: one.title), list[Block]()
+    parts = _by_subject(summary)
     for name, (estimates, changes) in compared(summary).items():
         first = estimates[0]
+        part = parts[_subject(first)]
         heading = in_words(first, summary)
         if first.metric != summary.headlines[first.workload]:
             if not is_cost(first.unit) and not is_of_power(first.unit):
                 folded += [Heading(heading), comparison_table(estimates, changes, summary.baseline)]
             continue
         yield Heading(heading)
-        yield from figures.in_absolute_units(estimates, run, summary)
+        interest = max((abs(c.change or 0) for c in changes if c.significant), default=0.0)
+        for block in figures.in_absolute_units(estimates, run, part):
+            yield replace(block, interest=interest) if isinstance(block, Chart) else block
         if changes:
             yield Heading(f"{heading}, against {changes[0].baseline}")
         sized = [c for c in changes if c.change is not None]
         if len(changes) <= MAX_CHART_ROWS:
             for page in charts.in_pages(grouped(sized, lambda c: describe_point(c.params))):
                 draw = partial(charts.changes, page, sized, quantity(first))
-                yield Chart(f"{heading} as changes", draw)
-        beside = [
-            e
-            for e in summary.estimates
-            if (e.workload, e.case, e.machine) == (first.workload, first.case, first.machine)
-            and e.metric != first.metric
-        ]
+                yield Chart(f"{heading} as changes", draw, interest)
+        beside = [e for e in part.estimates if e.metric != first.metric]
         yield comparison_table(estimates, changes, summary.baseline, beside)
         if name in steps:
             rows: list[list[str | TableCell]] = [

@@ -5,9 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from vbench.api import FLAGS, History, Report, Run, Summary, counted
 from vbench_plugins.reports import charts, trends
-from vbench_plugins.reports.blocks import Chart, Prose, Section
+from vbench_plugins.reports.blocks import Block, Chart, Fold, Prose, Section, Text, charts_in
 from vbench_plugins.reports.outline import outline, subtitle
 from vbench_plugins.reports.wording import QUOTED, has_backquotes
+
+# For each section. More would be slow to draw and to open, and nobody would look at them.
+MOST_CHARTS = 40
+BEFORE_A_UNIT = re.compile(r" (?!to |against |or |\()")
 
 
 class Html(Report):
@@ -17,7 +21,7 @@ class Html(Report):
     default = True
 
     def render(self, run: Run, summary: Summary) -> Mapping[str, bytes]:
-        sections = outline(run, summary)
+        sections = list(map(_with_fewer_charts, outline(run, summary)))
         page = _page(run.info.title, subtitle(run), run.info.flags, sections, has_backquotes(run))
         return {"report.html": page}
 
@@ -27,9 +31,27 @@ class Html(Report):
         return {"history.html": _page(history.title, runs, flags, trends.outline(history), True)}
 
 
+def _with_fewer_charts(section: Section) -> Section:
+    ranked = sorted(charts_in(section.blocks), key=lambda chart: -chart.interest)
+    left_out = set(map(id, ranked[MOST_CHARTS:]))
+    if not left_out:
+        return section
+
+    def kept(blocks: Sequence[Block]) -> list[Block]:
+        own = (block for block in blocks if id(block) not in left_out)
+        return [Fold(b.title, kept(b.blocks)) if isinstance(b, Fold) else b for b in own]
+
+    which = ", those with the largest clear changes" if ranked[0].interest else ""
+    note = (
+        f"This section has {MOST_CHARTS} of its {len(ranked):,} charts{which}."
+        " `vbench report --format svg` draws them all."
+    )
+    return Section(section.title, [Text(note), *kept(section.blocks)])
+
+
 def _unbroken(figures: str) -> str:
     """So that a line can end only before a word such as "to", and never before a unit."""
-    return re.sub(r" (?!to |against |or |\()", "\N{NO-BREAK SPACE}", figures)
+    return BEFORE_A_UNIT.sub("\N{NO-BREAK SPACE}", figures)
 
 
 def _page(
@@ -46,8 +68,10 @@ def _page(
         text = charts.render(chart.draw, flags, "svg").decode()
         return Markup(text[text.index("<svg") :])  # matplotlib has escaped the names in it
 
-    def words(text: str) -> Markup:
-        parts = [text] if keeps_backquotes else QUOTED.split(text)
+    def words(text: str) -> str:
+        if keeps_backquotes or "`" not in text:
+            return text
+        parts = QUOTED.split(text)
         forms = (Markup("{}"), Markup("<code>{}</code>"))
         return Markup().join(forms[n % 2].format(part) for n, part in enumerate(parts))
 

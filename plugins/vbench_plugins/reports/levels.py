@@ -26,6 +26,8 @@ MARKERS = "osD^vP*X"
 PAPER = {"color": "#111111", "linestyle": (0, (4, 2)), "linewidth": 0.9}
 # With fewer points a line suggests a shape that nobody has seen.
 CURVE_FROM = 4
+# With more, the points' markers, intervals or bars would run together.
+MOST_MARKED = 60
 
 
 def _scale(estimates: Sequence[Estimate], what: str) -> tuple[float, str]:
@@ -112,15 +114,20 @@ def against_axis(
     variants = list(dict.fromkeys(e.variant for e in everything))
     figure, all_axes = panels(list(by_panel), [1.9] * len(by_panel))
     divisor, label = _scale(everything, what)
-    drawn = {}
+    drawn, is_curve = {}, is_scale(labels)
+    columns = {text: place for place, text in enumerate(labels)}
     for axes, estimates in zip(all_axes, by_panel.values(), strict=True):
         present = grouped(estimates, lambda e: e.variant)
         for slot, (variant, own) in enumerate(present.items()):
             number, width = variants.index(variant), 0.84 / max(2, len(present))
             shift = (slot - (len(present) - 1) / 2) * width
-            places = [labels.index(e.params[axis]) for e in own]
+            places = [columns[e.params[axis]] for e in own]
             values, spans = [e.value / divisor for e in own], errors(own, divisor)
-            if is_scale(labels):
+            if is_curve and len(labels) > MOST_MARKED:
+                style = {key: _style(number)[key] for key in ("color", "linestyle", "linewidth")}
+                (drawn[variant],) = axes.plot(places, values, **style)
+                continue
+            if is_curve:
                 # A little apart, so that equal curves don't hide one another.
                 nudged = [place + shift / 4 for place in places]
                 drawn[variant] = axes.errorbar(nudged, values, spans, **_style(number))
@@ -141,7 +148,7 @@ def against_axis(
         axes.set_ylim(_limits(estimates, marks, divisor))
         axes.set_ylabel(wrapped(label.replace(", ", "\n"), 30))
         axes.grid(axis="y", color="#e5e7eb")
-    has_stars = not is_scale(labels) and any(id(e) in leaders for e in everything)
+    has_stars = not is_curve and any(id(e) in leaders for e in everything)
     all_axes[-1].set_xlabel(f"{axis} (★ has the best figure)" if has_stars else axis)
     legend(figure, drawn)
     return figure

@@ -1,20 +1,12 @@
 """The report's charts, as files of their own."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 
 from vbench.api import Report, Run, Summary
 from vbench_plugins.reports import charts
-from vbench_plugins.reports.blocks import Block, Chart, Fold
+from vbench_plugins.reports.blocks import charts_in
 from vbench_plugins.reports.outline import outline
-
-
-def _charts(blocks: Sequence[Block]) -> Iterator[Chart]:
-    for block in blocks:
-        if isinstance(block, Chart):
-            yield block
-        elif isinstance(block, Fold):
-            yield from _charts(block.blocks)
 
 
 class Svg(Report):
@@ -23,7 +15,7 @@ class Svg(Report):
     name = "svg"
 
     def render(self, run: Run, summary: Summary) -> Mapping[str, bytes]:
-        found = _charts([block for section in outline(run, summary) for block in section.blocks])
+        found = charts_in([block for section in outline(run, summary) for block in section.blocks])
         files = {}
         for number, chart in enumerate(found, 1):
             stem = re.sub(r"\W+", "-", chart.title, flags=re.ASCII).strip("-")[:80]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from operator import attrgetter
 
 from vbench.api import (
     AGGREGATE,
@@ -88,7 +89,8 @@ def own_tunings(info: RunInfo) -> Iterator[str]:
 
 def has_backquotes(run: Run) -> bool:
     """Whether any name of the user's has one. All backquotes must then stay as they are."""
-    names = {text for s in run.samples for text in (s.variant, s.workload, s.case, s.metric)}
+    kinds = set(map(attrgetter("variant", "workload", "case", "metric"), run.samples))
+    names = {text for kind in kinds for text in kind}
     names |= {variant.name for variant in run.info.variants}
     names |= {text for axis, labels in run.info.axes.items() for text in (axis, *labels)}
     return any("`" in name for name in names)

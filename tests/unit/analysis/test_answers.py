@@ -13,7 +13,7 @@ from tests.helpers import MINIMAL, plan, vbench
 from tests.simulation.normal import System
 from tests.unit.analysis.test_statistics import rows, run_of
 from vbench.analysis.statistics.comparisons import error_rate
-from vbench.analysis.statistics.stopping import is_precise
+from vbench.analysis.stopping import Standing
 from vbench.analysis.summary import summarise
 from vbench.campaign.resumed import inputs
 from vbench.campaign.resumed.extension import extended
@@ -240,7 +240,8 @@ def test_the_headline_is_the_scenario_s_to_choose():
     summary = summarise(chosen)
     assert summary.headlines == {"w": "latency_p99"}
     assert [c.metric for c in summary.comparisons if c.family == "headline"] == ["latency_p99"]
-    assert is_precise(run_of(samples), 6, 5, 0.02) and not is_precise(chosen, 6, 5, 0.02)
+    assert Standing(run_of(samples), 5, 0.02).is_precise()
+    assert not Standing(chosen, 5, 0.02).is_precise()
     absent = summarise(run_of(samples, scenario={"report": {"headline": {"w": "iops"}}}))
     assert "The run has no iops" in absent.answers[0].lines[-1]
 

@@ -10,7 +10,7 @@ from tests.simulation.normal import EFFECTS, FALSE_FINDING_RUNS, IDENTICAL, Syst
 from vbench.analysis.across_runs.between_runs import compare_runs
 from vbench.analysis.summary import summarise
 from vbench.analysis.table import SampleTable
-from vbench.engine.schedule import RecordedWindows, Schedule
+from vbench.engine.schedule import RecordedWindows, Review, Schedule
 from vbench.model.errors import InputError
 from vbench.model.results.run import Run, RunInfo, VariantInfo, WindowRecord
 from vbench.model.results.samples import Sample
@@ -200,7 +200,10 @@ def test_a_claim_that_could_never_be_tested_is_refused():
 
 @pytest.mark.parametrize(
     ("options", "ending"),
-    [({"budget": 35.0}, "budget"), ({"is_enough": lambda _, n: n == 3}, "precision")],
+    [
+        ({"budget": 35.0}, "budget"),
+        ({"review": lambda records: Review(len(records) == 6)}, "precision"),
+    ],
 )
 def test_the_schedule_stops_between_iterations(options, ending):
     schedule, history = (

@@ -126,7 +126,7 @@ def _weigh(pairing: Pairing, change: Change, alpha: float, precision: float) -> 
         doubt = f"too few iterations, as each run needs {MIN_PAIRS} valid ones"
         return Weighed(comparison, reading, Interval(0.0), math.inf, doubt)
     doubt = ""
-    if lost_more(of, vs) or keeps_failing(of.attempts, vs.attempts):
+    if lost_more(of, vs, is_paired=False) or keeps_failing(of.attempts, vs.attempts):
         doubt = "the later run has more invalid windows, so the rest are no fair sample"
     return Weighed(comparison, reading, change.interval(alpha), change.usual.margin(alpha), doubt)
 

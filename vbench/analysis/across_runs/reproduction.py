@@ -12,8 +12,8 @@ from vbench.analysis import recorded
 from vbench.analysis.across_runs.differences import could_be
 from vbench.analysis.claims.coverage import SHORTEST_WINDOW, lacks_of
 from vbench.analysis.limits import MIN_PAIRS
-from vbench.analysis.statistics.changes import Change
-from vbench.analysis.statistics.comparisons import RESOLUTION, Comparer, error_rate
+from vbench.analysis.statistics.changes import RESOLUTION, Change
+from vbench.analysis.statistics.comparisons import Comparer, error_rate
 from vbench.analysis.statistics.intervals import Mean, Noise, critical, welch
 from vbench.analysis.table import SampleTable, point_key
 from vbench.model.results.capacity import Capacity

@@ -2,9 +2,9 @@
 
 import bisect
 import math
+import statistics
 from dataclasses import dataclass
 
-from vbench.analysis.statistics import levels
 from vbench.analysis.statistics.changes import Change
 from vbench.analysis.statistics.intervals import OWN_SHARE, Mean, critical, noise_of
 from vbench.analysis.table import Column
@@ -101,12 +101,12 @@ def _iterations_for(mean: Mean, reach: float, outlook: Outlook) -> int:
 
 def _what_is_noisy(of: Column, vs: Column, mean: Mean) -> str:
     def spread(column: Column) -> float:
-        deviation = math.sqrt(noise_of(list(column.values.values())).variance)
-        return deviation / abs(levels.ordinary_mean(column, 0.5).centre or 1)
+        values = list(column.values.values())
+        return math.sqrt(noise_of(values).variance) / abs(statistics.fmean(values) or 1)
 
-    quieter, noisier = sorted((of, vs), key=spread)
-    if of.variant != vs.variant and spread(noisier) > 2 * spread(quieter):
-        size = f"{spread(noisier):.0%}"
-        return f"The noise is mostly that of {noisier.variant}, which varies by {size}."
+    spreads = spread(of), spread(vs)
+    if of.variant != vs.variant and max(spreads) > 2 * min(spreads):
+        noisier = of if spreads[0] > spreads[1] else vs
+        return f"The noise is mostly that of {noisier.variant}, which varies by {max(spreads):.0%}."
     each = math.sqrt(mean.moderated().variance / 2)
     return f"Both sides vary by about {each:.0%} from one iteration to the next."

@@ -7,7 +7,7 @@ from vbench.analysis.answers.drawbacks import Drawbacks, gain
 from vbench.analysis.answers.glance import MOST_ROWS, Costs, rows_of
 from vbench.analysis.table import PointKey, point_key
 from vbench.model.grouping import grouped
-from vbench.model.results.samples import AGGREGATE, WATTS, is_energy
+from vbench.model.results.samples import AGGREGATE, WATTS, is_energy, is_for_work
 from vbench.model.results.summary import (
     TOO_FEW,
     WITHHELD,
@@ -23,13 +23,16 @@ from vbench.model.units import counted, format_value
 
 # More points than this are counted, and not listed.
 MOST_LISTED = 3
+# By a quantity's title, and a point.
+Leaders = Mapping[tuple[str, PointKey], Best]
 
 
 def answers(
     summary: Summary, wanted_headlines: Mapping[str, str], drawbacks: Drawbacks
 ) -> list[Answer]:
     """One for each headline quantity."""
-    costs = grouped(summary.comparisons, lambda c: (c.workload, c.variant, point_key(c.params)))
+    spent = (c for c in summary.comparisons if is_for_work(c.unit) or c.unit == WATTS)
+    costs = grouped(spent, lambda c: (c.workload, c.variant, point_key(c.params)))
     leaders = {(best.title, point_key(best.params)): best for best in summary.best}
     compared = grouped(
         (c for c in summary.comparisons if c.family == "headline"), lambda c: c.title
@@ -43,7 +46,7 @@ def answers(
         rows: Sequence[AnswerRow] = ()
         if own := compared.get(title):
             title += f", against {own[0].baseline}"
-            winners = _winners(own)
+            winners = _winners(own, leaders)
             rows = rows_of(own, costs, winners)
             clauses = _drawbacks_of(own, {row.variant for row in rows}, drawbacks)
             rows = [_marked(row) if row.variant in clauses else row for row in rows]
@@ -83,6 +86,20 @@ def answers(
     return found
 
 
+def iterations_answer(iterations: Mapping[str, int]) -> Answer:
+    """For a run that some variants have left."""
+    by_count = grouped(iterations, lambda name: iterations[name])
+    lines = [
+        f"{', '.join(by_count[count])} had {counted(count, 'iteration')}."
+        for count in sorted(by_count, reverse=True)
+    ]
+    lines.append(
+        "A variant left the run once its comparisons were settled. The variants' own figures are"
+        " therefore of different times, while a change is of the iterations that both sides had."
+    )
+    return Answer("the iterations that each variant had", lines)
+
+
 def _failure_lines(failures: Sequence[Failure]) -> Iterator[str]:
     for (variant, reason), own in grouped(failures, lambda f: (f.variant, f.reason)).items():
         worst = max(own, key=lambda failure: failure.failed / failure.windows)
@@ -102,10 +119,15 @@ def _outlier_lines(compared: Sequence[Comparison]) -> Iterator[str]:
         )
 
 
-def _winners(compared: Sequence[Comparison]) -> dict[str, list[Comparison]]:
+def _winners(compared: Sequence[Comparison], leaders: Leaders) -> dict[str, list[Comparison]]:
     """By variant, where it gains most among those that are shown to be better than the baseline."""
     better = grouped((c for c in compared if c.verdict == "better"), lambda c: point_key(c.params))
-    wins = (max(own, key=lambda c: abs(c.change or c.value)) for own in better.values())
+    wins = []
+    for point, own in better.items():
+        best = leaders.get((own[0].title, point))
+        # Changes from different iterations may rank otherwise than the variants did side by side.
+        unbeaten = [c for c in own if best and c.variant in (best.variant, *best.tied)]
+        wins.append(max(unbeaten or own, key=lambda c: abs(c.change or c.value)))
     return grouped(wins, lambda c: c.variant)
 
 
@@ -166,9 +188,7 @@ def _figures(wins: Sequence[Comparison]) -> str:
     return f"{example}{' and '.join(own)} where {wins[0].baseline} has {theirs}"
 
 
-def _rival_lines(
-    winners: Mapping[str, Sequence[Comparison]], leaders: Mapping[tuple[str, PointKey], Best]
-) -> Iterator[str]:
+def _rival_lines(winners: Mapping[str, Sequence[Comparison]], leaders: Leaders) -> Iterator[str]:
     for variant, wins in winners.items():
         close: dict[str, None] = {}
         contested = []
@@ -188,7 +208,8 @@ def _rival_lines(
 def _power_lines(winners: Mapping[str, Sequence[Comparison]], costs: Costs) -> Iterator[str]:
     """What the best variants draw, at the point where that differs most, if it is shown to."""
     for variant, wins in list(winners.items())[:MOST_LISTED]:
-        beside = [one for c in wins for one in costs[c.workload, variant, point_key(c.params)]]
+        places = ((c.workload, variant, point_key(c.params)) for c in wins)
+        beside = [one for place in places for one in costs.get(place, ())]
         draws = (c for c in beside if c.unit == WATTS and c.family != "headline" and c.significant)
         power = max(draws, key=lambda c: abs(gain(c)), default=None)
         if power is None:

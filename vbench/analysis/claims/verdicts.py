@@ -8,7 +8,7 @@ from vbench.analysis import limits
 from vbench.analysis.claims.coverage import Coverage, cover
 from vbench.analysis.limits import MIN_PAIRS, Limit, LimitedFigure
 from vbench.analysis.statistics import comparisons
-from vbench.analysis.statistics.changes import Change, own_outliers
+from vbench.analysis.statistics.changes import RESOLUTION, Change, own_outliers
 from vbench.analysis.statistics.failures import is_unfair, keeps_failing, lost_more
 from vbench.analysis.statistics.intervals import Interval
 from vbench.analysis.statistics.noise import PairedChanges
@@ -46,14 +46,32 @@ class ClaimJudge:
         self._remarks: dict[str, None] = {}
         self._coverage: Coverage = cover(claim, table.info, table.recorded, self._points())
 
+    def _own_columns(self) -> list[Column]:
+        return self._select(self._claim.of.model_copy(update={"variant": self._coverage.of}))
+
+    def _judge(self, error_rate: float) -> tuple[str, list[Evidence]]:
+        columns = self._own_columns()
+        found = [self._weigh(column, error_rate / len(columns)) for column in columns]
+        evidence = [one for group in found for one in group]
+        missing = self._coverage.missing_points * len({column.quantity for column in columns})
+        return _verdict(self._claim, evidence, missing + found.count([])), evidence
+
+    def undecided_variants(self, part: float) -> list[str]:
+        """Those that it is about, unless this part of its error rate is enough to decide it."""
+        coverage = self._coverage
+        if coverage.lacks:
+            return []
+        verdict, evidence = self._judge(part * comparisons.error_rate(self._table.info))
+        is_open = verdict == INCONCLUSIVE and any(one.verdict == verdict for one in evidence)
+        # The next iteration may pass a maximum.
+        is_of_maximum = any(column.average == "max" for column in self._own_columns())
+        if is_open or (is_of_maximum and verdict != CONTRADICTED):
+            return [coverage.of, coverage.vs, *coverage.rivals]
+        return []
+
     def result(self) -> ClaimResult:
         claim, coverage = self._claim, self._coverage
-        columns = self._select(claim.of.model_copy(update={"variant": coverage.of}))
-        alpha = comparisons.error_rate(self._table.info) / max(1, len(columns))
-        found = [self._weigh(column, alpha) for column in columns]
-        evidence = [one for group in found for one in group]
-        missing = coverage.missing_points * len({column.quantity for column in columns})
-        verdict = _verdict(claim, evidence, missing + found.count([]))
+        verdict, evidence = self._judge(comparisons.error_rate(self._table.info))
         if coverage.lacks or not evidence or (verdict == INCONCLUSIVE and coverage.gaps):
             verdict, reasons = NOT_TESTED, [*coverage.lacks, *coverage.gaps] or ["no valid samples"]
         elif verdict == INCONCLUSIVE:
@@ -102,7 +120,7 @@ class ClaimJudge:
             if machine in STATISTICS:
                 found = [across(group, machine) for group in table.by_guest() if fits(group[0])]
             else:
-                found = [c for c in table.in_order() if c.quantity.machine == machine and fits(c)]
+                found = [c for c in table.in_order if c.quantity.machine == machine and fits(c)]
             self._by_machine[machine] = grouped(found, lambda column: column.variant)
         return self._by_machine[machine]
 
@@ -198,7 +216,7 @@ class ClaimJudge:
                 worst += 1
                 continue
             least, most = sorted((sign * lead.low, sign * lead.high))
-            best += least > tie + comparisons.RESOLUTION
+            best += least > tie + RESOLUTION
             worst += most >= tie
         places = Interval(place, best, worst)
         return self._evidence(of, LimitedFigure(n, places, places, place, place), True)

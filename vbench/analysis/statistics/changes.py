@@ -1,9 +1,9 @@
 """One column against another: the change in the usual boot, and what it leaves out."""
 
 import math
+import operator
 import statistics
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from vbench.analysis.statistics import levels
@@ -33,6 +33,8 @@ class IterationSets(NamedTuple):
     vs: Sequence[int]
 
     def without(self, *others: "IterationSets") -> "IterationSets":
+        if others.count(NONE) == len(others):
+            return self
         of, vs = ({i for other in others for i in other[side]} for side in (0, 1))
         return IterationSets(
             [i for i in self.of if i not in of], [i for i in self.vs if i not in vs]
@@ -40,10 +42,11 @@ class IterationSets(NamedTuple):
 
 
 NONE = IterationSets((), ())
+# A smaller difference comes of rounding in the arithmetic.
+RESOLUTION = 1e-12
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     scale: Scale
     # Without the outliers.
     usual: Mean
@@ -59,13 +62,22 @@ class Change:
 
     def sharing(self, shared: Noise) -> "Change":
         """A mean that holds an outlier is unlike any other, so it shares nothing."""
-        usual = replace(self.usual, shared=shared)
-        lowered, raised = (usual if m is self.usual else m for m in (self.lowered, self.raised))
-        return replace(self, usual=usual, lowered=lowered, raised=raised)
+        usual = self.usual._replace(shared=shared)
+        lowered = usual if self.lowered is self.usual else self.lowered
+        raised = usual if self.raised is self.usual else self.raised
+        return self._replace(usual=usual, lowered=lowered, raised=raised)
 
     def interval(self, alpha: float) -> Interval:
         """Of `of / vs - 1`, or on the absolute scale of `of - vs`."""
         return self._spanning([self.usual], alpha)
+
+    def same_within(self, alpha: float, precision: float) -> float | None:
+        """How far the interval reaches from zero, if that is within the precision."""
+        interval = self.interval(alpha)
+        reach = max(abs(interval.low or 0.0), abs(interval.high or 0.0))
+        # Nothing is within a percentage of zero but zero.
+        limit = RESOLUTION if self.scale == "absolute" else precision
+        return reach if reach <= limit else None
 
     def guarded(self, alpha: float) -> Interval:
         """The same for a gate or a limit: neither end gains by an outlier, or by its absence."""
@@ -80,10 +92,13 @@ class Change:
     def _spanning(self, means: Sequence[Mean], alpha: float | None = None) -> Interval:
         if self.peak is not None:
             # It must hold for the usual window's maximum, and for the greatest of them all.
-            means = [replace(means[0], centre=self.peak), means[0]]
+            means = [means[0]._replace(centre=self.peak), means[0]]
         interval = Interval(means[0].centre)
         if alpha is not None and means[0].n > 1:
-            ends = [m.centre + side * m.margin(alpha) for m in means for side in (-1, 1)]
+            ends: list[float] = []
+            for mean in means:
+                margin = mean.margin(alpha)
+                ends += (mean.centre - margin, mean.centre + margin)
             interval = Interval(interval.centre, min(ends), max(ends))
         if self.scale == "log":
             interval = exponential(interval).shifted(-1)
@@ -97,9 +112,10 @@ def paired_change(of: Column, vs: Column, as_gap: bool = False) -> Change | None
         return None
     low = high = NONE
     if _can_have_outliers(of, common) and _can_have_outliers(vs, common):
-        ratios = _differences(levels.logarithms(of, common), levels.logarithms(vs, common))
+        ratios = _differences(of.logarithms_in(common), vs.logarithms_in(common))
         below, above = _far_ones(ratios, common)
-        low, high = IterationSets(below, below), IterationSets(above, above)
+        if below or above:
+            low, high = IterationSets(below, below), IterationSets(above, above)
     return _change(of, vs, IterationSets(common, common), low, high, _paired_mean, as_gap)
 
 
@@ -112,16 +128,16 @@ def unpaired_change(of: Column, vs: Column) -> Change:
 
 def own_outliers(column: Column) -> tuple[list[int], list[int]]:
     """The iterations that are far below its others, and those far above."""
-    iterations = list(column.values)
+    iterations = column.iterations
     if not _can_have_outliers(column, iterations):
         return [], []
-    return _far_ones(levels.logarithms(column, iterations), iterations)
+    return _far_ones(column.logarithms_in(iterations), iterations)
 
 
 def _can_have_outliers(column: Column, iterations: Sequence[int]) -> bool:
     """A maximum is there to show them, and so is a count that is often zero."""
     if column.average == "mean":
-        return all(column.values[i] > 0 for i in iterations)
+        return min(column.values_in(iterations)) > 0
     return column.average == "geometric" and levels.has_logarithms(column)
 
 
@@ -133,7 +149,7 @@ def _far_ones(logs: Sequence[float], iterations: Sequence[int]) -> tuple[list[in
 
 
 def _differences(of: Iterable[float], vs: Iterable[float]) -> list[float]:
-    return [own - theirs for own, theirs in zip(of, vs, strict=True)]
+    return list(map(operator.sub, of, vs))
 
 
 def _paired_mean(of: Sequence[float], vs: Sequence[float]) -> Mean:
@@ -162,8 +178,8 @@ def _change(
 
     def on_scale(column: Column, iterations: Sequence[int]) -> list[float]:
         if scale == "log":
-            return levels.logarithms(column, iterations)
-        return [column.values[i] / base for i in iterations]
+            return column.logarithms_in(iterations)
+        return [value / base for value in column.values_in(iterations)]
 
     rounding = [_rounding(of, kept.of, vs, scale, base), _rounding(vs, kept.vs, of, scale, base)]
 
@@ -179,9 +195,10 @@ def _change(
     peak = None
     if of.average == "max":
         peak = max(on_scale(of, kept.of)) - max(on_scale(vs, kept.vs))
-    is_positive = min(*of.values.values(), *vs.values.values()) >= 0
+    is_positive = min(of.least, vs.least) >= 0
     least = -1.0 if is_positive and scale != "absolute" else -math.inf
-    return Change(scale, usual, lowered, raised, kept, everything.without(kept), least, peak)
+    left_out = NONE if kept is everything else everything.without(kept)
+    return Change(scale, usual, lowered, raised, kept, left_out, least, peak)
 
 
 def _scale(of: Column, vs: Column, kept: IterationSets, as_gap: bool) -> tuple[Scale, float]:
@@ -191,9 +208,9 @@ def _scale(of: Column, vs: Column, kept: IterationSets, as_gap: bool) -> tuple[S
     if levels.has_logarithms(of) and levels.has_logarithms(vs):
         return "log", 1.0
     average = max if vs.average == "max" else statistics.fmean
-    base = abs(average([vs.values[i] for i in kept.vs]))
+    base = abs(average(vs.values_in(kept.vs)))
     # A share of anything smaller would overflow.
-    if max(map(abs, (*of.values.values(), *vs.values.values()))) < base * MAX_VALUE:
+    if max(of.greatest, vs.greatest, -of.least, -vs.least) < base * MAX_VALUE:
         return "relative", base
     return "absolute", 1.0
 
@@ -207,6 +224,7 @@ def _rounding(
         resolution = min(resolution, other.resolution)
     if not resolution:
         return Rounding(0.0, 0.0)
-    values = [column.values[i] for i in iterations]
+    values = column.values_in(iterations)
     unit = (statistics.fmean(values) or resolution) if scale == "log" else base
-    return rounding_of([value / unit for value in values], resolution / unit)
+    variance, bias = rounding_of(values, resolution)
+    return Rounding(variance / unit / unit, bias / unit)

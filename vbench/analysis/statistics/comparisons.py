@@ -1,18 +1,18 @@
 """Changes between variants, with intervals that hold together across the whole run."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from vbench.analysis.answers.advice import HowToSettle, Outlook, advise
 from vbench.analysis.limits import MIN_PAIRS
 from vbench.analysis.statistics import intervals, levels
-from vbench.analysis.statistics.changes import Change, paired_change, unpaired_change
+from vbench.analysis.statistics.changes import RESOLUTION, Change, paired_change, unpaired_change
 from vbench.analysis.statistics.failures import is_unfair
 from vbench.analysis.statistics.intervals import Interval
 from vbench.analysis.statistics.noise import PairedChanges
-from vbench.analysis.table import Column, SampleTable
+from vbench.analysis.table import Column, Quantity, SampleTable
 from vbench.model.grouping import grouped
 from vbench.model.results.run import RunInfo
 from vbench.model.results.samples import is_for_work
@@ -22,8 +22,12 @@ from vbench.model.results.summary import NO_DIFFERENCE, TOO_FEW, WITHHELD, Compa
 WEIGHTS = {"headline": 0.5, "cost": 0.2, "step": 0.15, "other": 0.15}
 # The part of that chance which a run leaves unspent, for any later extensions.
 EXTENSION_RESERVE = 0.01
-# A smaller difference comes of rounding in the arithmetic.
-RESOLUTION = 1e-12
+FIXED_RATE = intervals.ALPHA - EXTENSION_RESERVE
+# When the data chose where to stop, a narrow interval is partly luck.
+ADAPTIVE_RATE = FIXED_RATE / 2
+# A variant leaves a run at whichever iteration settles it, so it has had many chances to look
+# settled by luck. Its comparisons get only this part of their error rate.
+LEAVING_PART = 1 / 3
 COUNTER_PRECISION = 0.02
 
 
@@ -41,9 +45,7 @@ def error_rate(info: RunInfo, extensions: int = 0) -> float:
     """
     if looks := len(info.looks) + extensions:
         return EXTENSION_RESERVE / 2.0**looks
-    rate = intervals.ALPHA - EXTENSION_RESERVE
-    # When the data chose where to stop, a narrow interval is partly luck.
-    return rate / 2 if info.adaptive else rate
+    return ADAPTIVE_RATE if info.adaptive else FIXED_RATE
 
 
 def shares(families: Iterable[str]) -> dict[str, float]:
@@ -78,11 +80,8 @@ class Comparer:
         self._precision = table.recorded.run.iterations.precision
         totals = table.totals()
         self.pairings = [pairing for column in totals for pairing in self._pairings_of(column)]
-        by_quantity = grouped(totals, lambda column: column.quantity)
-        self._changes = {
-            quantity: PairedChanges(columns, table.baseline_of(quantity))
-            for quantity, columns in by_quantity.items()
-        }
+        self._columns = grouped(totals, lambda column: column.quantity)
+        self._changes: dict[Quantity, PairedChanges] = {}
         self._shares = shares(pairing.family for pairing in self.pairings)
 
     def _pairings_of(self, column: Column) -> list[Pairing]:
@@ -117,22 +116,45 @@ class Comparer:
 
     def is_better(self, pairing: Pairing, part: float) -> bool:
         """With this part of the error rate that each comparison of its family has."""
-        change = self.change(pairing)
+        of, vs, _ = pairing
+        is_paired = not self._numbered_apart(of, vs)
+        change = (
+            self._paired(of.quantity).among_rivals(of, vs) if is_paired else self.change(pairing)
+        )
         interval = change.interval(part * self.alpha(pairing)) if change else None
-        return _judge(pairing, interval, change.usual.n if change else 0) == "better"
+        return _judge(pairing, interval, change.usual.n if change else 0, is_paired) == "better"
 
     def alpha(self, pairing: Pairing) -> float:
+        if self._table.leavers.isdisjoint((pairing.of.variant, pairing.vs.variant)):
+            return self.staying_alpha(pairing)
+        return self.leaving_alpha(pairing)
+
+    def staying_alpha(self, pairing: Pairing) -> float:
+        """Its error rate, if both variants stay until the run ends."""
         return self._shares.get(pairing.family, 1.0) * error_rate(self._info)
+
+    def leaving_alpha(self, pairing: Pairing) -> float:
+        """Its error rate, if either leaves before then."""
+        rate = min(error_rate(self._info), ADAPTIVE_RATE)
+        return self._shares.get(pairing.family, 1.0) * rate * LEAVING_PART
 
     def change(self, pairing: Pairing) -> Change | None:
         of, vs, _ = pairing
         if self._numbered_apart(of, vs):
             return unpaired_change(of, vs)
-        return self._changes[of.quantity].between(of, vs)
+        return self._paired(of.quantity).between(of, vs)
+
+    def _paired(self, quantity: Quantity) -> PairedChanges:
+        if quantity not in self._changes:
+            baseline = self._table.baseline_of(quantity)
+            self._changes[quantity] = PairedChanges(self._columns[quantity], baseline)
+        return self._changes[quantity]
 
     def _numbered_apart(self, of: Column, vs: Column) -> bool:
         """Whether samples from elsewhere have enough iterations, and too few numbers in common."""
         if self._info.status != "imported" or min(len(of.values), len(vs.values)) < MIN_PAIRS:
+            return False
+        if of.iterations == vs.iterations:
             return False
         numbers = ({*column.values, *column.attempts.failed} for column in (of, vs))
         return len(set.intersection(*numbers)) < MIN_PAIRS
@@ -144,8 +166,18 @@ def compare_alone(pairing: Pairing, alpha: float) -> Comparison:
     return describe(pairing, change, Criteria(alpha, COUNTER_PRECISION))
 
 
-def _judge(pairing: Pairing, interval: Interval | None, n: int) -> str:
-    if is_unfair(pairing.of, pairing.vs):
+def leader_of(rivals: Sequence[Column]) -> Column:
+    """Each meets the leader so far in the iterations that both have, so drift favours none."""
+    leader, sign = rivals[0], 1 if rivals[0].better == "higher" else -1
+    for rival in rivals[1:]:
+        common = leader.common_iterations(rival) or None
+        if sign * levels.figure(rival, common) > sign * levels.figure(leader, common):
+            leader = rival
+    return leader
+
+
+def _judge(pairing: Pairing, interval: Interval | None, n: int, is_paired: bool) -> str:
+    if is_unfair(pairing.of, pairing.vs, is_paired):
         return WITHHELD
     if n < MIN_PAIRS or interval is None or interval.low is None or interval.high is None:
         return TOO_FEW
@@ -155,14 +187,6 @@ def _judge(pairing: Pairing, interval: Interval | None, n: int) -> str:
     if not pairing.of.better:
         return direction
     return "better" if direction == pairing.of.better else "worse"
-
-
-def _same_within(change: Change, interval: Interval, precision: float) -> float | None:
-    """How far the interval reaches from zero, if that is within the run's precision."""
-    reach = max(abs(interval.low or 0.0), abs(interval.high or 0.0))
-    # Nothing is within a percentage of zero but zero.
-    limit = RESOLUTION if change.scale == "absolute" else precision
-    return reach if reach <= limit else None
 
 
 def _outliers(pairing: Pairing, change: Change, is_paired: bool) -> list[Outlier]:
@@ -181,10 +205,10 @@ def describe(
     of, vs, family = pairing
     n = change.usual.n if change else 0
     interval = change.interval(criteria.alpha) if change else None
-    verdict = _judge(pairing, interval, n)
+    verdict = _judge(pairing, interval, n, is_paired)
     same_within, advice = None, HowToSettle()
-    if verdict == NO_DIFFERENCE and change and interval:
-        same_within = _same_within(change, interval, criteria.precision)
+    if verdict == NO_DIFFERENCE and change:
+        same_within = change.same_within(criteria.alpha, criteria.precision)
         if same_within is None and criteria.outlook:
             advice = advise(of, vs, change, criteria.outlook)
     # A baseline of zero, such as no loss, has no relative change. The difference gave the verdict.

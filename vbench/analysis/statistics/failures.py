@@ -15,13 +15,22 @@ def exceeds(count: int, among: int, other_count: int = 0, other_among: int = 0) 
     return count / max(1, among) - other_count / max(1, other_among) > TOLERATED + 1e-9
 
 
-def lost_more(column: Column, other: Column | None = None) -> bool:
+def lost_more(column: Column, other: Column | None = None, is_paired: bool = True) -> bool:
     """What survives of a variant that gives a figure less often is no fair sample of it."""
     if _lacks_its_worst(column):
         return True
-    lost, other_lost = column.lost(), other.lost() if other else 0
-    other_among = other_lost + len(other.values) if other else 0
-    return exceeds(lost, lost + len(column.values), other_lost, other_among)
+    lost = column.lost()
+    if not lost:
+        return False
+    tried = lost | column.values.keys()
+    if other is None:
+        return exceeds(len(lost), len(tried))
+    other_lost = other.lost()
+    other_tried = other_lost | other.values.keys()
+    if is_paired:
+        # What is lost after one of them has left the run costs no pair.
+        tried = other_tried = tried & other_tried or tried
+    return exceeds(len(lost & tried), len(tried), len(other_lost & other_tried), len(other_tried))
 
 
 def _lacks_its_worst(column: Column) -> bool:
@@ -31,8 +40,8 @@ def _lacks_its_worst(column: Column) -> bool:
     return is_percentile and attempts.are_windows and bool(attempts.valid - column.values.keys())
 
 
-def is_unfair(one: Column, other: Column) -> bool:
-    return lost_more(one, other) or lost_more(other, one)
+def is_unfair(one: Column, other: Column, is_paired: bool = True) -> bool:
+    return lost_more(one, other, is_paired) or lost_more(other, one, is_paired)
 
 
 def keeps_failing(own: Attempts, other: Attempts | None = None) -> bool:

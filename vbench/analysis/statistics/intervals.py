@@ -4,7 +4,7 @@ import functools
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 ALPHA = 0.05
 # The part of a mean's error rate that is kept for an interval from its own values alone. With it,
@@ -12,8 +12,7 @@ ALPHA = 0.05
 OWN_SHARE = 0.1
 
 
-@dataclass(frozen=True)
-class Interval:
+class Interval(NamedTuple):
     centre: float
     # None with a single value, which says nothing of the spread.
     low: float | None = None
@@ -31,8 +30,7 @@ class Interval:
         return Interval(self.centre + offset, self.low + offset, self.high + offset)
 
 
-@dataclass(frozen=True)
-class Noise:
+class Noise(NamedTuple):
     """The variance of one iteration's value, and the degrees of freedom behind that estimate."""
 
     variance: float = 0.0
@@ -61,7 +59,7 @@ def noise_of(values: Sequence[float]) -> Noise:
     if len(values) < 2:
         return UNKNOWN_NOISE
     mean, degrees = statistics.fmean(values), len(values) - 1
-    return Noise(math.fsum((value - mean) ** 2 for value in values) / degrees, degrees)
+    return Noise(math.dist(values, [mean] * len(values)) ** 2 / degrees, degrees)
 
 
 def welch(errors: Sequence[Noise]) -> Noise:
@@ -72,8 +70,7 @@ def welch(errors: Sequence[Noise]) -> Noise:
     return Noise(variance, 1 / sum((one.variance / variance) ** 2 / one.degrees for one in errors))
 
 
-@dataclass(frozen=True)
-class Mean:
+class Mean(NamedTuple):
     """The mean of `n` iterations' values. `shared` is the run's other evidence on its noise."""
 
     centre: float

@@ -2,43 +2,36 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from vbench.analysis.statistics.intervals import ALPHA, Interval, Mean, Noise, exponential
 from vbench.analysis.statistics.resolution import rounding_of
 from vbench.analysis.table import Column
 from vbench.model.units import conversion_factor
 
-# A zero counts as no less than this share of the column's greatest value.
-LEAST_SHARE = 1e-3
-
 
 def has_logarithms(column: Column) -> bool:
     """Whether it varies by factors, and so is compared by ratios."""
-    values = column.values.values()
-    return column.average != "mean" and min(values) >= 0 and max(values) > 0
+    return column.average != "mean" and column.least >= 0 and column.greatest > 0
 
 
-def logarithms(column: Column, iterations: Iterable[int]) -> list[float]:
-    """A zero is a figure that was too small for the tool to show, so it counts as half of that."""
-    values = [column.values[i] for i in iterations]
-    if not all(values):
-        positive = list(filter(None, column.values.values()))
-        zero = min(min(positive), max(column.resolution, LEAST_SHARE * max(positive))) / 2
-        values = [value or zero for value in values]
-    return [math.log(value) for value in values]
-
-
-def figure(column: Column, iterations: Iterable[int] | None = None) -> float:
+def figure(column: Column, iterations: Sequence[int] | None = None) -> float:
     """Its level, in these iterations or in all."""
-    chosen = list(column.values if iterations is None else iterations)
-    values = [column.values[i] for i in chosen]
+    if iterations is not None and iterations != column.iterations:
+        return _figure(column, iterations)
+    if column.level is None:
+        column.level = _figure(column, column.iterations)
+    return column.level
+
+
+def _figure(column: Column, iterations: Sequence[int]) -> float:
+    values = column.values_in(iterations)
     if column.average == "max" or min(values) == max(values):
         return max(values)
     mean = statistics.fmean(values)
     if not has_logarithms(column):
         return mean
-    return min(mean, math.exp(statistics.fmean(logarithms(column, chosen))))
+    return min(mean, math.exp(statistics.fmean(column.logarithms_in(iterations))))
 
 
 def level(column: Column, alpha: float = ALPHA) -> Interval:
@@ -48,7 +41,7 @@ def level(column: Column, alpha: float = ALPHA) -> Interval:
     if not has_logarithms(column):
         return ordinary_mean(column, alpha)
     centre, values = figure(column), list(column.values.values())
-    logs = logarithms(column, column.values)
+    logs = column.logarithms
     bias = rounding_of(values, column.resolution).bias / statistics.fmean(values)
     interval = exponential(Mean.of(logs, bias).interval(alpha))
     if interval.low is None or interval.high is None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from vbench.analysis.statistics.changes import Change, paired_change
 from vbench.analysis.statistics.intervals import UNKNOWN_NOISE, Noise, critical_ratio
-from vbench.analysis.table import Column, PointKey, at_point, point_key
+from vbench.analysis.table import Column, PointKey, Points, point_key
 
 # tests/simulation shows what the values on this page give.
 # Variants differ in their noise, so the others' degrees of freedom are discounted. They are capped
@@ -27,6 +27,10 @@ UNLIKE = 0.003
 FAR, WILD = 25.0, 0.3**2
 # A variant borrows less the further its variance is above this multiple of the usual one.
 NOISY = 2.0
+# A greater number of lenders is rounded up, or each borrower would go through all of them anew.
+MOST_EXACT_LENDERS = 256
+# With more points, two variants that are compared only to rank them borrow from none of those.
+MOST_RIVALS_POINTS = 30
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,9 @@ class NoisePool:
         by_test = own.typical * critical_ratio(UNLIKE, own.degrees, own.degrees)
         most = min(by_test, max(FAR * own.typical, WILD))
         count = bisect.bisect_right(self._variants, most, key=lambda variant: variant.typical)
+        if count > MOST_EXACT_LENDERS:
+            step = 2 ** count.bit_length() // 32
+            count = min(len(self._variants), math.ceil(count / step) * step)
         if count not in self._lenders:
             self._lenders[count] = _Lenders(self._variants[:count])
         return self._lenders[count]
@@ -110,19 +117,27 @@ class PairedChanges:
     """
 
     def __init__(self, columns: Iterable[Column], baseline: str) -> None:
-        self._points: dict[str, dict[PointKey, Column]] = {}
+        self._points: dict[str, Points] = {}
         for column in columns:
-            self._points.setdefault(column.variant, {})[point_key(column.params)] = column
+            self._points.setdefault(column.variant, Points())[column.point] = column
         self._changes: dict[tuple[int, int], Change | None] = {}
         self._noises: dict[tuple[str, str], VariantNoise] = {}
         reference = baseline if baseline in self._points else next(iter(self._points))
         self._pool = NoisePool(self._noise(name, reference) for name in self._points)
 
+    def among_rivals(self, of: Column, vs: Column) -> Change | None:
+        """For any two variants. A long sweep has too many such pairs to go through all points."""
+        if len(self._points[of.variant]) <= MOST_RIVALS_POINTS:
+            return self.between(of, vs)
+        change = self._changes.get((id(of), id(vs))) or paired_change(of, vs)
+        own = self._noises.get((of.variant, vs.variant)) or VariantNoise.of({})
+        return change and self._pool.share(change, own, _point_of(of, vs))
+
     def between(self, of: Column, vs: Column) -> Change | None:
         change = self._unshared(of, vs)
         if change is None:
             return None
-        point = point_key({**vs.params, **of.params})
+        point = _point_of(of, vs)
         return self._pool.share(change, self._noise(of.variant, vs.variant), point)
 
     def _unshared(self, of: Column, vs: Column) -> Change | None:
@@ -133,13 +148,18 @@ class PairedChanges:
     def _noise(self, variant: str, other: str) -> VariantNoise:
         if (variant, other) not in self._noises:
             changes = {
-                point_key({**vs.params, **of.params}): change
-                for of in self._points.get(variant, {}).values()
-                for vs in at_point(self._points.get(other, {}), of.params)
+                _point_of(of, vs): change
+                for of in self._points.get(variant, Points()).values()
+                for vs in self._points.get(other, Points()).beside(of)
                 if variant != other and (change := self._unshared(of, vs))
             }
             self._noises[variant, other] = VariantNoise.of(changes)
         return self._noises[variant, other]
+
+
+def _point_of(of: Column, vs: Column) -> PointKey:
+    """Either may have axes of its own."""
+    return of.point if of.point == vs.point else point_key({**vs.params, **of.params})
 
 
 def _pooled(noises: Sequence[Noise]) -> float:

@@ -25,9 +25,11 @@ def outliers(logarithms: Sequence[float]) -> list[int]:
     to the median, and adds the others until one fails a t test against those that it has.
     """
     count = len(logarithms)
-    if count <= FEWEST or max(logarithms) - min(logarithms) < LEAST_DISTANCE:
+    if count <= FEWEST:
         return []
     median = statistics.median(logarithms)
+    if max(max(logarithms) - median, median - min(logarithms)) < LEAST_DISTANCE:
+        return []
     order = sorted(range(count), key=lambda place: abs(logarithms[place] - median))
     total = squares = 0.0
     for n, place in enumerate(order):

@@ -1,5 +1,6 @@
 """What a tool's rounding does to its figures."""
 
+import functools
 import math
 import statistics
 from collections.abc import Iterable, Sequence
@@ -24,14 +25,24 @@ def last_digit(values: Iterable[float]) -> float:
     Trailing zeros may have been lost on the way. So 1000 counts as exact to 1, and 0.2 as 0.20.
     """
     finest = math.inf
-    for value in filter(None, values):
-        mantissa, _, exponent = f"{abs(value):.11e}".partition("e")
-        digits = len(mantissa.replace(".", "").rstrip("0"))
-        if digits > MOST_DIGITS:
+    for place in map(_last_place, filter(None, values)):
+        if place is None:
             return 0.0
-        is_whole = digits <= int(exponent) + 1
-        finest = min(finest, 0 if is_whole else int(exponent) + 1 - max(digits, 2))
+        if place < finest:
+            finest = place
     return 10.0**finest if math.isfinite(finest) else 0.0
+
+
+# Rounded figures recur.
+@functools.lru_cache(1 << 14)
+def _last_place(value: float) -> int | None:
+    """As a power of ten. None if it counts as exact."""
+    mantissa, _, exponent = f"{abs(value):.11e}".partition("e")
+    digits = len(mantissa.replace(".", "").rstrip("0"))
+    if digits > MOST_DIGITS:
+        return None
+    is_whole = digits <= int(exponent) + 1
+    return 0 if is_whole else int(exponent) + 1 - max(digits, 2)
 
 
 def rounding_of(values: Sequence[float], resolution: float) -> Rounding:
@@ -40,5 +51,5 @@ def rounding_of(values: Sequence[float], resolution: float) -> Rounding:
     if resolution <= EXACT or not any(values):
         return Rounding(0.0, 0.0)
     mean = statistics.fmean(values)
-    variance = math.fsum((value - mean) ** 2 for value in values) / len(values)
+    variance = math.dist(values, [mean] * len(values)) ** 2 / len(values)
     return Rounding(min(variance, resolution**2 / 12), max(0.0, resolution / 2 - variance**0.5))

@@ -83,7 +83,9 @@ def resume(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="The run's directory.")],
     iterations: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="Go on until the run has N iterations in all."),
+        typer.Option(
+            metavar="N", min=1, help="Go on with the unsettled variants, up to N iterations in all."
+        ),
     ] = None,
 ) -> None:
     """Run a run's missing and failed windows, or more iterations.

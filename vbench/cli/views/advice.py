@@ -19,7 +19,10 @@ def extension_advice(run: Run, summary: Summary, folder: Path) -> str:
     if not run.windows or not run.info.can_be_extended or run.info.shard:
         return ""
     done = len({window.iteration for window in run.windows})
-    each = sum(window.seconds for window in run.windows) / done
+    # The variants that have left will hardly return.
+    last = max(window.iteration for window in run.windows)
+    first = last if any(window.settled for window in run.windows) else 1
+    each = sum(w.seconds for w in run.windows if w.iteration >= first) / (done - first + 1)
 
     def offer(iterations: int) -> str:
         command = shlex.join(["vbench", "resume", str(folder), "--iterations", str(iterations)])

@@ -29,11 +29,12 @@ def result_rows(
     baselines = [e for e in estimates if e.variant == baseline]
     baseline_counts = {frozenset(e.params.items()): e.n for e in baselines}
     by_point = grouped(comparisons, lambda c: (c.variant, frozenset(c.params.items())))
-    by_variant = grouped(comparisons, lambda c: c.variant)
+    fewest_axes = min((len(e.params) for e in estimates), default=0)
+    wider = grouped((c for c in comparisons if len(c.params) > fewest_axes), lambda c: c.variant)
     for e in estimates:
         # A baseline with an axis of its own gives a comparison for each of that axis's labels.
         own = by_point.get((e.variant, frozenset(e.params.items()))) or [
-            c for c in by_variant.get(e.variant, ()) if e.params.items() <= c.params.items()
+            c for c in wider.get(e.variant, ()) if e.params.items() <= c.params.items()
         ]
         if not own:
             figure = format_value(e.value, e.unit)

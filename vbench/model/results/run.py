@@ -7,6 +7,7 @@ from typing import Any, Literal
 from vbench.model.results.capacity import Capacity
 from vbench.model.results.experiment import Setup, UsedFile, UsedPlugin
 from vbench.model.results.samples import Sample
+from vbench.model.results.summary import Combination
 from vbench.model.settings.kinds import ANY
 from vbench.model.spec.window import Point
 
@@ -60,6 +61,8 @@ class WindowRecord:
     actions: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # A guest was killed for want of memory. The window has no figures, and that is its result.
     killed: bool = False
+    # In an iteration's first trial: the variants that it leaves out, because they are settled.
+    settled: Sequence[Combination] = ()
 
     def rows(self) -> Iterator[Sample]:
         """Its samples, as rows of samples.csv."""

@@ -275,6 +275,8 @@ class Summary:
     # After `vbench reproduce`: the original's findings, and what differs between the two runs.
     reproduction: Sequence[Reproduction] = ()
     differences: Sequence[Difference] = ()
+    # In how many iterations each variant ran. One that was settled early has fewer.
+    iterations: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def failed_gates(self) -> list[ClaimResult]:

@@ -31,12 +31,12 @@ Measure = Annotated[
 
 class Iterations(Params):
     min: Annotated[Count, Field(ge=1, le=MAX_ITERATIONS)] = 5
-    """The fewest. Precision never stops a run before the fifth."""
+    """The fewest that every variant gets. None leaves the run before its fifth."""
     max: Annotated[Count, Field(ge=1, le=MAX_ITERATIONS)] = 30
     """The most."""
     precision: Annotated[Fraction, Field(gt=0, lt=1)] = 0.02
-    """Stop once every headline interval reaches no further than this to either side. Variants
-    that are known to differ by less than this are called the same."""
+    """How far a headline interval may reach to either side, unless the change is over four times
+    that. Variants that are known to differ by less than this are called the same."""
 
     @model_validator(mode="before")
     @classmethod

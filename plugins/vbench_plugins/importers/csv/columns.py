@@ -1,11 +1,13 @@
 """Tells what a CSV's further columns are: settings that were swept, remarks, or metrics."""
 
+import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from vbench.api import KNOWN_METRICS, SAMPLE_COLUMNS, InputError, Metric, conversion_factor
+from vbench_plugins.importers.csv.grid import are_all_different
 from vbench_plugins.importers.csv.numbers import is_number
 from vbench_plugins.importers.csv.table import CsvTable
 
@@ -57,45 +59,58 @@ class Columns:
 
     def axes(self, headings: Sequence[str]) -> list[str]:
         """A column of remarks or times is no axis: as one, it would leave nothing to pair."""
-        labels = {name: len(set(self._table.cells(name))) for name in headings}
+        doubtful = [name for name in headings if not self._is_surely_axis(name)]
+        axes = [name for name in headings if name not in doubtful]
+        if not doubtful or self.tell_rows_apart(axes):
+            return axes
         axes = list(headings)
-        for name in sorted(headings, key=lambda name: -labels[name]):
+        for name in sorted(doubtful, key=lambda name: -len(set(self._table.cells(name)))):
             without = [axis for axis in axes if axis != name]
-            # One label throughout names the point, as a run that swept a single value does.
-            is_kept = (
-                not REMARK.fullmatch(plain(name)) if labels[name] == 1 else self.is_swept(name)
-            )
-            if not is_kept and self.tell_rows_apart(without):
+            if self.tell_rows_apart(without):
                 axes = without
         return axes
+
+    def _is_surely_axis(self, heading: str) -> bool:
+        if REMARK.fullmatch(plain(heading)):
+            return False
+        labels = set(self._table.cells(heading))
+        # One label throughout names the point, as a run that swept a single value does.
+        if len(labels) == 1:
+            return True
+        if len(labels) == len(self._table.lines) and not is_called_a_setting(heading):
+            return False
+        return not all(map(MOMENT.fullmatch, labels)) and self._is_swept(heading)
 
     def tell_rows_apart(self, headings: Iterable[str]) -> bool:
         standard = ("variant", "iteration", "workload", "case", "machine", "metric")
         names = [*(name for name in standard if name in self._table.header), *headings]
-        identities = set(zip(*map(self._table.cells, names), strict=True))
-        return len(identities) == len(self._table.rows)
+        return are_all_different(list(map(self._table.cells, names)))
 
-    def is_swept(self, heading: str) -> bool:
+    def _is_swept(self, heading: str) -> bool:
         """Whether the variants went through the same labels, whatever the iterations' numbers."""
-        labels = set(self._table.cells(heading))
-        if REMARK.fullmatch(plain(heading)) or all(map(MOMENT.fullmatch, labels)):
-            return False
-        least = 1 if is_called_a_setting(heading) else 2
-        return len(self._shared_labels(heading, least)) >= 2
+        shared = self._shared_labels(heading, 1 if is_called_a_setting(heading) else 2)
+        return len(list(itertools.islice(shared, 2))) == 2
 
-    def _shared_labels(self, heading: str, least: int) -> set[str]:
+    def _shared_labels(self, heading: str, least: int) -> Iterator[str]:
         """Those that several variants, or else the only one, have in so many iterations."""
         cells = self._table.cells
-        seen = set(zip(cells("variant"), cells(heading), cells("iteration"), strict=True))
-        iterations = Counter((variant, label) for variant, label, _ in seen)
-        variants = Counter(label for (_, label), n in iterations.items() if n >= least and label)
         wanted = min(2, len(set(cells("variant"))))
-        return {label for label, n in variants.items() if n >= wanted}
+        iterations: dict[tuple[str, str], tuple[str, ...]] = {}
+        variants = Counter[str]()
+        rows = zip(cells("variant"), cells(heading), cells("iteration"), strict=True)
+        for variant, label, iteration in rows:
+            seen = iterations.get((variant, label), ())
+            if label and len(seen) < least and iteration not in seen:
+                iterations[variant, label] = (*seen, iteration)
+                if len(seen) + 1 == least:
+                    variants[label] += 1
+                    if variants[label] == wanted:
+                        yield label
 
     def is_grid(self, heading: str, least: int) -> bool:
         """Whether it has several labels, and all recur as a sweep's would."""
         labels = set(self._table.cells(heading)) - {""}
-        return len(labels) > 1 and self._shared_labels(heading, least) == labels
+        return len(labels) > 1 and set(self._shared_labels(heading, least)) == labels
 
 
 @dataclass(frozen=True)
@@ -178,7 +193,7 @@ def _check(metrics: Sequence[MetricColumn], table: CsvTable) -> None:
             hint = "Put units in the headings, as in `latency (ms)`, or use metric and value."
             raise InputError(f"{table.path}: the column {name} could be of any metric", hint)
     for index in (index for index, name in enumerate(table.header) if not name and index):
-        if all(is_number(row[index]) for _, row in table.rows):
+        if all(map(is_number, table.grid.column(index))):
             raise InputError(
                 f"{table.path}: column {index + 1} has figures and no name", "Name it."
             )

@@ -31,7 +31,7 @@ def dating_columns(table: CsvTable) -> list[str]:
         return [dates[0], *times[:1]]
     if first and not dates and not table.has_keys:
         heading, cell = next(iter(first.items()))
-        raise _no_date(table, table.rows[0][0], heading, cell)
+        raise _no_date(table, table.lines[0], heading, cell)
     return dates[:1]
 
 
@@ -46,7 +46,7 @@ def read_dates(table: CsvTable, headings: Sequence[str]) -> list[datetime]:
     """The moment of each row. One without a time zone counts as UTC."""
     rows = list(zip(*map(table.cells, headings), strict=True))
     lines: dict[tuple[str, ...], int] = {}
-    for cells, (line, _) in zip(rows, table.rows, strict=True):
+    for cells, line in zip(rows, table.lines, strict=True):
         lines.setdefault(cells, line)
     is_day_first = _is_day_first(table, {cells[0]: line for cells, line in lines.items()})
     moments = {}

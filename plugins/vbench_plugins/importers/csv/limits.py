@@ -1,15 +1,14 @@
 """How much a CSV may hold. The report of any file within these limits fits in 4 GiB of memory."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from vbench.api import InputError, Sample
+from vbench.api import InputError
 
 MAX_SIZE = 256 << 20
 MAX_SAMPLES = 3_000_000
 MAX_CELLS = 40_000_000
 MAX_SERIES = 100_000
-# Each has charts of its own.
+# Each has an answer and tables of its own.
 MAX_WORKLOADS = 1_000
 MAX_RUNS = 5_000
 HINT = "Split it by workload or metric, and report on each part."
@@ -28,14 +27,9 @@ def check_runs(path: Path, runs: int) -> None:
         raise InputError(message, "Leave out the oldest rows.")
 
 
-def within_limits(path: Path, samples: Iterable[Sample]) -> Iterator[Sample]:
+def check_series(path: Path, series: int, workloads: int) -> None:
     """A series is the samples that differ only in their iteration."""
-    series, workloads = set(), set()
-    for s in samples:
-        series.add((s.variant, s.workload, s.case, s.machine, s.metric, id(s.params)))
-        if len(series) > MAX_SERIES:
-            raise InputError(f"{path}: it has more than {MAX_SERIES:,} series of samples", HINT)
-        workloads.add(s.workload)
-        if len(workloads) > MAX_WORKLOADS:
-            raise InputError(f"{path}: it has more than {MAX_WORKLOADS:,} workloads", HINT)
-        yield s
+    if series > MAX_SERIES:
+        raise InputError(f"{path}: it has more than {MAX_SERIES:,} series of samples", HINT)
+    if workloads > MAX_WORKLOADS:
+        raise InputError(f"{path}: it has more than {MAX_WORKLOADS:,} workloads", HINT)

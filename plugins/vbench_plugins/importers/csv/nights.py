@@ -11,8 +11,10 @@ from typing import NamedTuple
 from vbench.api import SAMPLE_COLUMNS, InputError, Run, grouped
 from vbench_plugins.importers.csv import columns
 from vbench_plugins.importers.csv.dates import dating_columns, read_dates
+from vbench_plugins.importers.csv.grid import Grid
 from vbench_plugins.importers.csv.limits import check_runs
-from vbench_plugins.importers.csv.samples import flags_in, run_of, whole_number
+from vbench_plugins.importers.csv.numbers import whole_number
+from vbench_plugins.importers.csv.samples import flags_in, run_of
 from vbench_plugins.importers.csv.table import CsvTable, is_date_heading
 
 SERIES = ("variant", "workload", "case", "machine", "metric")
@@ -53,7 +55,7 @@ class DatedTable:
     def __init__(self, table: CsvTable, dating: Sequence[str]) -> None:
         self.table = table
         self._places = {heading: index for index, heading in enumerate(table.header)}
-        dated = zip(read_dates(table, dating), table.rows, strict=True)
+        dated = zip(read_dates(table, dating), table.grid.rows(), strict=True)
         self.rows = sorted(Row(moment, *row) for moment, row in dated)
         further = [h for h in table.header if h and h not in (*SAMPLE_COLUMNS, *dating)]
         labels = [heading for heading in further if not self._is_metric(heading)]
@@ -180,9 +182,8 @@ def _as_one_run(
     headings = [table.header[index] for index in kept]
     headings = [columns.as_axis(h) if h in dated.axes else h for h in headings]
     subheader = ("", "", *(table.subheader[index] for index in kept)) if table.subheader else ()
-    whole = replace(
-        table, header=["variant", "iteration", *headings], rows=sorted(rows), subheader=subheader
-    )
+    header = ["variant", "iteration", *headings]
+    whole = replace(table, header=header, grid=Grid(sorted(rows)), subheader=subheader)
     return whole, {number: place for (place, _), number in numbers.items()}
 
 

@@ -11,6 +11,9 @@ BLANKS = re.compile("[\\s'\u2019_]")
 # One separator with three digits after it could be either kind.
 AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 HUNDREDS = re.compile(r"[+-]?[1-9]\d\d")
+# The usual kind, which needs no tidying.
+PLAIN = re.compile(r"-?[0-9]{1,99}(?:\.[0-9]*)?")
+WHOLE = re.compile(r"\d{1,9}([.,]0{1,2})?|\d([.,]\d{1,9})?[eE]\+?0{0,2}[0-8]")
 OTHER = {".": ",", ",": "."}
 
 
@@ -23,8 +26,10 @@ def decimal_mark(table: CsvTable) -> str:
     doubtful: dict[str, tuple[int, str]] = {}
     # The metrics with a doubtful value such as 1.101, and those with one such as 991.
     in_doubt, in_hundreds = set(), set()
-    values = zip(table.rows, table.cells("metric"), map(_tidy, table.cells("value")), strict=True)
-    for (line, _), metric, cell in values:
+    if not re.search("[.,]", "".join(table.cells("value"))):
+        return "."
+    values = zip(table.lines, table.cells("metric"), map(_tidy, table.cells("value")), strict=True)
+    for line, metric, cell in values:
         marks = re.findall("[.,]", cell)
         if AMBIGUOUS.fullmatch(cell):
             doubtful.setdefault(marks[0], (line, cell))
@@ -63,8 +68,17 @@ def _number(mark: str) -> re.Pattern[str]:
 
 
 def read_number(cell: str, mark: str) -> float | None:
+    if mark == "." and PLAIN.fullmatch(cell):
+        return float(cell)
     text = _tidy(cell)
     if not _number(mark).fullmatch(text):
         return None
     number = float(text.replace(OTHER[mark], "").replace(mark, "."))
     return number if math.isfinite(number) else None
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def whole_number(cell: str) -> int | None:
+    """A spreadsheet may have formatted it as 1,00 or 1E+00."""
+    number = float(cell.replace(",", ".")) if WHOLE.fullmatch(cell) else None
+    return int(number) if number is not None and number.is_integer() else None

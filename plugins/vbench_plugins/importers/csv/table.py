@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from vbench.api import SAMPLE_COLUMNS, InputError, from_cell, read_text
+from vbench_plugins.importers.csv.grid import Grid, Row
 from vbench_plugins.importers.csv.limits import MAX_SIZE, check_table
 
 KEYS, FIGURE = ("variant", "iteration"), ("metric", "value")
@@ -18,8 +19,6 @@ DATE_HEADING = re.compile(
     r"|day|night|datum|(started|created)([ _]at)?",
     re.IGNORECASE,
 )
-# Its line, and a cell for each column. A million dictionaries would take a gigabyte.
-Row = tuple[int, tuple[str, ...]]
 
 
 @dataclass
@@ -27,7 +26,7 @@ class CsvTable:
     path: Path
     delimiter: str
     header: list[str]
-    rows: list[Row]
+    grid: Grid
     # The row below the header, if it holds no figure. It may give the columns' units.
     subheader: tuple[str, ...] = ()
     # What the user should know of how the file was read.
@@ -43,9 +42,13 @@ class CsvTable:
         """Whether it has variants and iterations. A history may have only dates."""
         return set(KEYS) <= set(self.header)
 
-    def cells(self, column: str) -> Iterator[str]:
-        index = self.header.index(column)
-        return (row[index] for _, row in self.rows)
+    @property
+    def lines(self) -> list[int]:
+        """For each row, its line in the file."""
+        return self.grid.lines
+
+    def cells(self, heading: str) -> list[str]:
+        return self.grid.column(self.header.index(heading))
 
 
 def is_date_heading(heading: str) -> bool:
@@ -68,39 +71,48 @@ def read_table(path: Path, may_be_dated: bool = False) -> CsvTable:
     # A spreadsheet may have saved a million rows of bare delimiters, which cost nothing.
     filled = sum(1 for _ in re.finditer(r"\w.*", text))
     check_table(path, rows=filled - 1, columns=len(header))
-    table = CsvTable(path, delimiter, header, list(_rows(text, start, delimiter, header, path)))
+    grid = Grid(_rows(text, start, delimiter, header, path), _texts)
+    table = CsvTable(path, delimiter, header, grid)
     _trim(table)
-    if not table.rows:
+    if not table.lines:
         raise InputError(f"{path}: there are no samples below the header")
     return table
 
 
 def _lines(text: str) -> Iterator[str]:
     """One at a time, since a list of them takes twice the memory of the text."""
-    return (match[0] for match in re.finditer(r".*\n|.+", text))
+    return map(re.Match.group, re.finditer(r".*\n|.+", text))
+
+
+def _texts(cells: Sequence[str]) -> Iterable[str]:
+    joined = "".join(cells)
+    if joined.isascii() and joined.isprintable() and "'" not in joined:
+        return map(str.strip, cells)  # which is all that `from_cell` would do, and quicker
+    return map(from_cell, cells)
 
 
 def _trim(table: CsvTable) -> None:
     """Leaves out a row of units below the header, and totals or remarks at the foot."""
-    at, rows = {name: index for index, name in enumerate(table.header)}, table.rows
+    at = {name: index for index, name in enumerate(table.header)}
     figures = [at[name] for name in (at if table.is_wide else ("iteration", "value")) if name in at]
     first = 0
-    for number, row in rows:
+    for number, row in table.grid.rows():
         if any(re.match(r"[+-]?\d[^/]*$", row[index]) for index in figures):
             break
         table.subheader = table.subheader or row
         table.notes.append(f"Line {number} holds no figure, and was left out.")
         first += 1
-    del rows[:first]
-    while rows:
-        number, row = rows[-1]
+    end = len(table.lines)
+    for number, row in itertools.islice(table.grid.rows_from_the_end(), end - first):
         if not table.is_wide and not row[at["metric"]]:
             table.notes.append(f"Line {number} names no metric, and was left out.")
         elif table.is_wide and _is_footer(row, table.header):
             table.notes.append(f"Line {number} is a total or a remark, and was left out.")
         else:
             break
-        rows.pop()
+        end -= 1
+    if end - first < len(table.lines):
+        table.grid = Grid(itertools.islice(table.grid.rows(), first, end))
 
 
 def _is_footer(row: Sequence[str], header: Sequence[str]) -> bool:
@@ -157,22 +169,30 @@ def _is_dated_header(names: Sequence[str]) -> bool:
 
 
 def _rows(text: str, start: int, delimiter: str, header: list[str], path: Path) -> Iterator[Row]:
-    body, blank = itertools.islice(_lines(text), start + 1, None), ("",) * len(header)
-    counter = _counter(header)
+    """Their cells are as the file has them."""
+    body = itertools.islice(_lines(text), start + 1, None)
+    width, counter = len(header), _counter(header)
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            number, texts = start + 1 + reader.line_num, tuple(map(from_cell, cells))
-            if any(texts[len(header) :]):
-                hint = "If its numbers have decimal commas, save it with semicolons."
-                raise InputError(f"{path}:{number}: more cells than the header has columns", hint)
-            row = (texts + blank)[: len(header)]
-            if row[counter].lower() == header[counter].lower():
-                _check_repeated_header(row, header, f"{path}:{number}")
-            elif any(texts):
-                yield number, row
+            number = start + 1 + reader.line_num
+            is_usual = len(cells) == width and cells[counter][:1].isdigit()
+            if is_usual or _is_row(list(map(from_cell, cells)), header, f"{path}:{number}"):
+                yield number, cells if is_usual else (cells + [""] * width)[:width]
     except csv.Error as error:
         raise InputError(f"{path}:{start + 1 + reader.line_num}: {error}") from None
+
+
+def _is_row(texts: list[str], header: Sequence[str], place: str) -> bool:
+    """An empty line is none, and nor is the header again."""
+    if any(texts[len(header) :]):
+        hint = "If its numbers have decimal commas, save it with semicolons."
+        raise InputError(f"{place}: more cells than the header has columns", hint)
+    row, counter = (texts + [""] * len(header))[: len(header)], _counter(header)
+    if row[counter].lower() == header[counter].lower():
+        _check_repeated_header(row, header, place)
+        return False
+    return any(texts)
 
 
 def _check_repeated_header(row: Sequence[str], header: Sequence[str], place: str) -> None:
