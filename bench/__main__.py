@@ -7,11 +7,13 @@ from pathlib import Path
 
 import vbench
 import vbench_plugins
-from bench import demo, first_result, limits, quiet, scale, speed, start
+from bench import adaptive, demo, first_result, limits, manual, quiet, scale, speed, start
 from vbench.cli.views import terminal
 from vbench.model.text_layout import text_table
 
 PARTS = {
+    "adaptive": adaptive.adaptive,
+    "manual": manual.manual,
     "commands": speed.commands,
     "report": speed.report,
     "plan": limits.plan,

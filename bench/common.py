@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vbench.campaign.request import Request
 from vbench.engine.hosts.provision import Provisioner
 from vbench.image.cache import ImageCache
 from vbench.plan.planner import Plan, make_plan
@@ -90,6 +91,12 @@ def until_printed(word: str, *argv: object) -> float:
                 child.communicate()
                 return took
     raise SystemExit(f"{shlex.join(words)} never printed {word}:\n{''.join(said[-20:])}")
+
+
+def planned(scenario: Path) -> Plan:
+    """For this machine."""
+    loaded = Scenario(Source.read(scenario), Registry.load())
+    return Request(str(scenario)).dry_plan(loaded, lambda text: None)
 
 
 @contextlib.contextmanager

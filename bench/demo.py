@@ -2,11 +2,15 @@
 
 import itertools
 import re
+import statistics
+import tempfile
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
-from bench.common import VBENCH, Result, run, timed
+from bench.common import VBENCH, Result, interleaved, timed
+from bench.release import Release, no_worse
 from vbench import campaign
 
 SCENARIO = "proxmox-qd1"
@@ -23,16 +27,25 @@ def _phases(log: str) -> dict[str, float]:
     return seconds
 
 
+def _run(folder: Path, vbench: list[str], outs: list[Path]) -> float:
+    outs.append(Path(tempfile.mkdtemp(dir=folder)))
+    return timed(*vbench, "run", SCENARIO, "--out", outs[-1])
+
+
 def demo(folder: Path) -> Iterator[Result]:
-    run(*VBENCH, "image", "build", SCENARIO)
+    outs: list[Path] = []
+    rivals = {
+        "ours": partial(_run, folder, VBENCH, outs),
+        "theirs": partial(_run, folder, Release(folder).running(VBENCH), []),
+    }
+    whole, theirs = interleaved(rivals, 2).values()
+    yield no_worse("The demo's whole time", whole, theirs, "s")
     plan = campaign.plan(SCENARIO)
-    whole = timed(*VBENCH, "run", SCENARIO, "--out", folder / "out")
     useful = plan.iterations * sum(w.seconds for trial in plan.trials for w in trial.windows)
-    found = f"{whole:.0f} s against {useful:.0f} s: {whole / useful:.2f} times"
-    what = "The demo's whole time, against its warm-ups and measurements"
-    yield Result(what, found, "within 2 times", whole <= 2 * useful)
-    phases = _phases((folder / "out/debug.log").read_text())
+    turns = [_phases((out / "debug.log").read_text()) for out in outs[1:]]
+    phases = {name: statistics.fmean(turn[name] for turn in turns) for name in turns[0]}
     rest = whole - sum(phases.values())
+    yield Result("  of it, warming up and measuring", f"{useful:.0f} s")
     yield Result("  of it, booting guests", f"{phases['booting']:.1f} s")
     yield Result("  of it, starting and ending tools", f"{phases['windows'] - useful:.1f} s")
     yield Result("  of it, removing guests", f"{phases['restoring']:.1f} s")

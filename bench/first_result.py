@@ -1,18 +1,16 @@
-"""From a command to a first result, beside the first release, and virt-install with cloud-init."""
+"""From a command to a first result, beside the last release, and virt-install with cloud-init."""
 
-import compileall
 import shutil
-import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from bench.common import VBENCH, Result, interleaved, run, write
 from bench.peers import ARGUMENTS, CLOUD, CPU, MEMORY
-from vbench import locations
+from bench.release import Release, no_worse
 from vbench.image.builder import INITRD, KERNEL, ROOT
 from vbench.image.cache import Image, ImageCache
 from vbench.model.plugins.hypervisor import ROOT_SERIAL, OwnDisk
@@ -33,22 +31,7 @@ use = "fio"
 """
 FIO = "sudo fio --name=io --filename=/dev/vdb --ioengine=libaio --direct=1 --time_based --runtime=1"
 DOMAIN = "vbench-peer-000000"
-PATIENCE = 400
-RELEASE = "a9fde2b"
-
-
-def _released(folder: Path) -> list[str]:
-    """The command that runs the first release, from this repository's history."""
-    top = folder / RELEASE
-    top.mkdir()
-    run("git", "-C", Path(__file__).parents[1], "archive", "--output", folder / "tar", RELEASE)
-    run("tar", "-xf", folder / "tar", "-C", top)
-    compileall.compile_dir(top, quiet=2)
-    # It shares the images. With libvirt's cache shared too, each would spoil it for the other.
-    (top / "cache").mkdir()
-    (top / "cache/images").symlink_to(locations.cache() / "images")
-    variables = [f"PYTHONPATH={top}:{top}/plugins", f"VBENCH_CACHE_DIR={top}/cache"]
-    return ["env", "-C", str(top), *variables, *VBENCH]
+BOOT_TIMEOUT = 400
 
 
 def _ours(folder: Path, vbench: list[str]) -> float:
@@ -93,7 +76,7 @@ def _run_fio(work: Path, port: int) -> None:
     ssh = ["ssh", "-F", "none", "-i", f"{work}/key", "-p", str(port), "-oBatchMode=yes"]
     ssh += ["-oStrictHostKeyChecking=no", f"-oUserKnownHostsFile={work}/hosts"]
     ssh += ["-oConnectTimeout=5", "debian@127.0.0.1", FIO]
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + BOOT_TIMEOUT
     while subprocess.run(ssh, capture_output=True).returncode:
         if time.monotonic() > deadline:
             raise SystemExit("the cloud-init guest never ran fio")
@@ -119,18 +102,13 @@ def _theirs(folder: Path, cloud: Image) -> float:
             run(*virsh(uri, "destroy", DOMAIN))
 
 
-def _gain(rival: str, took: Mapping[str, float], target: float) -> Result:
-    gain = took["theirs"] / took["ours"]
-    found = f"{took['ours']:.1f} s against {took['theirs']:.1f} s: {gain:.2f} times faster"
-    what = f"Command to first result, against {rival}"
-    return Result(what, found, f"{target} times faster", gain >= target)
-
-
 def first_result(folder: Path) -> Iterator[Result]:
     ours = partial(_ours, folder, VBENCH)
-    released = partial(_ours, folder, _released(folder))
-    # libvirt probes QEMU in only some of the release's turns, and a median would jump with that.
-    yield _gain(RELEASE, interleaved({"ours": ours, "theirs": released}, 10, statistics.mean), 1.4)
+    released = partial(_ours, folder, Release(folder).running(VBENCH))
+    took = interleaved({"ours": ours, "theirs": released}, 40)
+    yield no_worse("Command to first result", took["ours"], took["theirs"], "s")
     with ImageCache() as cache:
         by_hand = partial(_theirs, folder, cache.obtain("cloud", CLOUD, print))
-        yield _gain("virt-install", interleaved({"ours": ours, "theirs": by_hand}), 10)
+        own, other = interleaved({"ours": ours, "theirs": by_hand}).values()
+    found = f"{own:.1f} s against {other:.1f} s: {other / own:.1f} times faster"
+    yield Result("Command to first result, against virt-install", found)

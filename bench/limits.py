@@ -2,10 +2,13 @@
 
 import itertools
 import random
+import statistics
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.common import VBENCH, Result, time_and_memory, write
+from bench.common import REPEATS, VBENCH, Result, time_and_memory, write
+from bench.release import RELEASE, Release
 from vbench.model.units import format_size
 from vbench_plugins.importers.csv.limits import MAX_SAMPLES, MAX_SERIES, MAX_SIZE
 
@@ -50,8 +53,35 @@ def _fullest_csv(path: Path) -> Path:
     return path
 
 
+def _many_workloads(path: Path) -> Path:
+    dice, metrics = random.Random(0), ("iops", "latency_mean", "latency_p99")
+    rows = itertools.product(range(1, 11), range(4), range(300), metrics)
+    lines = (
+        f"v{v},{i},w{w},{metric},{dice.gauss(100 + 3 * v, 3):.2f}\n" for i, v, w, metric in rows
+    )
+    return write(path, "variant,iteration,workload,metric,value\n" + "".join(lines))
+
+
+def _beside(release: Release, what: str, path: Path, turns: int, gain: int) -> Iterator[Result]:
+    def report(vbench: list[str]) -> tuple[float, int]:
+        with tempfile.TemporaryDirectory(dir=path.parent) as out:
+            return time_and_memory(*vbench, "report", path, "--out", out)
+
+    ours, theirs = [], []
+    for _ in range(turns):
+        ours.append(report(VBENCH))
+        theirs.append(report(release.running(VBENCH)))
+    own, other = (statistics.median(seconds for seconds, _ in side) for side in (ours, theirs))
+    found = f"{own:.1f} s against {other:.1f} s: {other / own:.1f} times faster"
+    yield Result(f"{what}, against {RELEASE}", found, f"{gain} times", other >= gain * own)
+    own, other = (max(peak for _, peak in side) for side in (ours, theirs))
+    found = f"{format_size(own)} against {format_size(other)}"
+    yield Result("  its memory", found, "no more", own <= other)
+
+
 def csv(folder: Path) -> Iterator[Result]:
-    path = _fullest_csv(folder / "samples.csv")
-    seconds, peak = time_and_memory(*VBENCH, "report", path)
-    found = f"{format_size(peak)} in {seconds:.0f} s, for {format_size(path.stat().st_size)}"
-    yield Result("Report of a CSV at its limits", found, "4 GiB", peak < 4 << 30)
+    release, many = Release(folder), _many_workloads(folder / "many.csv")
+    yield from _beside(release, "Report of 300 workloads", many, REPEATS, 5)
+    fullest = _fullest_csv(folder / "fullest.csv")
+    what = f"Report of {format_size(fullest.stat().st_size)}, near all of a CSV's limits"
+    yield from _beside(release, what, fullest, 1, 4)

@@ -1,10 +1,13 @@
 """How little the harness disturbs a window."""
 
 import math
+import statistics
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench.common import VBENCH, Result, run, write
+from bench.common import REPEATS, VBENCH, Result, run, write
+from bench.release import ROOT, Release, no_worse
 from vbench.analysis.statistics import intervals
 from vbench.model.results.samples import AGGREGATE, Sample
 from vbench.model.units import format_change, format_interval
@@ -49,19 +52,32 @@ metrics.iops = {{ json = "jobs.0.read.iops", unit = "1/s", better = "higher" }}
 """
 
 
-def _samples(folder: Path, scenario: str, *options: object) -> Sequence[Sample]:
-    run(*VBENCH, "run", write(folder / "s.toml", scenario), "--out", folder / "out", *options)
-    return RunDirectory(folder / "out").read().samples
+def _samples(
+    folder: Path, scenario: str, *options: object, vbench: Sequence[str] = VBENCH
+) -> Sequence[Sample]:
+    out = Path(tempfile.mkdtemp(dir=folder))
+    run(*vbench, "run", write(folder / "s.toml", scenario), "--out", out, *options)
+    return RunDirectory(out).read().samples
+
+
+def _disturbance(folder: Path, vbench: Sequence[str], top: Path) -> tuple[float, float]:
+    """The CPU seconds of the controller and the agents in a window, and their control bytes."""
+    samples = _samples(folder, IDLE, "--plugin", top / "bench/probes.py", vbench=vbench)
+    found = {(sample.machine, sample.metric): sample.value for sample in samples}
+    seconds = found["hv", "harness_cpu"] + found[AGGREGATE, "harness_cpu"]
+    return seconds, found[AGGREGATE, "control_bytes"]
 
 
 def window(folder: Path) -> Iterator[Result]:
-    samples = _samples(folder, IDLE, "--plugin", Path(__file__).with_name("probes.py"))
-    found = {(sample.machine, sample.metric): sample.value for sample in samples}
-    host, guests = found["hv", "harness_cpu"], found[AGGREGATE, "harness_cpu"]
-    share, control = (host + guests) / SECONDS, found[AGGREGATE, "control_bytes"]
-    text = f"{share:.3%}: {host * 1e3:.1f} ms on the host, {guests * 1e3:.1f} ms in the guests"
-    yield Result("Controller and agents' CPU in a window", text, "under 0.05%", share < 0.0005)
-    yield Result("Control bytes to or from guests in it", f"{control:.0f}", "0", control == 0)
+    release, ours, theirs = Release(folder), [], []
+    for _ in range(REPEATS):
+        ours.append(_disturbance(folder, VBENCH, ROOT))
+        theirs.append(_disturbance(folder, release.running(VBENCH), release.top))
+    own, other = (statistics.median(seconds for seconds, _ in side) for side in (ours, theirs))
+    yield no_worse("Controller and agents' CPU in a window", 1e3 * own, 1e3 * other, "ms")
+    yield Result("  as a share of a core", f"{own / SECONDS:.3%}", "0.05%", own < 0.0005 * SECONDS)
+    own, other = (sum(count for _, count in side) for side in (ours, theirs))
+    yield Result("  control bytes of its guests", f"{own:.0f} against {other:.0f}", "0", own == 0)
 
 
 def fio(folder: Path) -> Iterator[Result]:

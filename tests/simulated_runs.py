@@ -18,10 +18,10 @@ from vbench.plan.planner import host_roles, make_plan
 from vbench.results.directory import RunDirectory
 from vbench.scenario.site import Site
 from vbench.testbed.lab.site import imagined
-from vbench_plugins.monitors.cost import BUSY
+from vbench_plugins.monitors.cost import BUSY, COSTS
 from vbench_plugins.monitors.counters import STEAL
 
-METRICS = {metric.name: metric for metric in (*KNOWN_METRICS, BUSY, STEAL)}
+METRICS = {metric.name: metric for metric in (*KNOWN_METRICS, COSTS["iops"][0], BUSY, STEAL)}
 KILLED = "the host killed a guest for want of memory"
 
 

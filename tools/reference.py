@@ -21,6 +21,13 @@ from vbench.scenario.tables.file import file_model
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 STAMP = "<!-- Made from the code by `make docs`. -->"
+MOST_WRITTEN_WORDS = 32_000
+
+
+def written_words(docs: Path) -> int:
+    """As `wc -w` counts them, in every page that isn't made from the code."""
+    texts = (page.read_text() for page in docs.rglob("*.md"))
+    return sum(len(text.split()) for text in texts if not text.startswith(STAMP))
 
 
 def _cell(text: str) -> str:

@@ -34,7 +34,7 @@ def _program():
 
 def run(*arguments):
     """Any command. Returns its status and what it printed."""
-    out, err = io.StringIO(), io.StringIO()
+    out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
     with (
         patch("vbench.cli.plugins.load_plugins", lambda _: builtin_plugins()),
         patch("os.fsync", lambda _: None),
@@ -42,8 +42,9 @@ def run(*arguments):
         contextlib.redirect_stderr(err),
     ):
         status = _program().main(list(map(str, arguments)), standalone_mode=False)
-    said = " ".join((out.getvalue() + err.getvalue()).split())
-    return SimpleNamespace(status=status or 0, stdout=out.getvalue(), said=said)
+    printed = out.buffer.getvalue().decode()
+    said = " ".join((printed + err.getvalue()).split())
+    return SimpleNamespace(status=status or 0, stdout=printed, said=said)
 
 
 @contextlib.contextmanager

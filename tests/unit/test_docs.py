@@ -26,6 +26,18 @@ def test_the_references_are_current():
     assert made == reference.pages(), "run `make docs`"
 
 
+def test_the_manual_keeps_its_length():
+    assert 0 < reference.written_words(ROOT / "docs") <= reference.MOST_WRITTEN_WORDS
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\((docs/[^)#]*)", (ROOT / "README.md").read_text()))
+    pages = {
+        str(page.relative_to(ROOT)) for page in PAGES if "docs" in page.parts[len(ROOT.parts) :]
+    }
+    assert {page for page in pages - linked if "/papers/" not in page} == set()
+
+
 def test_every_link_leads_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -8,7 +8,7 @@ from pathlib import Path
 from vbench.analysis.across_runs.reproduction import count_findings
 from vbench.campaign.request import Request
 from vbench.campaign.resumed.as_begun import RunAsBegun
-from vbench.campaign.running import Campaign, check_shard
+from vbench.campaign.running import Campaign
 from vbench.campaign.stored_scenario import stored_scenario
 from vbench.model.errors import InputError, InputErrors
 from vbench.model.results.experiment import OWN_PACKAGE, UsedPlugin
@@ -41,7 +41,7 @@ def reproducing_campaign(
             raise InputError(message, "Leave --scale out, and change what you need with --set.")
         scenario = stored_scenario(directory, info, request, registry, is_trusted=False)
         seed = info.seed or 0 if seed is None else seed
-        check_shard(request, scenario, seed)
+        request.check_shard(scenario, seed)
         flags = [] if is_as_written else upgrade.lasting_flags(info, original.windows)
         findings = counted(count_findings(original), "finding")
         say(f"Reproducing {info.name} of {info.started[:10]}, which has {findings} to test")

@@ -83,6 +83,18 @@ class Request:
             scenario.copies = scenario.folder / FILES
         return scenario
 
+    def check_shard(self, scenario: Scenario, seed: int | None) -> None:
+        run = scenario.header.run
+        if self.shard and (run.iterations.adaptive or run.budget):
+            hint = "Give `run.iterations` as a number, and no `run.budget`."
+            raise InputError("--shard: shards can't agree among themselves on when to stop", hint)
+        if self.shard and self.shard[1] > run.iterations.max:
+            raise InputError(
+                f"--shard: there are only {run.iterations.max} iterations", "Use fewer."
+            )
+        if self.shard and seed is None and run.seed is None:
+            raise InputError("--shard: the shards need one seed", "Give each the same --seed.")
+
     @contextlib.contextmanager
     def open_site(
         self, registry: Registry, scenario: Scenario | None, say: Callable[[str], None]

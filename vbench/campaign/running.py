@@ -58,7 +58,7 @@ def new_campaign(
 ) -> "Campaign":
     check_destination(out)
     scenario = request.load_scenario(Registry.load(request.plugins, say))
-    check_shard(request, scenario, seed)
+    request.check_shard(scenario, seed)
     seeds = (seed, scenario.header.run.seed, secrets.randbelow(10**6))
     return Campaign(request, scenario, next(one for one in seeds if one is not None), out)
 
@@ -95,17 +95,6 @@ def resumed_campaign(
     if iterations is not None:
         info = extended(info, windows, iterations)
     return Campaign(request, scenario, seed, path, info, as_begun)
-
-
-def check_shard(request: Request, scenario: Scenario, seed: int | None) -> None:
-    run = scenario.header.run
-    if request.shard and (run.iterations.adaptive or run.budget):
-        hint = "Give `run.iterations` as a number, and no `run.budget`."
-        raise InputError("--shard: shards can't agree among themselves on when to stop", hint)
-    if request.shard and request.shard[1] > run.iterations.max:
-        raise InputError(f"--shard: there are only {run.iterations.max} iterations", "Use fewer.")
-    if request.shard and seed is None and run.seed is None:
-        raise InputError("--shard: the shards need one seed", "Give each the same --seed.")
 
 
 @dataclass

@@ -81,8 +81,9 @@ def _root(
 
 def main() -> None:
     streams.guard()
-    # At its usual pace, the collector would go through a large run's samples again and again.
-    gc.set_threshold(50_000, 20, 20)
+    # At its usual pace, the collector would go through what is imported, and through a large run's
+    # samples, again and again.
+    gc.set_threshold(250_000, 20, 20)
     try:
         app(prog_name="vbench")
     except (VbenchError, OSError) as error:

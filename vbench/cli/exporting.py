@@ -75,6 +75,8 @@ def export_variant(
             raise damaged(folder / INFO, ("images", guest.image), "this key is missing")
 
     def render(hypervisor: str, guest: GuestSpec) -> str:
+        # A budget's cgroup lasts only for a trial, and a definition that named it wouldn't start.
+        guest = replace(guest, ram=replace(guest.ram, budget=None))
         image = ImageCache().root / info.images[guest.image]["digest"]
         return registry.get(Hypervisor, hypervisor).render(
             guest, stand_in_files(guest, str(image), DISKS), facts[guest.host]

@@ -1,5 +1,6 @@
 """An image's kernel in the form that an emulator boots soonest."""
 
+import mmap
 import shutil
 import struct
 import tempfile
@@ -18,12 +19,14 @@ PVH_NOTE = b"\x12\0\0\0Xen\0"
 
 def unpacked_kernel(image: Path) -> Path | None:
     """The ELF file inside an x86 kernel, if QEMU can boot that. It is made once, and kept."""
-    packed, unpacked = (image / KERNEL).read_bytes(), image / UNPACKED
+    with (image / KERNEL).open("rb") as file:
+        packed = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    unpacked = image / UNPACKED
     sectors, magic, offset, length = HEADER.unpack_from(packed)
     start = (sectors + 1) * 512 + offset
     # The payload ends with its unpacked size.
     payload, size = packed[start : start + length - 4], packed[start + length - 4 : start + length]
-    if magic != b"HdrS" or not payload.startswith(ZSTD_MAGIC) or not shutil.which("zstd"):
+    if magic != b"HdrS" or payload[:4] != ZSTD_MAGIC or not shutil.which("zstd"):
         return None
     if unpacked.exists() and unpacked.stat().st_size == int.from_bytes(size, "little"):
         return unpacked

@@ -111,7 +111,7 @@ class RunDirectory:
         RunDirectory(self.path / ORIGINAL).write_record(original)
 
     def append(self, *windows: WindowRecord) -> None:
-        lines = [json.dumps(vars(window), allow_nan=False).encode() + b"\n" for window in windows]
+        lines = [json.dumps(one, allow_nan=False, default=vars).encode() + b"\n" for one in windows]
         with self.folder.open_to_add(TRIALS) as file:
             if file.seek(0, os.SEEK_END):
                 file.seek(-1, os.SEEK_END)

@@ -6,11 +6,7 @@ from dataclasses import dataclass
 from vbench.engine.study import Study
 from vbench.plan.planner import Plan
 from vbench.scenario.loader import Scenario
-from vbench.studies.capacity.study import CapacityStudy
 from vbench.studies.iterations import IterationStudy
-from vbench.studies.tune.policy_study import PolicyStudy
-from vbench.studies.tune.space import Space
-from vbench.studies.tune.study import TuneStudy
 
 
 @dataclass(frozen=True)
@@ -33,11 +29,18 @@ def _run(given: StudyInputs) -> Study:
 
 
 def _tune(given: StudyInputs) -> Study:
+    # Here, so that an ordinary run starts without them.
+    from vbench.studies.tune.policy_study import PolicyStudy
+    from vbench.studies.tune.space import Space
+    from vbench.studies.tune.study import TuneStudy
+
     kind = PolicyStudy if given.scenario.header.search.per else TuneStudy
     return kind(Space(given.scenario, given.planner), given.seed)
 
 
 def _capacity(given: StudyInputs) -> Study:
+    from vbench.studies.capacity.study import CapacityStudy
+
     return CapacityStudy(given.scenario, given.planner, given.only, given.seed)
 
 

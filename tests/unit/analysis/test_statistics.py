@@ -6,7 +6,14 @@ import pytest
 from scipy import stats
 
 from tests.helpers import MINIMAL, plan
-from tests.simulation.normal import EFFECTS, FALSE_FINDING_RUNS, IDENTICAL, System
+from tests.simulation.normal import (
+    EFFECTS,
+    FALSE_FINDING_RUNS,
+    IDENTICAL,
+    LEAVING,
+    LEAVING_RUNS,
+    System,
+)
 from vbench.analysis.across_runs.between_runs import compare_runs
 from vbench.analysis.summary import summarise
 from vbench.analysis.table import SampleTable
@@ -52,6 +59,13 @@ def test_all_intervals_cover_the_truth_together():
     assert (
         statistics.fmean(all(c.low <= 0.1 <= c.high for c in found) for found in outcomes) >= 0.95
     )
+
+
+@pytest.mark.parametrize("runs", [40, pytest.param(LEAVING_RUNS, marks=pytest.mark.full)])
+@pytest.mark.parametrize("name", LEAVING)
+def test_the_intervals_hold_although_variants_leave(name, runs):
+    slack = 2 * math.sqrt(0.05 / runs) if runs < LEAVING_RUNS else 0
+    assert LEAVING[name].coverage(runs) >= 0.95 - slack
 
 
 def test_a_quiet_system_stops_early():

@@ -64,7 +64,9 @@ def plan(
         raise typer.BadParameter("choose either --json or --xml")
     request = given.request()
     registry = load_plugins(request.plugins)
-    made = request.dry_plan(request.load_scenario(registry), terminal.say, host_topology)
+    scenario = request.load_scenario(registry)
+    request.check_shard(scenario, given.seed)
+    made = request.dry_plan(scenario, terminal.say, host_topology)
     if xml:
         print_file(plan_view.domains(made, registry) + "\n")
     else:

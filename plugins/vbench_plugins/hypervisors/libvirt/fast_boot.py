@@ -2,24 +2,16 @@
 
 from vbench.api import GuestFiles, GuestSpec
 
-# Keys, BPF types, a keyboard and debugging aids, none of which such a guest uses.
+# Certificates and debugging aids, which such a guest doesn't use.
 UNUSED_INITCALLS = (
     "load_system_certificate_list",
-    "crypto_kdf108_init",
-    "init_encrypted",
-    "init_ima",
-    "bpf_tcp_ca_kfunc_init",
-    "bpf_dummy_struct_ops_init",
-    "i8042_init",
-    "vga_arb_device_init",
-    "snapshot_device_init",
     "ftrace_check_for_weak_functions",
     "slab_sysfs_init",
 )
 FOR_ANY_MACHINE = (
     f"initcall_blacklist={','.join(UNUSED_INITCALLS)}",
-    "lsm=capability",
     "init_on_alloc=0",
+    # On a busy host that check can also fail, and the kernel then panics.
     "no_timer_check",
     "rcupdate.rcu_expedited=1",
     # With one CPU, the kernel would rewrite each of its thousands of locked instructions.
@@ -28,7 +20,7 @@ FOR_ANY_MACHINE = (
     "norandmaps",
 )
 # ACPI's table of interrupts is a program, which the kernel interprets anew for each PCI device.
-FOR_THE_PLAIN_MACHINE = ("acpi=noirq", "8250.nr_uarts=1")
+FOR_THE_PLAIN_MACHINE = ("acpi=noirq",)
 # With many more, SeaBIOS leaves out the older table of interrupts that the kernel then needs.
 MOST_VCPUS = 8
 # ACPI's list of devices, and the drivers that would complain without it.

@@ -3,8 +3,11 @@
 import pytest
 
 from tests.helpers import domains, machine, plan, trial
+from tests.simulated_runs import simulate, steady
+from tests.simulation import commands as cli
 from vbench.api import InputError, Observation, Probe, Reading, Resource, Value
 from vbench.scenario.site import Site
+from vbench.studies.iterations import IterationStudy
 
 TEXT = """
 [guests.vm]
@@ -56,6 +59,13 @@ def test_guests_are_confined_without_swap_and_the_host_needs_only_the_budget():
     assert values(made, Observation)["memory budget"] == "8192 MiB"
     with pytest.raises(InputError, match="need 8 GiB of memory"):
         planned(memory=7 << 30)
+
+
+def test_an_export_does_not_name_the_trial_s_cgroup(tmp_path):
+    simulate(IterationStudy(planned(), 1), steady, tmp_path / "run")
+    said = cli.run("export", tmp_path / "run", "default", "--out", tmp_path / "export").said
+    domains = [path.read_text() for path in tmp_path.glob("export/libvirt/*.xml")]
+    assert domains and not any("<partition>" in text for text in domains) and "budget" in said
 
 
 def test_a_guest_outside_the_budget_needs_its_own_memory():
