@@ -1,6 +1,7 @@
 """From a command to a first result, beside the last release, and virt-install with cloud-init."""
 
 import shutil
+import statistics
 import subprocess
 import tempfile
 import time
@@ -105,7 +106,7 @@ def _theirs(folder: Path, cloud: Image) -> float:
 def first_result(folder: Path) -> Iterator[Result]:
     ours = partial(_ours, folder, VBENCH)
     released = partial(_ours, folder, Release(folder).running(VBENCH))
-    took = interleaved({"ours": ours, "theirs": released}, 40)
+    took = interleaved({"ours": ours, "theirs": released}, 40, statistics.fmean)
     yield no_worse("Command to first result", took["ours"], took["theirs"], "s")
     with ImageCache() as cache:
         by_hand = partial(_theirs, folder, cache.obtain("cloud", CLOUD, print))

@@ -12,16 +12,25 @@ FIRST_NUMBER = 50
 TRACING_SECTIONS = (b"__mcount_loc", b"orc_unwind_ip", b"_ftrace_events", b"_ftrace_eval_map")
 
 
-def fast_initrd(image: Path, drivers: Sequence[str]) -> bytes:
+def fast_initrd(image: Path, drivers: Sequence[str]) -> bytearray:
     """The image's initrd with these drivers added, which spares the guest starting modprobe."""
     files = [path.read_bytes() for path in dict.fromkeys(_module_files(image, drivers))]
     added = [_cpio_entry(f"modules/{FIRST_NUMBER + n}.ko", data) for n, data in enumerate(files)]
     # The kernel unpacks one archive after another.
-    initrd = b"".join([(image / INITRD).read_bytes(), *added, _cpio_entry("TRAILER!!!", b"")])
+    initrd = bytearray((image / INITRD).read_bytes())
+    initrd += b"".join([*added, _cpio_entry("TRAILER!!!", b"")])
     for name in TRACING_SECTIONS:
-        initrd = initrd.replace(name + b"\0", name.upper() + b"\0")
+        _rename(initrd, name, name.upper())
     # The initrd would try Xen's driver, whose file it knows by this ending.
-    return initrd.replace(b"-xen.ko\0", b"-xen.no\0")
+    _rename(initrd, b"-xen.ko", b"-xen.no")
+    return initrd
+
+
+def _rename(archive: bytearray, name: bytes, other: bytes) -> None:
+    """In place, to another name of the same length."""
+    place = 0
+    while (place := archive.find(name + b"\0", place)) >= 0:
+        archive[place : place + len(name)] = other
 
 
 def _module_files(image: Path, drivers: Sequence[str]) -> Iterator[Path]:

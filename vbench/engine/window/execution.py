@@ -121,7 +121,7 @@ class WindowRun:
     def _time_for_orders(self) -> float:
         """Enough for every machine to have its orders before the first one starts."""
         slowest_round_trip = 2 * max(clock.error for clock in self._clocks.values())
-        return 0.05 + 0.02 * len(self._clocks) + 10 * slowest_round_trip
+        return 0.02 * (1 + len(self._clocks)) + 10 * slowest_round_trip
 
     def _collect_all(
         self, orders: Mapping[Future[Any], Attempt], overdue: float, deadline: float
