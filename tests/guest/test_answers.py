@@ -40,14 +40,41 @@ def test_a_finished_run_is_extended_to_the_iterations_that_it_asks_for(tmp_path)
     assert info(out)["looks"] == []
     done = vbench("resume", out, "--iterations", 8)
     assert windows(out)[:4] == first
-    assert [window["iteration"] for window in windows(out)] == sorted([*range(1, 9)] * 2)
+    # So large a difference is usually settled at the fifth.
+    last = windows(out)[-1]["iteration"]
+    assert 5 <= last <= 8
+    assert [window["iteration"] for window in windows(out)] == sorted([*range(1, last + 1)] * 2)
     assert (info(out)["status"], info(out)["looks"]) == ("done", [3])
     assert set(info(out)["flags"]) <= {"busy"}
     (found,) = summary(out)["comparisons"]
-    assert (found["variant"], found["baseline"], found["n"]) == ("length=long", "length=short", 8)
+    assert (found["variant"], found["baseline"]) == ("length=long", "length=short")
+    assert found["n"] + len(found["outliers"]) == last
     assert (found["verdict"], found["needed_iterations"]) == ("worse", None)
     assert "Extended from 3 to 8 iterations" in done.stdout
     assert vbench("report", out).stdout == done.stdout
+
+
+def test_a_settled_variant_leaves_an_adaptive_run(tmp_path):
+    """Each variant's guest prints its figure. That of `noisy` is anything from 500 to 1,500."""
+    text = """
+        run = { iterations = { min = 5, max = 7 }, warmup = 0, measure = "completion" }
+        guests.vm.memory = "256MiB"
+        report.headline.command = "score"
+        [workloads.command]
+        run = "echo 1000"
+        metrics.score = { pattern = '(\\d+)', unit = "1/s", better = "higher" }
+        [variants.plain]
+        [variants.tenth]
+        set."workloads.command.run" = "echo 100"
+        [variants.noisy]
+        set."workloads.command.run" = "shuf -i 500-1500 -n 1"
+    """
+    out = tmp_path / "out"
+    done = vbench("run", write(tmp_path, text), "--out", out)
+    assert summary(out)["iterations"] == {"plain": 7, "tenth": 5, "noisy": 7}
+    assert done.stderr.count("tenth leaves the run") == 1
+    assert "tenth had 5 iterations" in done.stdout
+    assert "plain, noisy had 7 iterations" in (out / "report.html").read_text()
 
 
 FLAKY = """

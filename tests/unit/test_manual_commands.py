@@ -89,7 +89,8 @@ class Reader:
         words, _, redirection = re.sub(" >>? ", r" \0 ", line).partition(" \0 ")
         _, *arguments = shlex.split(words)
         if " ".join([*arguments, ""]).startswith(ONLY_PARSED):
-            return parse(arguments)
+            parse(arguments)
+            return
         for before, word in zip(["", *arguments], arguments, strict=False):
             if before == "--site" or (before != "--out" and not glob.glob(word)):
                 self.provide(word, arguments)
