@@ -205,7 +205,9 @@ LEAVING = {
     "Every variant differs by 1%": replace(MIXED, effect=0.01),
     "Every variant differs by the precision, which is the worst case": replace(MIXED, effect=0.02),
     "Every variant differs by 10%, skewed with outliers": replace(
-        MIXED, effect=0.1, shape=outliers
+        MIXED, effect=0.1, shape=outliers, spread=alike
     ),
 }
+# Only the noisy variants' slowest boots are left out, so their usual boot is not their mean one.
+LONG_TAILS = replace(MIXED, effect=0.1, shape=outliers)
 POWER_RUNS, FALSE_FINDING_RUNS, LEAVING_RUNS = 2000, 10_000, 1000

@@ -12,6 +12,7 @@ from tests.simulation.normal import (
     IDENTICAL,
     LEAVING,
     LEAVING_RUNS,
+    LONG_TAILS,
     System,
 )
 from vbench.analysis.across_runs.between_runs import compare_runs
@@ -66,6 +67,13 @@ def test_all_intervals_cover_the_truth_together():
 def test_the_intervals_hold_although_variants_leave(name, runs):
     slack = 2 * math.sqrt(0.05 / runs) if runs < LEAVING_RUNS else 0
     assert LEAVING[name].coverage(runs) >= 0.95 - slack
+
+
+@pytest.mark.full
+def test_leaving_adds_no_error_to_that_of_long_tails():
+    staying = replace(LONG_TAILS, iterations=LONG_TAILS.most)
+    # Two standard errors of the difference are 0.03.
+    assert LONG_TAILS.coverage(LEAVING_RUNS) >= staying.coverage(LEAVING_RUNS) - 0.03
 
 
 def test_a_quiet_system_stops_early():
