@@ -6,11 +6,12 @@ from functools import cached_property
 
 from vbench.analysis import recorded
 from vbench.analysis.claims.verdicts import ClaimJudge
+from vbench.analysis.shortcuts import Shortcuts
 from vbench.analysis.statistics import levels
 from vbench.analysis.statistics.changes import Change
 from vbench.analysis.statistics.comparisons import Comparer, Pairing, error_rate, leader_of
 from vbench.analysis.statistics.failures import is_unfair, keeps_failing
-from vbench.analysis.table import Column, SampleTable, agree
+from vbench.analysis.table import Column, SampleTable
 from vbench.model.grouping import grouped
 from vbench.model.results.run import Run
 from vbench.model.results.summary import Combination
@@ -33,6 +34,7 @@ class Standing:
         self._precision = precision
         self._table = SampleTable(run, recorded.compared_axes(run.info))
         self._comparer = Comparer(self._table, run.info)
+        self._shortcuts = Shortcuts(run.info, self._table.combinations)
         self._headline = [one for one in self._comparer.pairings if one.family == "headline"]
         self._is_too_early = len(self._table.iterations) < max(least, EARLIEST_STOP)
 
@@ -101,12 +103,8 @@ class Standing:
                 yield pairing
 
     def _has_shortcut(self, column: Column) -> bool:
-        own = self._table.combinations[column.variant]
-        point = {**column.params, **own.params}
-        return any(
-            (one.variant, one.workload) == (own.variant, column.quantity.workload)
-            and agree(one.point, point)
-            for one in self._run.info.shortcuts
+        return bool(
+            self._shortcuts.taken(column.variant, column.quantity.workload, [column.params])
         )
 
     def _in_open_claims(self) -> set[str]:

@@ -112,7 +112,7 @@ def _normalised(table: SampleTable, anchor: Selector) -> Normalisation:
                 if abs(column.values[i]) < abs(other.values[i]) * MAX_VALUE
             }
             if ratios and column.average == "max":
-                own, theirs = levels.figure(column), levels.figure(other)
+                own, theirs = column.level, other.level
                 ratios = dict.fromkeys(ratios, own / theirs) if theirs else {}
             if ratios:
                 multiples = replace(column, unit="", values=ratios, stated_average=column.average)
@@ -154,4 +154,4 @@ def _leaders(table: SampleTable, comparer: Comparer) -> Iterator[Best]:
             if rival is not leader
             and not comparer.is_better(Pairing(leader, rival, family), 2 / len(rivals))
         ]
-        yield Best(*leader.series(), leader.variant, levels.figure(leader), tied)
+        yield Best(*leader.series(), leader.variant, leader.level, tied)

@@ -71,8 +71,6 @@ class Column:
     # What its metric and its parser said, if they did.
     stated_average: Average | None = None
     stated_resolution: float = 0.0
-    # Kept here by `levels.figure`, since every comparison with the column needs it.
-    level: float | None = field(default=None, init=False)
 
     @classmethod
     def for_sample(cls, s: Sample) -> "Column":
@@ -114,6 +112,11 @@ class Column:
     def point(self) -> PointKey:
         return point_key(self.params)
 
+    @property
+    def has_logarithms(self) -> bool:
+        """Whether it varies by factors, and so is compared by ratios."""
+        return self.average != "mean" and self.least >= 0 and self.greatest > 0
+
     @cached_property
     def logarithms(self) -> list[float]:
         """A zero is a figure that was too small for the tool to show, so it counts as half that."""
@@ -134,6 +137,23 @@ class Column:
         if iterations == self.iterations:
             return list(self.values.values())
         return [self.values[i] for i in iterations]
+
+    @cached_property
+    def level(self) -> float:
+        """One figure for all its iterations."""
+        return self._combined(self.iterations)
+
+    def level_in(self, iterations: Sequence[int]) -> float:
+        return self.level if iterations == self.iterations else self._combined(iterations)
+
+    def _combined(self, iterations: Sequence[int]) -> float:
+        values = self.values_in(iterations)
+        if self.average == "max" or min(values) == max(values):
+            return max(values)
+        mean = statistics.fmean(values)
+        if not self.has_logarithms:
+            return mean
+        return min(mean, math.exp(statistics.fmean(self.logarithms_in(iterations))))
 
     def series(self) -> tuple[str, str, str, str, Point, str, str]:
         return (*self.quantity, self.params, self.unit, self.better)

@@ -18,6 +18,7 @@ from vbench.engine.window.profiling import PROFILE
 from vbench.image.cache import Image
 from vbench.model.errors import VbenchError
 from vbench.model.results.run import RunInfo, WindowRecord
+from vbench.model.results.summary import Combination
 from vbench.model.spec.trial import TrialSpec
 from vbench.model.spec.window import describe_point
 from vbench.model.units import format_duration
@@ -120,10 +121,13 @@ class Runner:
                 time.sleep(step.trial.cooldown)
 
     def _tell_of_leavers(self, step: ScheduledTrial) -> None:
-        before = self._recorded.settled.get(self._recorded.latest, ())
-        for one in (one for one in step.settled if one not in before):
-            name = f"{one.variant} {describe_point(one.params)}".strip()
-            self._bench.listener.say(f"{name} leaves the run, as its comparisons are settled.")
+        def name_of(one: Combination) -> str:
+            return f"{one.variant} {describe_point(one.params)}".strip()
+
+        gone = set(map(name_of, self._recorded.settled.get(self._recorded.latest, ())))
+        for name in map(name_of, step.settled):
+            if name not in gone:
+                self._bench.listener.say(f"{name} leaves the run, as its comparisons are settled.")
 
     def _profile(self) -> None:
         """Each variant's first window once more. None of it goes into the record of windows."""

@@ -24,7 +24,10 @@ class IterationStudy(Study):
         self._rule, self.budget = plan.rule, plan.budget
         # A shard sees too little of the results to settle anything.
         self._may_settle = self._rule.adaptive or bool(plan.extended_to and not shard)
-        self._reviews: dict[int, Review] = {}
+        self._latest_review = Review()
+        self._reviewed_records = 0
+        # Whether an extension began with nothing to settle. None until the record shows it.
+        self._began_settled: bool | None = None
         first, count = shard or (1, 1)
         self._schedule = Schedule(
             plan.trials,
@@ -48,17 +51,20 @@ class IterationStudy(Study):
         if not self._may_settle:
             return Review()
         # The record only grows, and the schedule asks several times between two iterations.
-        if len(records) not in self._reviews:
-            self._reviews = {len(records): self._reviewed(records)}
-        return self._reviews[len(records)]
+        if len(records) != self._reviewed_records:
+            self._latest_review, self._reviewed_records = self._reviewed(records), len(records)
+        return self._latest_review
 
     def _reviewed(self, records: Sequence[WindowRecord]) -> Review:
         if not self.plan.extended_to:
             standing = self._standing(records)
             return Review(standing.is_precise(), standing.settled)
+        if self._began_settled is None:
+            begun = self._info.looks[-1] if self._info.looks else 0
+            earlier = [one for one in records if one.iteration <= begun]
+            self._began_settled = self._standing(earlier).is_all_settled()
         # Whoever extends a run that has nothing to settle wants more of every variant.
-        begun = self._info.looks[-1] if self._info.looks else 0
-        if self._standing([one for one in records if one.iteration <= begun]).is_all_settled():
+        if self._began_settled:
             return Review()
         standing = self._standing(records)
         return Review(standing.is_all_settled(), standing.settled)

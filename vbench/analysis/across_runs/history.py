@@ -10,7 +10,7 @@ from datetime import datetime
 from vbench.analysis.across_runs.differences import circumstances, differing
 from vbench.analysis.across_runs.steps import LevelShift, course_of
 from vbench.analysis.answers.capacity import as_capacities
-from vbench.analysis.statistics import intervals, levels
+from vbench.analysis.statistics import intervals
 from vbench.analysis.statistics.failures import keeps_failing, lost_more
 from vbench.analysis.table import SampleTable, point_key
 from vbench.model.errors import InputError
@@ -51,7 +51,7 @@ def digest(name: str, run: Run) -> Digest:
             *column.series(),
             column.variant,
             column.quantity.metric == headlines[column.quantity.workload],
-            {0: levels.figure(column)},
+            {0: column.level},
             column.resolution,
             is_failing=keeps_failing(column.attempts) or lost_more(column),
         )

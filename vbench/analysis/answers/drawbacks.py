@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from vbench.analysis.shortcuts import Shortcuts
 from vbench.analysis.statistics.failures import exceeds
 from vbench.analysis.table import agree, point_key
 from vbench.model.grouping import grouped
 from vbench.model.results.run import WINNER, RunInfo, Shortcut
 from vbench.model.results.samples import AGGREGATE, LATENCY_P99, is_tail, usual_average
-from vbench.model.results.summary import Combination, Comparison, Failure, Summary
+from vbench.model.results.summary import Comparison, Failure, Summary
 from vbench.model.spec.window import Point, describe_point
 from vbench.model.units import format_value
 
@@ -34,9 +35,8 @@ class Drawbacks:
 
     def __init__(self, info: RunInfo, summary: Summary) -> None:
         self._info = info
-        self._shortcuts = grouped(info.shortcuts, lambda one: (one.variant, one.workload))
+        self._shortcuts = Shortcuts(info, summary.combinations)
         self._failures = grouped(summary.failures, lambda one: (one.variant, one.workload))
-        self._combinations = summary.combinations
         tails = (c for c in summary.comparisons if c.family != "headline" and is_tail(c.metric))
         self._tails = grouped(tails, lambda c: (c.variant, c.workload))
 
@@ -50,15 +50,7 @@ class Drawbacks:
         return ", and ".join(clauses)
 
     def shortcuts(self, name: str, workload: str, points: Sequence[Point]) -> list[str]:
-        return _clauses(self._taken(name, workload, points))
-
-    def _taken(self, name: str, workload: str, points: Sequence[Point]) -> list[Shortcut]:
-        own = self._combinations.get(name) or Combination(name, {})
-        return [
-            one
-            for one in self._shortcuts.get((own.variant, workload), ())
-            if any(agree(one.point, {**point, **own.params}) for point in points)
-        ]
+        return _clauses(self._shortcuts.taken(name, workload, points))
 
     def objection(self, headlines: Sequence[Comparison]) -> str:
         """Why not to recommend the variant that has these comparisons in one workload."""
@@ -66,8 +58,8 @@ class Drawbacks:
         name, workload, baseline = first.variant, first.workload, first.baseline
         points = [c.params for c in headlines]
         # What the baseline does too is no advantage over it.
-        accepted = {one.gist for one in self._taken(baseline, workload, points)}
-        taken = self._taken(name, workload, points)
+        accepted = {one.gist for one in self._shortcuts.taken(baseline, workload, points)}
+        taken = self._shortcuts.taken(name, workload, points)
         clauses = _clauses([one for one in taken if one.gist not in accepted])
         if name == WINNER and self._info.has_rejected_winner:
             clauses.append(REJECTED)

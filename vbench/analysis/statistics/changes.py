@@ -6,7 +6,6 @@ import statistics
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from vbench.analysis.statistics import levels
 from vbench.analysis.statistics.intervals import (
     UNKNOWN_NOISE,
     Interval,
@@ -138,7 +137,7 @@ def _can_have_outliers(column: Column, iterations: Sequence[int]) -> bool:
     """A maximum is there to show them, and so is a count that is often zero."""
     if column.average == "mean":
         return min(column.values_in(iterations)) > 0
-    return column.average == "geometric" and levels.has_logarithms(column)
+    return column.average == "geometric" and column.has_logarithms
 
 
 def _far_ones(logs: Sequence[float], iterations: Sequence[int]) -> tuple[list[int], list[int]]:
@@ -205,7 +204,7 @@ def _scale(of: Column, vs: Column, kept: IterationSets, as_gap: bool) -> tuple[S
     """With what a difference is divided by."""
     if as_gap:
         return "absolute", 1.0
-    if levels.has_logarithms(of) and levels.has_logarithms(vs):
+    if of.has_logarithms and vs.has_logarithms:
         return "log", 1.0
     average = max if vs.average == "max" else statistics.fmean
     base = abs(average(vs.values_in(kept.vs)))

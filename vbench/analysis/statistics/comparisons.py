@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from vbench.analysis.answers.advice import HowToSettle, Outlook, advise
 from vbench.analysis.limits import MIN_PAIRS
-from vbench.analysis.statistics import intervals, levels
+from vbench.analysis.statistics import intervals
 from vbench.analysis.statistics.changes import RESOLUTION, Change, paired_change, unpaired_change
 from vbench.analysis.statistics.failures import is_unfair
 from vbench.analysis.statistics.intervals import Interval
@@ -170,8 +170,11 @@ def leader_of(rivals: Sequence[Column]) -> Column:
     """Each meets the leader so far in the iterations that both have, so drift favours none."""
     leader, sign = rivals[0], 1 if rivals[0].better == "higher" else -1
     for rival in rivals[1:]:
-        common = leader.common_iterations(rival) or None
-        if sign * levels.figure(rival, common) > sign * levels.figure(leader, common):
+        if common := leader.common_iterations(rival):
+            lead = rival.level_in(common) - leader.level_in(common)
+        else:
+            lead = rival.level - leader.level
+        if sign * lead > 0:
             leader = rival
     return leader
 
@@ -220,8 +223,8 @@ def describe(
         better=of.better,
         variant=of.variant,
         baseline=vs.variant,
-        value=levels.figure(of, change.kept.of if change else None),
-        baseline_value=levels.figure(vs, change.kept.vs if change else None),
+        value=of.level_in(change.kept.of) if change else of.level,
+        baseline_value=vs.level_in(change.kept.vs) if change else vs.level,
         n=n,
         change=relative.centre if relative else None,
         low=relative.low if relative else None,

@@ -1,4 +1,4 @@
-"""One figure for a column's iterations."""
+"""The interval of a column's level."""
 
 import math
 import statistics
@@ -10,37 +10,13 @@ from vbench.analysis.table import Column
 from vbench.model.units import conversion_factor
 
 
-def has_logarithms(column: Column) -> bool:
-    """Whether it varies by factors, and so is compared by ratios."""
-    return column.average != "mean" and column.least >= 0 and column.greatest > 0
-
-
-def figure(column: Column, iterations: Sequence[int] | None = None) -> float:
-    """Its level, in these iterations or in all."""
-    if iterations is not None and iterations != column.iterations:
-        return _figure(column, iterations)
-    if column.level is None:
-        column.level = _figure(column, column.iterations)
-    return column.level
-
-
-def _figure(column: Column, iterations: Sequence[int]) -> float:
-    values = column.values_in(iterations)
-    if column.average == "max" or min(values) == max(values):
-        return max(values)
-    mean = statistics.fmean(values)
-    if not has_logarithms(column):
-        return mean
-    return min(mean, math.exp(statistics.fmean(column.logarithms_in(iterations))))
-
-
 def level(column: Column, alpha: float = ALPHA) -> Interval:
-    """The same with its interval. A maximum has none, since the next iteration may pass it."""
+    """Its level, with an interval. A maximum has none, since the next iteration may pass it."""
     if column.average == "max":
-        return Interval(figure(column))
-    if not has_logarithms(column):
+        return Interval(column.level)
+    if not column.has_logarithms:
         return ordinary_mean(column, alpha)
-    centre, values = figure(column), list(column.values.values())
+    centre, values = column.level, list(column.values.values())
     logs = column.logarithms
     bias = rounding_of(values, column.resolution).bias / statistics.fmean(values)
     interval = exponential(Mean.of(logs, bias).interval(alpha))
