@@ -1,4 +1,8 @@
-"""Builds a trial's back ends on the site's devices. The hosts' journals take them down again."""
+"""Builds a trial's back ends on the site's devices. The hosts' journals take them down again.
+
+A back end lasts for one trial, while `devices.py` holds its device for the whole run. The journal
+erases it by the mark in its signatures, since a reboot may give its path to another disk.
+"""
 
 import itertools
 import uuid

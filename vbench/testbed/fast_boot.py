@@ -1,4 +1,8 @@
-"""Does on the controller what would take an emulated guest seconds of each boot."""
+"""Does on the controller what would take an emulated guest seconds of each boot.
+
+The kernel and initrd are derived from the finished image, so they are no part of the image's key.
+A guest on KVM boots the image as it was built.
+"""
 
 import threading
 from dataclasses import replace

@@ -1,7 +1,9 @@
 """A run's side of rebooting the machine that it runs on, which only the live image can do.
 
 The run restores its hosts, leaves a handover, and ends. The live system's job service then starts
-the kernel again by kexec, and resumes the run.
+the kernel again by kexec, and resumes the run. The handover carries the hosts' facts in the next
+initrd, so the plan stays that of the untuned boot. After a power cut there is no handover, and it
+is an ordinary `vbench resume`.
 """
 
 import os

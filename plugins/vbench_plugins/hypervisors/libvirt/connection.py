@@ -1,4 +1,9 @@
-"""The one way to libvirt's binding: a host's daemon, reached through that host's agent."""
+"""The one way to libvirt's binding: a host's daemon, reached through that host's agent.
+
+Each use opens a connection of its own, which can be cut if the daemon hangs. The binding is
+imported late, so `plan` and `report` work without it. Under Xen, the host's own `virsh` gives the
+capabilities, which planning needs, and the vCPUs' affinity, which the binding can't read there.
+"""
 
 import contextlib
 import functools

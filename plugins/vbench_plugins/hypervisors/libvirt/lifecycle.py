@@ -1,4 +1,9 @@
-"""Starts domains, and finds out what has become of them. QEMU and Xen share this."""
+"""Starts domains, and finds out what has become of them. QEMU and Xen share this.
+
+One connection listens for events while guests boot. It is closed before a window, because the
+daemon would send keepalives on it. If the controller dies while libvirt is creating a domain, the
+undo first waits for the domain to appear.
+"""
 
 import contextlib
 import threading
