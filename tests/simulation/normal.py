@@ -207,6 +207,7 @@ LEAVING = {
     "Every variant differs by 10%, skewed with outliers": replace(
         MIXED, effect=0.1, shape=outliers, spread=alike
     ),
+    "Just two variants, 20% apart with 6% noise": System(2, 1, None, 0.2, 0.06, most=100),
 }
 # Only the noisy variants' slowest boots are left out, so their usual boot is not their mean one.
 LONG_TAILS = replace(MIXED, effect=0.1, shape=outliers)
