@@ -1,5 +1,6 @@
 """Calls that read, receive and fill files."""
 
+import array
 import contextlib
 import errno
 import fcntl
@@ -104,8 +105,6 @@ def _write_in_place(descriptor: int) -> None:
 
     Otherwise each write would fragment the file, and each window would be slower than the last.
     """
-    import array  # which no guest needs
-
     flags = array.array("i", [0, 0])
     try:
         fcntl.ioctl(descriptor, GET_FLAGS, flags)

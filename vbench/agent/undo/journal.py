@@ -18,7 +18,7 @@ from vbench.agent.undo import entries, presence
 FORMAT = 2
 KEYS = {"format", "id", "boot", "name", "scope", "undo", "exists", "durable"}
 # How an entry ends. A line that a crash or a full disk has torn lacks this.
-LAST_WORDS = r'"durable": (true|false)(, "expected_until": [\d.]+)?}$'
+LAST_WORDS = re.compile(r'"durable": (true|false)(, "expected_until": [\d.]+)?}$')
 
 
 class Journal:
@@ -187,4 +187,4 @@ def _is_torn(line: str) -> bool:
     text = line.strip()
     if "\0" in text:
         return True
-    return '{"'.startswith(text[:2]) and not re.search(LAST_WORDS, text)
+    return '{"'.startswith(text[:2]) and not LAST_WORDS.search(text)

@@ -9,16 +9,20 @@ from vbench.agent.message import Message, Spec
 from vbench.agent.system import processes
 from vbench.agent.undo import operations
 
-# Every agent imports these patterns, and few need them, so they are compiled on first use.
-NO_SERVER = (
-    r"(?i)(failed|unable|could ?n[o']t|can ?n?[o']t) (to )?(re)?connect"
-    r"|connection (refused|reset|failed)|not connected"
+NO_SERVER = re.compile(
+    r"(failed|unable|could ?n[o']t|can ?n?[o']t) (to )?(re)?connect"
+    r"|connection (refused|reset|failed)|not connected",
+    re.IGNORECASE,
 )
 # These say nothing of a resource, even if the test said the same before it was made.
-TROUBLE = (
-    r"(?i)timed out|permission denied|not permitted|cause is unknown|unknown error|internal error"
+TROUBLE = re.compile(
+    r"timed out|permission denied|not permitted|cause is unknown|unknown error|internal error",
+    re.IGNORECASE,
 )
-NOT_FOUND = r"(?i)no such|not found|does ?n[o']t exist|(failed to|can ?n?[o']t|could ?n[o']t) find"
+NOT_FOUND = re.compile(
+    r"no such|not found|does ?n[o']t exist|(failed to|can ?n?[o']t|could ?n[o']t) find",
+    re.IGNORECASE,
+)
 # From here on, a status says that the command timed out, didn't start or was killed.
 DID_NOT_RUN = 124
 
@@ -36,7 +40,7 @@ def denial(test: Spec) -> Optional[Message]:
     if not done["status"]:
         return None
     said = done["stderr"]
-    if not said and ("error" in done["stdout"].lower() or re.search(NO_SERVER, done["stdout"])):
+    if not said and ("error" in done["stdout"].lower() or NO_SERVER.search(done["stdout"])):
         said = done["stdout"]
     return {"status": done["status"], "said": said.strip()[:1000]}
 
@@ -80,11 +84,11 @@ def _has_path(path: str) -> bool:
 
 def _means_gone(now: Message, before: Optional[Message], argv: Sequence[str]) -> bool:
     """Most programs have one status for every failure, so their words decide."""
-    if now["status"] < 0 or re.search(TROUBLE, now["said"]):
+    if now["status"] < 0 or TROUBLE.search(now["said"]):
         return False
     if before and _gist(now) == _gist(before):
         return True
-    if now["status"] >= DID_NOT_RUN or re.search(NO_SERVER, now["said"]):
+    if now["status"] >= DID_NOT_RUN or NO_SERVER.search(now["said"]):
         return False
     if now["said"]:
         return _denies_its_subject(now["said"], argv)
@@ -107,12 +111,12 @@ def _denies_its_subject(said: str, argv: Sequence[str]) -> bool:
     subject = "".join(str(argv[-1]).split()[-1:]).strip("'\"")
     named = re.compile(r"(?<![\w/.-]){}(?![\w/-]|\.\w)".format(re.escape(subject)))
     lines = said.splitlines() if subject else []
-    return any(re.search(NOT_FOUND, line) and named.search(line) for line in lines)
+    return any(NOT_FOUND.search(line) and named.search(line) for line in lines)
 
 
 def _fits_removal(now: Message, before: Optional[Message]) -> bool:
     """A no without a complaint, or the silence of a server that was itself the resource."""
     if not 0 < now["status"] < DID_NOT_RUN:
         return False
-    was_no_server = before is None or re.search(NO_SERVER, before["said"])
-    return not now["said"] or bool(was_no_server and re.search(NO_SERVER, now["said"]))
+    was_no_server = before is None or NO_SERVER.search(before["said"])
+    return not now["said"] or bool(was_no_server and NO_SERVER.search(now["said"]))
