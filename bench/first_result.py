@@ -106,7 +106,7 @@ def _theirs(folder: Path, cloud: Image) -> float:
 def first_result(folder: Path) -> Iterator[Result]:
     ours = partial(_ours, folder, VBENCH)
     released = partial(_ours, folder, Release(folder).running(VBENCH))
-    took = interleaved({"ours": ours, "theirs": released}, 40, statistics.fmean)
+    took = interleaved({"ours": ours, "theirs": released}, 80, statistics.fmean)
     yield no_worse("Command to first result", took["ours"], took["theirs"], "s")
     with ImageCache() as cache:
         by_hand = partial(_theirs, folder, cache.obtain("cloud", CLOUD, print))

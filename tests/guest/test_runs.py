@@ -178,3 +178,14 @@ def test_a_test_disk_in_memory_is_measured_only_on_request_and_called_that(tmp_p
     assert "in-memory" in info(out)["flags"]
     for text in (done.stdout, (out / "report.html").read_text()):
         assert "it is in /dev/shm, and tmpfs is memory" in text
+
+
+def test_a_missing_qemu_is_told_before_any_disk_is_filled(tmp_path):
+    programs = tmp_path / "bin"
+    programs.mkdir()
+    for program in Path("/usr/bin").iterdir():
+        if not program.name.startswith(("qemu-system", "kvm")):
+            (programs / program.name).symlink_to(program)
+    scenario, env = write(tmp_path, MINIMAL), {**os.environ, "PATH": str(programs)}
+    said = vbench("run", scenario, "--out", tmp_path / "out", status=1, env=env).stderr
+    assert "libvirt finds no QEMU" in said and "Filling" not in said

@@ -198,7 +198,7 @@ class Disks:
         workspace = self._workspaces[host.name].scratch
         if host.scratch or not workspace.startswith(f"{SCRATCH}/"):
             return workspace
-        chosen = filesystems.scratch_folder(Prober(host.agent), SCRATCH, host.facts.spare_folders)
+        chosen = filesystems.scratch_folder(host.facts.probe, SCRATCH, host.facts.spare_folders)
         return workspace if chosen == SCRATCH else self._folder(host, chosen)
 
     def _examine_filesystem(self, host: Host, backing: Backing, folder: str) -> None:

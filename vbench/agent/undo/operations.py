@@ -168,7 +168,7 @@ def _spawn(
         if daemon.returncode is not None or time.monotonic() > deadline:
             with open(log, errors="replace") as file:
                 raise AgentError(f"{argv[0]} did not start: {file.read()[-800:].strip()}")
-        time.sleep(0.02)
+        time.sleep(0.005)
 
 
 OPERATIONS: Dict[str, Callable[..., object]] = {

@@ -1,6 +1,8 @@
 """Starts QEMU's domains. Their undo is the host's own virsh, so it needs nothing but that host."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 from vbench.api import (
     Driver,
@@ -42,6 +44,17 @@ class LibvirtDriver(Driver):
         self.storage = self._daemon.storage
         self._lifecycle = Lifecycle(self._daemon.connection)
         self._is_enforcing = host.facts.environment.get("SELinux") == "enforcing"
+        # The daemon reads all that it knows of QEMU to answer, while the test disks are filled.
+        self._versions = ThreadPoolExecutor(1).submit(self._read_versions)
+        # Where it may find none, that must be said before any disk is filled in vain.
+        if self._is_enforcing or not host.which(f"qemu-system-{host.facts.architecture}"):
+            self._versions.result()
+
+    @cached_property
+    def versions(self) -> dict[str, str]:  # type: ignore[override]
+        return self._versions.result()
+
+    def _read_versions(self) -> dict[str, str]:
         try:
             with self._daemon.connection.session("versions") as daemon:
                 qemu, library = daemon.getVersion(), daemon.getLibVersion()
@@ -49,7 +62,7 @@ class LibvirtDriver(Driver):
             hint = USE_THE_SYSTEM if self._is_enforcing and self._daemon.is_private else INSTALL
             raise VbenchError(f"libvirt finds no QEMU on {refusal.message}", hint) from None
         kind = "a private daemon" if self._daemon.is_private else "the system's daemon"
-        self.versions = {"QEMU": version_text(qemu), "libvirt": f"{version_text(library)}, {kind}"}
+        return {"QEMU": version_text(qemu), "libvirt": f"{version_text(library)}, {kind}"}
 
     def fall_silent(self) -> None:
         self._lifecycle.stop_watching()
