@@ -202,12 +202,12 @@ MIXED = System(9, 1, None, (0, 0, -0.2, 0.2, 0.25, 0, 0, 0), spread=two_noisy, m
 LEAVING = {
     "Three variants differ by 20% or more": MIXED,
     "No variant differs": replace(MIXED, effect=0.0),
-    "Every variant differs by 1%": replace(MIXED, effect=0.01),
-    "Every variant differs by the precision, which is the worst case": replace(MIXED, effect=0.02),
-    "Every variant differs by 10%, skewed with outliers": replace(
+    "All differ by 1%": replace(MIXED, effect=0.01),
+    "All differ by the precision": replace(MIXED, effect=0.02),
+    "Nine variants, 10% from the baseline, skewed with outliers": replace(
         MIXED, effect=0.1, shape=outliers, spread=alike
     ),
-    "Just two variants, 20% apart with 6% noise": System(2, 1, None, 0.2, 0.06, most=100),
+    "Two variants, 20% apart with 6% noise": System(2, 1, None, 0.2, 0.06, most=100),
 }
 # Only the noisy variants' slowest boots are left out, so their usual boot is not their mean one.
 LONG_TAILS = replace(MIXED, effect=0.1, shape=outliers)
