@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench.common import REPEATS, VBENCH, Result, run, write
+from bench.common import VBENCH, Result, run, write
 from bench.release import ROOT, Release, no_worse
 from vbench.analysis.statistics import intervals
 from vbench.model.results.samples import AGGREGATE, Sample
@@ -24,6 +24,23 @@ count = 10
 memory = "192MiB"
 [workloads.guest-agent]
 """
+# Reading the counters at a window's edge is nearly all that vbench spends, whatever the window's
+# length. That varies by a third from one window to the next, so it takes many short ones.
+SHORT_WINDOWS, TURNS = 25, 3
+SHORT = """\
+run = { iterations = 1, warmup = "0.5s", measure = "1s" }
+guests.vm.memory = "192MiB"
+guests.others = { count = 9, memory = "192MiB" }
+""" + "".join(
+    f"""\
+[workloads.idle-{n}]
+use = "command"
+on = "vm"
+run = "sleep 1.5; echo 1"
+metrics.slept = {{ pattern = '(1)', unit = "count", better = "higher" }}
+"""
+    for n in range(SHORT_WINDOWS)
+)
 # By hand, the agent is stopped, and fio is given the job that vbench would give it.
 # That is done in the set-up, because a stopped agent would spoil a window as a pause.
 PAIRED = f"""\
@@ -60,24 +77,37 @@ def _samples(
     return RunDirectory(out).read().samples
 
 
-def _disturbance(folder: Path, vbench: Sequence[str], top: Path) -> tuple[float, float]:
-    """The CPU seconds of the controller and the agents in a window, and their control bytes."""
-    samples = _samples(folder, IDLE, "--plugin", top / "bench/probes.py", vbench=vbench)
-    found = {(sample.machine, sample.metric): sample.value for sample in samples}
-    seconds = found["hv", "harness_cpu"] + found[AGGREGATE, "harness_cpu"]
-    return seconds, found[AGGREGATE, "control_bytes"]
+def _probed(folder: Path, scenario: str, vbench: Sequence[str], top: Path) -> Sequence[Sample]:
+    return _samples(folder, scenario, "--plugin", top / "bench/probes.py", vbench=vbench)
+
+
+def _values(samples: Sequence[Sample], machine: str, metric: str) -> list[float]:
+    return [one.value for one in samples if (one.machine, one.metric) == (machine, metric)]
+
+
+def _short_windows(folder: Path, sides: Sequence[tuple[Sequence[str], Path]]) -> Iterator[Result]:
+    spent: list[list[float]] = [[], []]
+    for _ in range(TURNS):
+        for own, side in zip(spent, sides, strict=True):
+            own += _values(_probed(folder, SHORT, *side), "hv", "harness_cpu")
+    ours, theirs = (1e3 * statistics.median(own) for own in spent)
+    yield no_worse("Controller and host agent's CPU in a short window", ours, theirs, "ms")
+    ranges = (statistics.quantiles(own) for own in spent)
+    found = " against ".join(f"{1e3 * low:.2f} to {1e3 * high:.2f} ms" for low, _, high in ranges)
+    yield Result(f"  the middle half of {len(spent[0])} windows", found)
 
 
 def window(folder: Path) -> Iterator[Result]:
-    release, ours, theirs = Release(folder), [], []
-    for _ in range(REPEATS):
-        ours.append(_disturbance(folder, VBENCH, ROOT))
-        theirs.append(_disturbance(folder, release.running(VBENCH), release.top))
-    own, other = (statistics.median(seconds for seconds, _ in side) for side in (ours, theirs))
-    yield no_worse("Controller and agents' CPU in a window", 1e3 * own, 1e3 * other, "ms")
-    yield Result("  as a share of a core", f"{own / SECONDS:.3%}", "0.05%", own < 0.0005 * SECONDS)
-    own, other = (sum(count for _, count in side) for side in (ours, theirs))
-    yield Result("  control bytes of its guests", f"{own:.0f} against {other:.0f}", "0", own == 0)
+    release = Release(folder)
+    sides = (VBENCH, ROOT), (release.running(VBENCH), release.top)
+    yield from _short_windows(folder, sides)
+    runs = [_probed(folder, IDLE, *side) for side in sides]
+    (own,), (other,) = (_values(samples, "hv", "harness_cpu") for samples in runs)
+    found = f"{1e3 * own:.1f} ms against {1e3 * other:.1f} ms"
+    yield Result(f"  in one of {SECONDS} s", found, "0.05% of a core", own < 0.0005 * SECONDS)
+    for what, metric in (("CPU seconds", "harness_cpu"), ("control bytes", "control_bytes")):
+        (own,), (other,) = (_values(samples, AGGREGATE, metric) for samples in runs)
+        yield Result(f"  its guest agents' {what}", f"{own:g} against {other:g}", "0", own == 0)
 
 
 def fio(folder: Path) -> Iterator[Result]:

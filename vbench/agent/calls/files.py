@@ -38,7 +38,7 @@ def read(session: Session, patterns: Sequence[str]) -> Dict[str, str]:
 def _whole_text(path: str) -> str:
     # In pieces, since the kernel's files don't tell their size.
     data = bytearray()
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:
         for piece in iter(lambda: file.read(1 << 16), b""):
             data += piece
             if len(data) > LARGEST_TEXT:

@@ -273,7 +273,8 @@ def stop_following(session: Session, token: str) -> None:
 
 def _snapshot(session: Session, patterns: Sequence[str], probes: Mapping[str, Spec]) -> Message:
     now, texts, failures = time.monotonic(), {}, {}
-    for pattern in patterns:
+    # Several monitors may ask for the same files.
+    for pattern in dict.fromkeys(patterns):
         try:
             texts.update(files.read(session, [pattern]))
         except AgentError as error:
