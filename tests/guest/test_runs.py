@@ -161,7 +161,8 @@ def test_an_adaptive_run_with_a_gate(tmp_path):
     """
     out = tmp_path / "out"
     done = vbench("run", write(tmp_path, text), "--tune-host", "--out", out, status=3)
-    assert "Stopped after 5 iterations, with each comparison settled or known to" in done.stdout
+    outcome = "each comparison settled or known to a precision of 40.0%"
+    assert f"Stopped after 5 iterations, with {outcome}" in done.stdout
     assert json.loads((out / "summary.json").read_text())["claims"][0]["verdict"] == "contradicted"
     assert vbench("report", out, "--format", "junit", status=3).stdout == done.stdout
     assert 'failures="1"' in (out / "junit.xml").read_text()
