@@ -76,8 +76,16 @@ def test_valkey_has_the_rate_and_p99_of_its_runs_together(all_four):
 def test_sysbench_has_its_own_rates_and_p99(all_four):
     said = printed(all_four, "cpu")
     assert figure(all_four, "cpu", "events") == number(r"events per second: +(\S+)", said)
-    p99 = number(r"99th percentile: +(\S+)", said) / 1e3
-    assert figure(all_four, "cpu", "latency_p99") == pytest.approx(p99, abs=6e-6, rel=0.02)
+    buckets = re.findall(r"^ *(\S+) \|[* ]+(\d+)$", said, re.MULTILINE)
+    events = [float(ms) for ms, count in buckets for _ in range(int(count))]
+    # sysbench rounds the rank to the nearest event, and vbench up. In the tail, two neighbours can
+    # be any distance apart.
+    rank = 99 * len(events) / 100
+    own = number(r"99th percentile: +(\S+)", said)
+    assert events[math.floor(rank + 0.5) - 1] == pytest.approx(own, abs=0.006)
+    assert figure(all_four, "cpu", "latency_p99") == pytest.approx(
+        events[math.ceil(rank) - 1] / 1e3
+    )
     moved = number(r"\((\S+) MiB/sec\)", printed(all_four, "memory"))
     assert figure(all_four, "memory", "bandwidth") == pytest.approx(moved * 2**20)
 

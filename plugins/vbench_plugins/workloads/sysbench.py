@@ -73,7 +73,9 @@ class SysbenchParams(Params):
 class Sysbench(Workload[SysbenchParams]):
     """sysbench's tests of the CPU and of memory.
 
-    The test "cpu" gives `events`, and "memory" gives `bandwidth`.
+    The test "cpu" gives `events`, and "memory" gives `bandwidth`. Percentiles come from the tool's
+    histogram. vbench rounds their rank up, and sysbench to the nearest event, so the p99 can be
+    that of the next slower event than the one that sysbench prints.
     """
 
     name = "sysbench"

@@ -187,6 +187,19 @@ def test_the_figures_are_the_tools_own():
     assert (cpu["events"], cpu["latency_p99"]) == (666.28, 2.145e-3)
 
 
+def test_the_p99_of_sysbench_covers_at_least_99_percent_of_its_events():
+    """Of 160 events it is the 159th, where sysbench takes the 158th. Of 200 it is the 198th."""
+
+    def p99(quick):
+        buckets = "".join(
+            f"{ms:12.3f} |{'':40} {count}\n" for ms, count in ((1.184, quick), (5.0, 1), (9.0, 1))
+        )
+        result = parsed("sysbench", lambda text: buckets + text[text.index("CPU speed") :])
+        return figures(result)["latency_p99"]
+
+    assert (p99(158), p99(198)) == (5e-3, 1.184e-3)
+
+
 def test_at_a_fixed_rate_latency_is_the_headline():
     for tool in ("postgres", "sysbench"):
         assert parsed(tool, rate=10).measurements[0].metric.name == "latency_mean"
