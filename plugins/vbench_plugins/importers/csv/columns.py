@@ -21,7 +21,9 @@ REMARK = re.compile(
     r"date|day|datetime|timestamp|started|seed|id|index|row|(note|comment|remark)s?"
 )
 MOMENT = re.compile(r"\d{1,4}[-./]\d\d?[-./]\d{1,4}\b.*|\d\d?:\d\d.*")
-BRACKETS = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]")
+# Chinese and Japanese keyboards type brackets of full width.
+OPENING, CLOSING = r"(\[\uff08\uff3b", r")\]\uff09\uff3d"
+BRACKETS = re.compile(rf"(.+?)\s*[{OPENING}]([^{OPENING}{CLOSING}]*)[{CLOSING}]")
 AXIS = "axis"
 
 

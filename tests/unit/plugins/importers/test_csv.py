@@ -80,7 +80,14 @@ def test_numbers_that_alone_tell_rows_apart_are_an_axis(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "header", ["Latency mean (us)", "latency_mean [us]", "latency_mean_us", "latency_mean\n,,us"]
+    "header",
+    [
+        "Latency mean (us)",
+        "Latency mean\uff08us\uff09",
+        "latency_mean [us]",
+        "latency_mean_us",
+        "latency_mean\n,,us",
+    ],
 )
 def test_a_wide_table_s_units(tmp_path, header):
     path = table(tmp_path, f"variant,iteration,{header}", "{v},{i},{x}")
