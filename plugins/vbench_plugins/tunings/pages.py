@@ -94,8 +94,12 @@ class HugePages(Tuning[HugePagesParams]):
                 size % params.size
                 for size in (*parts.values(), *(n.memory for n in guest.ram.nodes))
             ):
-                message = f"{guest.name}'s memory isn't whole pages of {format_size(params.size)}"
-                raise InputError(message, "Round it up, for each of its nodes.", ("size",))
+                raise InputError(
+                    f"in the variant {trial.variant}, {guest.name} has {format_size(guest.memory)},"
+                    f" which isn't whole pages of {format_size(params.size)} on each of its nodes",
+                    "Use smaller pages, change its memory, or give the variant `enabled = false`.",
+                    ("size",),
+                )
             knob = Knob.hypervisor("memory.huge" if None in parts else "memory.huge-by-node")
             proof = Observation("memory in huge pages", guest.name, knob, describe_huge(parts))
             mounted = _needs_hugetlbfs(guest.host, context.facts[guest.host], params.size)

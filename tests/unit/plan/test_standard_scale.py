@@ -156,6 +156,12 @@ def test_the_epyc_study_on_another_machine(npb):
         suse("xeon", "workloads.npb.ranks=121", tools=npb)
 
 
+def test_guests_that_are_smaller_than_a_huge_page_are_named_with_their_variant():
+    facts, site = from_capabilities(HOSTS["desktop"]), Site().with_tuning()
+    with pytest.raises(InputError, match=r"variant many, vm-0 has \d+ MiB, .* pages of 1 GiB"):
+        plan("suse-epyc", "full", facts=facts, site=site)
+
+
 def test_the_three_bars_of_figure_4(npb):
     made = suse("epyc", tools=npb)
     kernels = ("bt", "cg", "ep", "lu", "mg", "sp")
