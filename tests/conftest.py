@@ -11,15 +11,27 @@ def corpus():
     return CORPUS
 
 
+def use_new_state(folders, patch):
+    state = folders.mktemp("state")
+    patch.setenv("VBENCH_STATE_DIR", str(state))
+    patch.setenv("XDG_STATE_HOME", str(folders.mktemp("user-state")))
+    return state
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_environment(tmp_path_factory):
+    """A fixture that several tests share is set up before any test's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        use_new_state(tmp_path_factory, patch)
+        # Other work on a shared test machine must not have windows repeated.
+        patch.setenv("VBENCH_ALLOW_BUSY", "1")
+        yield
+
+
 @pytest.fixture(autouse=True)
 def private_state(tmp_path_factory, monkeypatch):
     """Keeps tests clear of the reservation, the journal and the user's state of real runs."""
-    state = tmp_path_factory.mktemp("state")
-    monkeypatch.setenv("VBENCH_STATE_DIR", str(state))
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("user-state")))
-    # Other work on a shared test machine must not have windows repeated.
-    monkeypatch.setenv("VBENCH_ALLOW_BUSY", "1")
-    return state
+    return use_new_state(tmp_path_factory, monkeypatch)
 
 
 @pytest.fixture(autouse=True)
