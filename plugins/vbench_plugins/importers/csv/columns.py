@@ -22,8 +22,10 @@ REMARK = re.compile(
 )
 MOMENT = re.compile(r"\d{1,4}[-./]\d\d?[-./]\d{1,4}\b.*|\d\d?:\d\d.*")
 # Chinese and Japanese keyboards type brackets of full width.
-OPENING, CLOSING = r"(\[\uff08\uff3b", r")\]\uff09\uff3d"
-BRACKETS = re.compile(rf"(.+?)\s*[{OPENING}]([^{OPENING}{CLOSING}]*)[{CLOSING}]")
+OPENING, CLOSING = "([\uff08\uff3b", ")]\uff09\uff3d"
+BRACKETS = re.compile(
+    rf"(.+?)\s*[{re.escape(OPENING)}]([^{re.escape(OPENING + CLOSING)}]*)[{re.escape(CLOSING)}]"
+)
 AXIS = "axis"
 
 
@@ -164,7 +166,8 @@ def _named(heading: str, table: CsvTable) -> MetricColumn:
     elif stem in METRICS and conversion_factor(ending, METRICS[stem].unit):
         column = MetricColumn(heading, stem, ending)
     elif table.subheader:
-        column = replace(column, unit=table.subheader[table.header.index(heading)].strip("()[] -"))
+        below = table.subheader[table.header.index(heading)]
+        column = replace(column, unit=below.strip(f"{OPENING}{CLOSING} -"))
     known = known_metric(column.metric)
     return replace(column, metric=known.name) if known else column
 

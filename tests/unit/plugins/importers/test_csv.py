@@ -87,6 +87,7 @@ def test_numbers_that_alone_tell_rows_apart_are_an_axis(tmp_path):
         "latency_mean [us]",
         "latency_mean_us",
         "latency_mean\n,,us",
+        "latency_mean\n,,\uff08us\uff09",
     ],
 )
 def test_a_wide_table_s_units(tmp_path, header):
